@@ -1,0 +1,14 @@
+# What a build needs. Linters, test oracles and benchmark peers are in tools/environments/.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - bazel=7.7.1
+  - gxx_linux-64=14
+  - gtest=1.18.0
+  - libabseil=20260107.1
+  - libboost-devel=1.91.0
+  - libhwy=1.4.0
+  - libpng=1.6
+  - patchelf=0.19
+  - spdlog=1.17.0

@@ -1,0 +1,29 @@
+#include "opdev/log.h"
+
+#include <cstdlib>
+#include <memory>
+#include <string_view>
+
+#include "spdlog/sinks/stdout_sinks.h"
+
+namespace opzero {
+
+spdlog::logger& Log() {
+  static spdlog::logger* const kLogger = [] {
+    auto* logger = new spdlog::logger("opzero", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    logger->set_level(spdlog::level::warn);
+    const char* name = std::getenv("OPZERO_LOG");
+    if (name == nullptr || *name == '\0') return logger;
+    // spdlog reads any name that it does not know as "off".
+    const spdlog::level::level_enum level = spdlog::level::from_str(name);
+    if (level == spdlog::level::off && std::string_view(name) != "off") {
+      logger->warn("OPZERO_LOG is \"{}\", not trace, debug, info, warn, error or off", name);
+    } else {
+      logger->set_level(level);
+    }
+    return logger;
+  }();
+  return *kLogger;
+}
+
+}  // namespace opzero

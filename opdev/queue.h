@@ -1,0 +1,26 @@
+// What the executor asks of a flavor's runtime.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "acl/acl_base.h"
+
+namespace opzero {
+
+// One run of a plan, with all its arguments.
+class Work {
+ public:
+  virtual ~Work() = default;
+
+  // Queues the kernels on `native_stream`, or on the host runs them.
+  virtual void Run(void* native_stream, uint32_t* fault) const = 0;
+  // A copy that owns its arguments, for a stream that keeps the work for later.
+  virtual std::unique_ptr<const Work> Keep() const = 0;
+};
+
+// Runs or records `work` on a stream; null is the current device's default stream. Fails on a
+// stream that does not exist. It takes no lock that another stream takes, and does not allocate.
+void Submit(aclrtStream stream, const Work& work);
+
+}  // namespace opzero

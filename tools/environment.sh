@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Prints the folder of the conda environment that a YAML file describes, creating it on first use.
+set -euo pipefail
+
+spec=$1
+home=${OPZERO_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/opzero/tools}
+prefix=$home/$(grep -v '^#' "$spec" | sha256sum | cut -c1-12)
+
+create() {
+  local manager
+  manager=$(type -P micromamba mamba conda | head -n 1) || true
+  if [[ -z $manager ]]; then
+    echo "opzero: install micromamba, mamba or conda; one of them fetches the build tools" >&2
+    exit 1
+  fi
+  echo "opzero: fetching the packages of $spec into $prefix" >&2
+  rm -rf "$prefix"
+  "$manager" env create --quiet --yes --prefix "$prefix" --file "$spec" >&2 9>&-
+  touch "$prefix/.complete"
+}
+
+if [[ ! -e $prefix/.complete ]]; then
+  mkdir -p "$home"
+  exec 9>"$prefix.lock"
+  flock 9
+  [[ -e $prefix/.complete ]] || create
+fi
+echo "$prefix"
