@@ -71,5 +71,7 @@ class Backend {
 
 // Defined by the flavor that is linked.
 const Backend& ActiveBackend();
+// What opzGetFlavor returns. It differs from the back end's name only on cuda_sim.
+const char* FlavorName();
 
 }  // namespace opzero
