@@ -13,14 +13,14 @@ extern "C" {
 
 /* Optional: everything works without it. A repeat returns ACL_ERROR_REPEAT_INITIALIZE and does no
    harm. The path is not read. */
-aclError aclInit(const char *configPath);
+aclError aclInit(const char* configPath);
 /* Waits for all work. Handles and memory stay valid, and aclInit may be called again. */
 aclError aclFinalize(void);
 
 /* Why this thread's last failing call failed. Never null; valid until its next failure. */
-const char *aclGetRecentErrMsg(void);
-const char *aclrtGetSocName(void);
-aclError aclrtGetVersion(int32_t *major, int32_t *minor, int32_t *patch);
+const char* aclGetRecentErrMsg(void);
+const char* aclrtGetSocName(void);
+aclError aclrtGetVersion(int32_t* major, int32_t* minor, int32_t* patch);
 
 #ifdef __cplusplus
 }

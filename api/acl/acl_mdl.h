@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-typedef void *aclmdlRI;
+typedef void* aclmdlRI;
 
 /* Every mode acts as RELAXED: any thread may allocate and free during a capture. */
 typedef enum aclmdlRICaptureMode {
@@ -26,9 +26,9 @@ typedef enum aclmdlRICaptureStatus {
 
 /* Work queued between these two is recorded, not run. The default stream cannot be captured. */
 aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode);
-aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI *graph);
+aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph);
 /* `graph` may be null. It receives the handle that aclmdlRICaptureEnd will return, or null. */
-aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus *status, aclmdlRI *graph);
+aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI* graph);
 
 /* Replays with the recorded addresses and scalars, on any stream of the same device. */
 aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream);

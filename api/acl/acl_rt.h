@@ -17,7 +17,7 @@ extern "C" {
 #define ACL_STREAM_FAST_LAUNCH 0x1U
 #define ACL_STREAM_FAST_SYNC 0x2U
 
-typedef void *aclrtDrvMemHandle;
+typedef void* aclrtDrvMemHandle;
 
 typedef enum aclrtRunMode { ACL_DEVICE = 0, ACL_HOST = 1 } aclrtRunMode;
 
@@ -104,94 +104,94 @@ typedef struct aclrtPhysicalMemProp {
 
 /* Devices and contexts. A context only names a device. */
 
-aclError aclrtGetRunMode(aclrtRunMode *mode);
+aclError aclrtGetRunMode(aclrtRunMode* mode);
 /* With no device the count is 0, and the call fails with the reason. */
-aclError aclrtGetDeviceCount(uint32_t *count);
+aclError aclrtGetDeviceCount(uint32_t* count);
 aclError aclrtSetDevice(int32_t device);
 /* ACL_ERROR_RT_CONTEXT_NULL until this thread has set a device or context. */
-aclError aclrtGetDevice(int32_t *device);
+aclError aclrtGetDevice(int32_t* device);
 /* Waits for the device's work. Handles, memory and the thread's device stay valid. */
 aclError aclrtResetDevice(int32_t device);
 aclError aclrtSynchronizeDevice(void);
 
-aclError aclrtCreateContext(aclrtContext *context, int32_t device);
+aclError aclrtCreateContext(aclrtContext* context, int32_t device);
 aclError aclrtDestroyContext(aclrtContext context);
 aclError aclrtSetCurrentContext(aclrtContext context);
-aclError aclrtGetCurrentContext(aclrtContext *context);
+aclError aclrtGetCurrentContext(aclrtContext* context);
 
-aclError aclrtDeviceCanAccessPeer(int32_t *canAccess, int32_t device, int32_t peer);
+aclError aclrtDeviceCanAccessPeer(int32_t* canAccess, int32_t device, int32_t peer);
 /* Lets the thread's device reach the peer's memory. Repeats succeed. `flags` must be 0. */
 aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags);
 
 /* Streams. They are ordered with each other only by events. */
 
-aclError aclrtCreateStream(aclrtStream *stream);
+aclError aclrtCreateStream(aclrtStream* stream);
 /* Priority runs from 0, the most urgent and aclrtCreateStream's, to 7. */
-aclError aclrtCreateStreamWithConfig(aclrtStream *stream, uint32_t priority, uint32_t flags);
+aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t priority, uint32_t flags);
 /* Waits for the stream's work first. */
 aclError aclrtDestroyStream(aclrtStream stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 /* Milliseconds, or -1 for no limit. ACL_ERROR_RT_STREAM_NOT_COMPLETE when the time runs out. */
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout);
-aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus *status);
+aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status);
 
 /* Events. One that was never recorded, or was reset, counts as complete. */
 
-aclError aclrtCreateEvent(aclrtEvent *event);
+aclError aclrtCreateEvent(aclrtEvent* event);
 /* Only with ACL_EVENT_TIME_LINE among the flags does the event keep time. */
-aclError aclrtCreateEventWithFlag(aclrtEvent *event, uint32_t flags);
-aclError aclrtCreateEventExWithFlag(aclrtEvent *event, uint32_t flags);
+aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flags);
+aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t flags);
 aclError aclrtDestroyEvent(aclrtEvent event);
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
 aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream);
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event);
 aclError aclrtSynchronizeEvent(aclrtEvent event);
-aclError aclrtQueryEvent(aclrtEvent event, aclrtEventStatus *status);
-aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus *status);
-aclError aclrtEventElapsedTime(float *milliseconds, aclrtEvent start, aclrtEvent end);
+aclError aclrtQueryEvent(aclrtEvent event, aclrtEventStatus* status);
+aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status);
+aclError aclrtEventElapsedTime(float* milliseconds, aclrtEvent start, aclrtEvent end);
 
 /* Memory. Freeing is safe while work that uses the memory is still queued. */
 
 /* Aligned to 256, with `size` rounded up to 32 and 32 more added. */
-aclError aclrtMalloc(void **address, size_t size, aclrtMemMallocPolicy policy);
-aclError aclrtFree(void *address);
+aclError aclrtMalloc(void** address, size_t size, aclrtMemMallocPolicy policy);
+aclError aclrtFree(void* address);
 /* Pinned host memory, which asynchronous copies use in stream order. */
-aclError aclrtMallocHost(void **address, size_t size);
-aclError aclrtFreeHost(void *address);
-aclError aclrtGetMemInfo(aclrtMemAttr kind, size_t *free, size_t *total);
+aclError aclrtMallocHost(void** address, size_t size);
+aclError aclrtFreeHost(void* address);
+aclError aclrtGetMemInfo(aclrtMemAttr kind, size_t* free, size_t* total);
 
 /* Copies and fills. The blocking ones follow the default stream's work, and no other stream's.
    Ordinary host memory that an asynchronous copy reads may be freed as soon as the call returns. */
 
-aclError aclrtMemcpy(void *dst, size_t dstCapacity, const void *src, size_t count,
+aclError aclrtMemcpy(void* dst, size_t dstCapacity, const void* src, size_t count,
                      aclrtMemcpyKind kind);
-aclError aclrtMemcpyAsync(void *dst, size_t dstCapacity, const void *src, size_t count,
+aclError aclrtMemcpyAsync(void* dst, size_t dstCapacity, const void* src, size_t count,
                           aclrtMemcpyKind kind, aclrtStream stream);
-aclError aclrtMemcpy2d(void *dst, size_t dstPitch, const void *src, size_t srcPitch, size_t width,
+aclError aclrtMemcpy2d(void* dst, size_t dstPitch, const void* src, size_t srcPitch, size_t width,
                        size_t height, aclrtMemcpyKind kind);
-aclError aclrtMemcpy2dAsync(void *dst, size_t dstPitch, const void *src, size_t srcPitch,
+aclError aclrtMemcpy2dAsync(void* dst, size_t dstPitch, const void* src, size_t srcPitch,
                             size_t width, size_t height, aclrtMemcpyKind kind, aclrtStream stream);
 /* Fills host or device memory with the low byte of `value`. */
-aclError aclrtMemset(void *dst, size_t capacity, int32_t value, size_t count);
-aclError aclrtMemsetAsync(void *dst, size_t capacity, int32_t value, size_t count,
+aclError aclrtMemset(void* dst, size_t capacity, int32_t value, size_t count);
+aclError aclrtMemsetAsync(void* dst, size_t capacity, int32_t value, size_t count,
                           aclrtStream stream);
 
 /* Virtual memory. Sizes are rounded up to the granularity. */
 
-aclError aclrtMemGetAllocationGranularity(aclrtPhysicalMemProp *prop,
-                                          aclrtMemGranularityOptions option, size_t *granularity);
+aclError aclrtMemGetAllocationGranularity(aclrtPhysicalMemProp* prop,
+                                          aclrtMemGranularityOptions option, size_t* granularity);
 /* `alignment` is 0 or a power of two, `wanted` must be null, and `flags` is a hint. */
-aclError aclrtReserveMemAddress(void **address, size_t size, size_t alignment, void *wanted,
+aclError aclrtReserveMemAddress(void** address, size_t size, size_t alignment, void* wanted,
                                 uint64_t flags);
-aclError aclrtReleaseMemAddress(void *address);
-aclError aclrtMallocPhysical(aclrtDrvMemHandle *handle, size_t size,
-                             const aclrtPhysicalMemProp *prop, uint64_t flags);
+aclError aclrtReleaseMemAddress(void* address);
+aclError aclrtMallocPhysical(aclrtDrvMemHandle* handle, size_t size,
+                             const aclrtPhysicalMemProp* prop, uint64_t flags);
 /* Memory that is still mapped lives until it is unmapped. */
 aclError aclrtFreePhysical(aclrtDrvMemHandle handle);
 /* Maps the whole of `handle`, ready to read and write. `offset` and `flags` must be 0. */
-aclError aclrtMapMem(void *address, size_t size, size_t offset, aclrtDrvMemHandle handle,
+aclError aclrtMapMem(void* address, size_t size, size_t offset, aclrtDrvMemHandle handle,
                      uint64_t flags);
-aclError aclrtUnmapMem(void *address);
+aclError aclrtUnmapMem(void* address);
 
 #ifdef __cplusplus
 }

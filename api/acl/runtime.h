@@ -9,26 +9,26 @@ extern "C" {
 #endif
 
 /* Starts up the listed devices now, rather than at first use. Null means all. */
-aclError opzInitDevices(const int32_t *devices, uint32_t count);
+aclError opzInitDevices(const int32_t* devices, uint32_t count);
 /* The CUDA runtime's version; 0 in other flavors. */
-aclError opzGetBackendVersion(int32_t *version);
+aclError opzGetBackendVersion(int32_t* version);
 
 /* Borrows a cudaStream_t of the thread's device. aclrtDestroyStream frees only the wrapper. Other
    flavors take only null, and return a new stream. */
-aclError opzWrapStream(void *native, aclrtStream *stream);
+aclError opzWrapStream(void* native, aclrtStream* stream);
 
 /* For debugging: each launch from this thread waits, and so reports its own fault. */
 aclError opzSetSyncMode(bool on);
 bool opzGetSyncMode(void);
 
 /* As aclrtMemcpy and aclrtMemcpyAsync, with the direction taken from the addresses. */
-aclError opzMemcpy(void *dst, const void *src, size_t bytes);
-aclError opzMemcpyAsync(void *dst, const void *src, size_t bytes, aclrtStream stream);
+aclError opzMemcpy(void* dst, const void* src, size_t bytes);
+aclError opzMemcpyAsync(void* dst, const void* src, size_t bytes, aclrtStream stream);
 
 /* The status of this thread's last failure. Reading clears it. */
 aclError opzGetLastError(void);
 /* The name of any status. Never null. */
-const char *opzGetErrorString(aclError status);
+const char* opzGetErrorString(aclError status);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,117 @@
+#include "api/acl/queues.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "api/acl/devices.h"
+#include "api/acl/locks.h"
+#include "opdev/queue.h"
+
+namespace opzero {
+namespace runtime {
+namespace {
+
+constinit std::array<std::atomic<Queue*>, kMaxDevices> default_queues{};
+
+[[gnu::noinline]] Queue& CreateDefaultQueue(int device) {
+  UseDevice(device);
+  void* handle =
+      queues.Insert(std::make_shared<Queue>(device, ActiveRuntime().CreateStream(device, 0)));
+  Queue* none = nullptr;
+  if (!default_queues[device].compare_exchange_strong(none, &queues[handle])) queues.Erase(handle);
+  return *default_queues[device];
+}
+
+[[gnu::noinline]] void Record(const Work& work, Graph& graph, Stream& stream) {
+  // A flavor that records only kernels needs the copy too: it holds the plan, and so their code.
+  const std::shared_ptr<const Work> kept = work.Keep();
+  graph.Keep(kept);
+  stream.Run(*kept, graph.fault->address());
+}
+
+uint32_t TakeAll(const std::vector<std::shared_ptr<FaultWord>>& words) {
+  uint32_t code = 0;
+  for (const auto& word : words) code = std::max(code, word->Take());
+  return code;
+}
+
+}  // namespace
+
+void Graph::Keep(std::shared_ptr<const void> resource) {
+  const auto lock = LockTables();
+  kept.push_back(std::move(resource));
+}
+
+Queue::Queue(int device, std::unique_ptr<Stream> stream)
+    : device_(device), fault_(device), stream_(std::move(stream)) {}
+
+void Queue::RequireNotCapturing(const char* action) const {
+  if (capture() != nullptr) {
+    op::FailWith(ACL_ERROR_RT_STREAM_CONTEXT, "the stream cannot be ", action,
+                 " until its capture has ended");
+  }
+}
+
+void Queue::Run(const Work& work) {
+  Enqueue([&](Stream& stream) {
+    if (Graph* graph = capture()) [[unlikely]] {
+      Record(work, *graph, stream);
+    } else {
+      stream.Run(work, fault_.address());
+    }
+  });
+}
+
+void Queue::Replay(const Graph& graph) {
+  RequireNotCapturing("given a replay");
+  Enqueue([&](Stream& stream) {
+    stream.Replay(*graph.recording);
+    Watch(graph.fault);
+  });
+}
+
+void Queue::Synchronize() {
+  RequireNotCapturing("waited for");
+  // Taken first: a replay that another thread queues during the wait must stay watched.
+  const FaultWords replayed = StopWatching();
+  stream_->Wait();
+  ReportFault(std::max(fault_.Take(), TakeAll(replayed)));
+}
+
+uint32_t Queue::TakeFault() {
+  const uint32_t code = fault_.Take();
+  if (!watching_) return code;
+  const auto lock = LockTables();
+  return std::max(code, TakeAll(watched_));
+}
+
+void Queue::Watch(const std::shared_ptr<FaultWord>& word) {
+  FaultWords previous;  // Outlives the lock, which a word's destructor takes.
+  const auto lock = LockTables();
+  if (std::ranges::find(watched_, word) != watched_.end()) return;
+  previous = std::exchange(watched_, {word});
+  for (const auto& other : previous) {
+    const bool graph_destroyed = other.use_count() == 1;
+    if (!graph_destroyed || other->IsSet()) watched_.push_back(other);
+  }
+  watching_ = true;
+}
+
+Queue::FaultWords Queue::StopWatching() {
+  if (!watching_) return {};
+  const auto lock = LockTables();
+  watching_ = false;
+  return std::exchange(watched_, {});
+}
+
+Queue& DefaultQueue(int device) {
+  Queue* queue = default_queues[device];
+  return queue != nullptr ? *queue : CreateDefaultQueue(device);
+}
+
+}  // namespace runtime
+
+void Submit(aclrtStream stream, const Work& work) { runtime::QueueOf(stream).Run(work); }
+
+}  // namespace opzero

@@ -1,0 +1,13 @@
+// Streams that do their work before the call returns, unless a capture keeps it.
+#pragma once
+
+#include <memory>
+
+#include "opdev/device.h"
+
+namespace opzero::runtime {
+
+std::unique_ptr<Stream> CreateInlineStream();
+std::unique_ptr<Event> CreateInlineEvent();
+
+}  // namespace opzero::runtime
