@@ -51,7 +51,7 @@ class Stream {
 
   // Under capture, `work` and `fault` outlive the recording.
   virtual void Run(const Work& work, uint32_t* fault) = 0;
-  // Outside a capture, these two are done with pageable memory when they return.
+  // Outside a capture, it has read a pageable source by the time it returns.
   virtual void Copy(const Transfer& transfer) = 0;
   virtual void Fill(void* dst, uint8_t value, size_t bytes) = 0;
   virtual void Replay(const Recording& recording) = 0;

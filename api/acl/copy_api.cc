@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -42,6 +43,14 @@ Transfer Linear(void* dst, size_t capacity, const void* src, size_t count) {
   return {dst, count, src, count, count, 1};
 }
 
+// Rows may interleave, so this looks at the first of each side.
+void RequireApart(const Transfer& transfer) {
+  const auto dst = reinterpret_cast<uintptr_t>(transfer.dst);
+  const auto src = reinterpret_cast<uintptr_t>(transfer.src);
+  op::Require(std::max(dst, src) - std::min(dst, src) >= transfer.width, "dst ", transfer.dst,
+              " overlaps src ", transfer.src);
+}
+
 void RequireReplayable(const void* dst) {
   op::Require(!IsPageable(dst), "dst is ordinary host memory, which captured work cannot write; ",
               "use aclrtMallocHost");
@@ -70,6 +79,8 @@ void Copy(Transfer transfer, HostSides host, Queue& queue) {
     const size_t count = transfer.width * transfer.rows;
     transfer = Linear(transfer.dst, count, transfer.src, count);
   }
+  if (transfer.dst == transfer.src && transfer.dst_pitch == transfer.src_pitch) return;
+  RequireApart(transfer);
   if (Graph* graph = queue.capture()) {
     if (host.dst) RequireReplayable(transfer.dst);
     if (host.src && IsPageable(transfer.src)) transfer = FromSnapshot(transfer, *graph);

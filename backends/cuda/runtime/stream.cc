@@ -1,0 +1,212 @@
+#include "backends/cuda/runtime/stream.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include "backends/cuda/runtime/check.h"
+#include "backends/cuda/runtime/owned.h"
+#include "opdev/error.h"
+
+namespace opzero::cuda {
+namespace {
+
+using runtime::Location;
+
+bool IsDone(cudaError_t answer, const char* call) {
+  if (answer != cudaErrorNotReady) Check(answer, call);
+  return answer == cudaSuccess;
+}
+
+bool IsCapturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  Check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+bool HasAttribute(cudaDeviceAttr attribute, int device) {
+  int value = 0;
+  Check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
+  return value != 0;
+}
+
+class CudaEvent final : public runtime::Event {
+ public:
+  CudaEvent(int device, cudaEvent_t event) : device_(device), event_(event, {device}) {}
+
+  cudaEvent_t native() const { return event_.get(); }
+
+  bool Reached() const override {
+    const DeviceScope scope(device_);
+    return IsDone(cudaEventQuery(native()), "cudaEventQuery");
+  }
+
+  void Wait() const override {
+    const DeviceScope scope(device_);
+    Check(cudaEventSynchronize(native()), "cudaEventSynchronize");
+  }
+
+  float MillisecondsSince(const Event& start) const override {
+    const DeviceScope scope(device_);
+    float elapsed = 0;
+    Check(cudaEventElapsedTime(&elapsed, static_cast<const CudaEvent&>(start).native(), native()),
+          "cudaEventElapsedTime");
+    return elapsed;
+  }
+
+ private:
+  int device_;
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
+};
+
+struct CudaGraph final : runtime::Recording {
+  CudaGraph(int device, cudaGraphExec_t graph) : executable(graph, {device}) {}
+
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;
+};
+
+class CudaStream final : public runtime::Stream {
+ public:
+  CudaStream(int device, cudaStream_t stream, bool owned)
+      : device_(device),
+        stream_(stream),
+        owner_(owned ? stream : nullptr, {device}),
+        reads_pageable_in_place_(
+            HasAttribute(cudaDevAttrPageableMemoryAccess, device) &&
+            HasAttribute(cudaDevAttrPageableMemoryAccessUsesHostPageTables, device)) {}
+
+  void Run(const Work& work, uint32_t* fault) override {
+    const DeviceScope scope(device_);
+    work.Run(stream_, fault);
+  }
+
+  void Copy(const runtime::Transfer& transfer) override {
+    const DeviceScope scope(device_);
+    const auto [dst, dst_pitch, src, src_pitch, width, rows] = transfer;
+    constexpr size_t kMaxPitch = INT32_MAX;
+    if (rows > 1 && std::max(dst_pitch, src_pitch) <= kMaxPitch) {
+      Check(cudaMemcpy2DAsync(dst, dst_pitch, src, src_pitch, width, rows, cudaMemcpyDefault,
+                              stream_),
+            "cudaMemcpy2DAsync");
+    } else {
+      for (size_t row = 0; row < rows; ++row) {
+        Check(cudaMemcpyAsync(static_cast<char*>(dst) + (row * dst_pitch),
+                              static_cast<const char*>(src) + (row * src_pitch), width,
+                              cudaMemcpyDefault, stream_),
+              "cudaMemcpyAsync");
+      }
+    }
+    if (reads_pageable_in_place_ && LocationOf(src).kind == Location::kPageable &&
+        !IsCapturing(stream_)) {
+      Wait();
+    }
+  }
+
+  void Fill(void* dst, uint8_t value, size_t bytes) override {
+    const DeviceScope scope(device_);
+    if (LocationOf(dst).kind == Location::kPageable) {
+      Wait();
+      std::memset(dst, value, bytes);
+    } else {
+      Check(cudaMemsetAsync(dst, value, bytes, stream_), "cudaMemsetAsync");
+    }
+  }
+
+  void Replay(const runtime::Recording& recording) override {
+    const DeviceScope scope(device_);
+    Check(cudaGraphLaunch(static_cast<const CudaGraph&>(recording).executable.get(), stream_),
+          "cudaGraphLaunch");
+  }
+
+  void Record(runtime::Event& event) override {
+    const DeviceScope scope(device_);
+    Check(cudaEventRecord(static_cast<CudaEvent&>(event).native(), stream_), "cudaEventRecord");
+  }
+
+  void Follow(const runtime::Event& event) override {
+    const DeviceScope scope(device_);
+    Check(cudaStreamWaitEvent(stream_, static_cast<const CudaEvent&>(event).native(), 0),
+          "cudaStreamWaitEvent");
+  }
+
+  bool Idle() const override {
+    const DeviceScope scope(device_);
+    return IsDone(cudaStreamQuery(stream_), "cudaStreamQuery");
+  }
+
+  void Wait() const override {
+    const DeviceScope scope(device_);
+    Check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+  }
+
+  void BeginCapture() override {
+    const DeviceScope scope(device_);
+    // The other modes forbid allocation, which clients' memory pools do in mid-capture.
+    Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
+  }
+
+  std::unique_ptr<runtime::Recording> EndCapture() override {
+    const DeviceScope scope(device_);
+    cudaGraph_t graph = nullptr;
+    Check(cudaStreamEndCapture(stream_, &graph), "cudaStreamEndCapture");
+    const Owned<cudaGraph_t, cudaGraphDestroy> owner(graph, {device_});
+    cudaGraphExec_t executable = nullptr;
+    Check(cudaGraphInstantiate(&executable, graph, 0), "cudaGraphInstantiate");
+    return std::make_unique<CudaGraph>(device_, executable);
+  }
+
+ private:
+  int device_;
+  cudaStream_t stream_;
+  Owned<cudaStream_t, cudaStreamDestroy> owner_;
+  // Most devices need pageable memory staged, which the driver does before the call returns. One
+  // that shares the host's page tables may read it later, when the caller has freed it.
+  bool reads_pageable_in_place_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Stream> NewStream(int device, int priority) {
+  const DeviceScope scope(device);
+  int least = 0;
+  int greatest = 0;
+  Check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
+  cudaStream_t stream = nullptr;
+  // Non-blocking, or any use of CUDA's own default stream would wait for it and spoil its capture.
+  Check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
+                                     std::min(greatest + priority, least)),
+        "cudaStreamCreateWithPriority");
+  return std::make_unique<CudaStream>(device, stream, /*owned=*/true);
+}
+
+std::unique_ptr<runtime::Stream> BorrowStream(int device, cudaStream_t native) {
+  const DeviceScope scope(device);
+  // Its owner's capture must not be disturbed by the question.
+  if (!IsCapturing(native)) {
+    int actual = 0;
+    Check(cudaStreamGetDevice(native, &actual), "cudaStreamGetDevice");
+    if (actual != device) {
+      op::FailWith(ACL_ERROR_RT_STREAM_CONTEXT, "the stream is of device ", actual,
+                   " but this thread's device is ", device);
+    }
+  }
+  return std::make_unique<CudaStream>(device, native, /*owned=*/false);
+}
+
+std::unique_ptr<runtime::Event> NewEvent(int device, bool keeps_time) {
+  const DeviceScope scope(device);
+  cudaEvent_t event = nullptr;
+  Check(cudaEventCreateWithFlags(&event, keeps_time ? cudaEventDefault : cudaEventDisableTiming),
+        "cudaEventCreateWithFlags");
+  return std::make_unique<CudaEvent>(device, event);
+}
+
+Location LocationOf(const void* address) {
+  cudaPointerAttributes attributes{};
+  Check(cudaPointerGetAttributes(&attributes, address), "cudaPointerGetAttributes");
+  if (attributes.type == cudaMemoryTypeUnregistered) return {};
+  return {.kind = attributes.type == cudaMemoryTypeHost ? Location::kPinned : Location::kDevice,
+          .device = attributes.device};
+}
+
+}  // namespace opzero::cuda
