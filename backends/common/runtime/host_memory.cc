@@ -111,4 +111,8 @@ Block ReserveHostAddresses(size_t bytes, size_t alignment) {
           [=](void* /*aligned*/) { munmap(range, bytes + alignment); }};
 }
 
+std::unique_ptr<PhysicalMemory> AllocateMovablePages(size_t bytes) {
+  return std::make_unique<MovablePages>(bytes);
+}
+
 }  // namespace opzero::runtime
