@@ -1,0 +1,67 @@
+// Moves a tile between a tensor and a register.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/host/loops/loop.h"
+#include "backends/host/tiling.h"
+
+namespace opzero::host {
+
+// A tile's worth of elements.
+struct Value {
+  Source source;
+  bool exact;      // It lies in a tensor, so nothing may be read past its end.
+  bool even_rows;  // Each row is known to repeat one element.
+};
+
+// The first `count` elements of a register. A lone element is made to repeat.
+Value InRegister(std::byte* reg, int64_t count, int size);
+
+// Elements of one size, placed by two strides.
+struct Plane {
+  std::byte* data;
+  int64_t x_stride;
+  int64_t y_stride;
+
+  bool IsDense(const Tile& tile) const {
+    return (x_stride == 1 || tile.cols == 1) && (y_stride == tile.cols || tile.rows == 1);
+  }
+};
+
+// Where a tile begins, as if the walk had no pads.
+inline Plane PlaneOf(const Walk& walk, void* address, const Tile& tile) {
+  int64_t position = walk.offset;
+  for (int axis = 0; axis < walk.rank; ++axis) position += walk.strides[axis] * tile.at[axis];
+  return {static_cast<std::byte*>(address) + position * walk.size, walk.strides[kX],
+          walk.strides[kY]};
+}
+
+Value Copy(const Plane& from, const Tile& tile, int size, std::byte* reg);
+
+// Leaves the elements where they lie if it can.
+inline Value Read(const Plane& from, const Tile& tile, int size, std::byte* reg) {
+  if (!from.IsDense(tile) || tile.count() < kGranule) return Copy(from, tile, size, reg);
+  return {{from.data, kGranule * size}, true, false};
+}
+
+void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg);
+
+// `fill` is the element that stands outside a constant pad.
+Value ReadPadded(const Walk& walk, void* address, const Tile& tile, const std::byte* fill,
+                 std::byte* reg);
+
+struct Indices {
+  Value value;
+  int size;
+  uint32_t* fault;
+};
+Value Gather(const Walk& walk, void* address, const Tile& tile, const Indices& indices,
+             std::byte* reg);
+
+// As Opcode::kIndex and Opcode::kInside.
+Value Positions(const Walk& walk, const Tile& tile, std::byte* reg);
+Value Insides(const Walk& walk, const Tile& tile, std::byte* reg);
+
+}  // namespace opzero::host

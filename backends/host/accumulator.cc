@@ -1,0 +1,75 @@
+#include "backends/host/accumulator.h"
+
+#include "backends/host/loops/bits.h"
+
+namespace opzero::host {
+namespace {
+
+// A level of the tree takes 32 of the level below; the top takes any number.
+constexpr int kFanBits = 5;
+
+constexpr int64_t TilesPerEntry(int level) { return int64_t{1} << (kFanBits * level); }
+
+}  // namespace
+
+Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::byte* registers,
+                         int64_t width)
+    : reduction_(reduction),
+      columns_(tiling.mode == Mode::kColumns),
+      single_tile_(!columns_ && tiling.tiles_per_block == 1),
+      width_(width),
+      height_(columns_ ? tiling.tile[kY] : 1),
+      count_(RoundUp(width * height_, kGranule)),
+      register_bytes_(reduction.size * tiling.pitch),
+      result_(registers + reduction.place * tiling.pitch),
+      spare_(registers + reduction.work_place * tiling.pitch) {}
+
+void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const {
+  if (columns_) {
+    if (tiles_before == 0) Reset(Partial(0));
+    Combine(Partial(0), value.source, tile.count());
+  } else {
+    const std::byte* elements = value.source.data;
+    if (value.source.repeats()) {
+      Fill(spare_, elements, tile.count(), reduction_.size);
+      elements = spare_;
+    }
+    if (single_tile_) {
+      reduction_.fold(result_, elements, width_, width_ == 1 ? tile.count() : tile.cols);
+      return;
+    }
+    if (tiles_before == 0) Reset(Partial(0));
+    reduction_.fold(result_, elements, 1, tile.count());
+    Combine(Partial(0), InRegister(result_, 1, reduction_.size).source, count_);
+  }
+  const int64_t tiles = tiles_before + 1;
+  for (int level = 1; level < kAccumulatorLevels; ++level) {
+    if ((tiles & (TilesPerEntry(level) - 1)) != 0) break;
+    if (tiles == TilesPerEntry(level)) Reset(Partial(level));
+    Combine(Partial(level), {Partial(level - 1), kGranule * reduction_.size}, count_);
+    Reset(Partial(level - 1));
+  }
+}
+
+std::byte* Accumulator::Finish(int64_t tiles) const {
+  if (single_tile_) return result_;
+  const int size = reduction_.size;
+  for (int level = 1; level < kAccumulatorLevels && tiles >= TilesPerEntry(level); ++level) {
+    Combine(Partial(0), {Partial(level), kGranule * size}, count_);
+  }
+  if (height_ == 1) return Partial(0);
+  Transpose({spare_, height_, Partial(0), width_, width_, height_}, size);
+  reduction_.fold(result_, spare_, width_, height_);
+  return result_;
+}
+
+void Accumulator::Reset(std::byte* partial) const {
+  Fill(partial, reinterpret_cast<const std::byte*>(&reduction_.identity), count_, reduction_.size);
+}
+
+void Accumulator::Combine(std::byte* partial, Source source, int64_t count) const {
+  const Source so_far{partial, kGranule * reduction_.size};
+  reduction_.combine.Run({.out = partial, .in = {so_far, source}, .ahead = {partial, 0}}, count);
+}
+
+}  // namespace opzero::host

@@ -1,0 +1,28 @@
+// A Program scheduled for the interpreter.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/host/schedule.h"
+#include "backends/host/tiling.h"
+#include "opdev/backend.h"
+
+namespace opzero::host {
+
+class InterpretedKernel final : public FusedKernel {
+ public:
+  explicit InterpretedKernel(const Program& program);
+
+  // Per element of a tile.
+  int32_t register_bytes() const { return recomputing_.register_bytes; }
+
+  std::unique_ptr<BoundKernel> Bind(const Geometry& geometry) const override;
+
+ private:
+  std::vector<Use> uses_;
+  Schedule recomputing_;
+  Schedule keeping_;
+};
+
+}  // namespace opzero::host

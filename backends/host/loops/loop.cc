@@ -1,0 +1,114 @@
+#include "backends/host/loops/loop.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/host/loops/bits.h"
+#include "backends/host/loops/providers.h"
+#include "hwy/cache_control.h"
+#include "opdev/error.h"
+
+namespace opzero::host {
+namespace {
+
+using Granule = std::array<std::byte, kGranule * kMaxElementSize>;
+
+// The operands from element `first` on, with the result going to `out`.
+Operands From(const Operands& operands, int arity, int64_t first, std::byte* out, bool stream) {
+  Operands rest{.out = out, .ahead = operands.ahead, .stream = stream};
+  for (int i = 0; i < arity; ++i) {
+    const Source& in = operands.in[i];
+    rest.in[i] = {in.data + first * (in.advance / kGranule), in.advance};
+  }
+  return rest;
+}
+
+void RunShort(const Loop& loop, const Operands& operands, int64_t count) {
+  std::array<Granule, 3> inputs;
+  Granule result;
+  Operands padded = From(operands, loop.arity, 0, result.data(), false);
+  for (int i = 0; i < loop.arity; ++i) {
+    Source& in = padded.in[i];
+    if (in.repeats()) continue;
+    std::memset(inputs[i].data(), 0, in.advance);
+    std::memcpy(inputs[i].data(), in.data, count * (in.advance / kGranule));
+    in.data = inputs[i].data();
+  }
+  loop.function(padded, 1);
+  std::memcpy(operands.out, result.data(), count * loop.out_size);
+}
+
+}  // namespace
+
+// The ends are computed as whole granules that overlap the body, and before it, since it may
+// overwrite their inputs.
+void Loop::RunRagged(const Operands& operands, int64_t count) const {
+  if (count < kGranule) {
+    RunShort(*this, operands, count);
+    return;
+  }
+  const auto address = reinterpret_cast<uintptr_t>(operands.out);
+  const int64_t to_aligned =
+      static_cast<int64_t>(-address) & (std::min<int64_t>(kGranule * out_size, kCacheLine) - 1);
+  const bool stream = operands.stream && can_stream && (to_aligned & (out_size - 1)) == 0;
+  const int64_t head = stream && to_aligned != 0 ? to_aligned / out_size : 0;
+  const int64_t tail = (count - head) % kGranule;
+
+  Granule first;
+  Granule last;
+  if (head != 0) function(From(operands, arity, 0, first.data(), false), 1);
+  if (tail != 0) function(From(operands, arity, count - kGranule, last.data(), false), 1);
+  function(From(operands, arity, head, operands.out + head * out_size, stream),
+           (count - head) / kGranule);
+  if (head != 0) std::memcpy(operands.out, first.data(), head * out_size);
+  if (tail != 0) {
+    std::memcpy(operands.out + (count - tail) * out_size,
+                last.data() + (kGranule - tail) * out_size, tail * out_size);
+  }
+}
+
+Loop FindLoop(const Signature& signature) {
+  const bool casts = signature.primitive == op::Primitive::kCast;
+  LoopFunction simd =
+      casts ? FindSimdCast(signature.out, signature.in[0]) : FindSimdArithmetic(signature);
+  if (simd == nullptr) simd = FindSimdLoop(signature);
+  LoopFunction function = simd;
+  if (function == nullptr) {
+    function = casts ? FindPlainCast(signature.out, signature.in[0]) : FindPlainLoop(signature);
+  }
+  if (function == nullptr) {
+    op::FailWith(ACLNN_ERR_UNSUPPORTED_TYPE, op::InfoOf(signature.primitive).name,
+                 " does not take ", signature.in[signature.arity() - 1]);
+  }
+  Loop loop;
+  loop.function = function;
+  loop.arity = signature.arity();
+  loop.out_size = op::SizeOf(signature.out);
+  loop.can_stream = simd != nullptr;
+  return loop;
+}
+
+bool CanFold(const Signature& signature) { return FindSimdArithmetic(signature) != nullptr; }
+
+void FinishStreaming() { hwy::FlushStream(); }
+
+FoldFunction FindFold(op::Primitive primitive, op::DataType dtype) {
+  FoldFunction fold = FindSimdFold(primitive, dtype);
+  if (fold == nullptr) fold = FindPlainFold(primitive, dtype);
+  if (fold == nullptr) {
+    op::FailWith(ACLNN_ERR_UNSUPPORTED_TYPE, "cannot reduce ", dtype, " by ",
+                 op::InfoOf(primitive).name);
+  }
+  return fold;
+}
+
+void Transpose(const Transposition& transposition, int size) {
+  if (SimdTranspose(transposition, size)) return;
+  VisitSize(size, [t = transposition]<int64_t kSize> {
+    for (int64_t x = 0; x < t.cols; ++x) {
+      CopyRun<kSize>(t.out + x * kSize, t.out_stride, t.in + x * t.in_stride * kSize, 1, t.rows);
+    }
+  });
+}
+
+}  // namespace opzero::host

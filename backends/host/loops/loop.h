@@ -1,0 +1,91 @@
+// The one-dimensional loops that every step of a kernel comes down to.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "opdev/data_type.h"
+#include "opdev/primitive.h"
+
+namespace opzero::host {
+
+// Loops work on whole granules of elements, so that they have no tail that could round otherwise.
+inline constexpr int64_t kGranule = 16;
+inline constexpr int64_t kMaxElementSize = 16;
+inline constexpr int64_t kCacheLine = 64;
+
+constexpr int64_t DivideUp(int64_t n, int64_t unit) { return (n - 1) / unit + 1; }
+constexpr int64_t RoundUp(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
+
+struct Source {
+  const std::byte* data;
+  // Bytes from one granule to the next. With 0, one granule of equal elements stands for them all.
+  int64_t advance;
+
+  bool repeats() const { return advance == 0; }
+};
+
+struct Operands {
+  std::byte* out;  // Overlaps an input exactly or not at all.
+  std::array<Source, 3> in;
+  Source ahead;  // Memory to prefetch along the way. Any address will do.
+  bool stream;   // Write past the cache.
+};
+
+using LoopFunction = void (*)(const Operands& operands, int64_t granules);
+
+// What a loop computes. Types may differ from the primitive's where conversions are folded in.
+struct Signature {
+  op::Primitive primitive;
+  op::DataType out;
+  std::array<op::DataType, 3> in;
+  bool then_add = false;  // The third input is added to the rounded product of the first two.
+
+  int arity() const { return then_add ? 3 : op::InfoOf(primitive).arity; }
+};
+
+struct Loop {
+  LoopFunction function = nullptr;
+  int arity = 0;
+  int out_size = 0;
+  bool can_stream = false;
+
+  // Touches exactly `count` elements of each operand, at any alignment.
+  void Run(const Operands& operands, int64_t count) const {
+    if (count % kGranule == 0 && !operands.stream) {
+      function(operands, count / kGranule);
+    } else {
+      RunRagged(operands, count);
+    }
+  }
+
+ private:
+  void RunRagged(const Operands& operands, int64_t count) const;
+};
+
+// The best loop for this processor. Fails if the primitive does not take these types.
+Loop FindLoop(const Signature& signature);
+
+// Whether there is a loop for a float32 primitive with conversions or an addition folded in.
+bool CanFold(const Signature& signature);
+
+// Orders streamed writes before later ones.
+void FinishStreaming();
+
+// Combines each of `rows` consecutive runs of `length` elements into one element.
+using FoldFunction = void (*)(std::byte* out, const std::byte* in, int64_t rows, int64_t length);
+FoldFunction FindFold(op::Primitive primitive, op::DataType dtype);
+
+// out[y * out_stride + x] = in[x * in_stride + y] for `rows` values of y and `cols` of x.
+struct Transposition {
+  std::byte* out;
+  int64_t out_stride;
+  const std::byte* in;
+  int64_t in_stride;
+  int64_t rows;
+  int64_t cols;
+};
+void Transpose(const Transposition& transposition, int size);
+
+}  // namespace opzero::host

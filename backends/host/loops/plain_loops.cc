@@ -1,0 +1,106 @@
+#include <algorithm>
+#include <array>
+
+#include "backends/host/loops/plain_loop.h"
+#include "backends/host/loops/providers.h"
+#include "opdev/element.h"
+
+namespace opzero::host {
+namespace {
+
+using op::Primitive;
+
+template <Primitive kPrimitive, typename... Types>
+auto Apply(Types... x) {
+#define OPZ_APPLY(name, ...) \
+  if constexpr (kPrimitive == Primitive::k##name) return element::name(x...);
+  OPZ_PRIMITIVES(OPZ_APPLY)
+#undef OPZ_APPLY
+}
+
+template <Primitive kPrimitive, typename T>
+constexpr bool kTakes =
+    op::InfoOf(kPrimitive).types.Contains(element::kDataTypeOf<T>) &&
+    (kPrimitive == Primitive::kSelect || !op::kHalfTypes.Contains(element::kDataTypeOf<T>));
+
+template <Primitive kPrimitive, typename T>
+LoopFunction LoopOf() {
+  constexpr int kArity = op::InfoOf(kPrimitive).arity;
+  if constexpr (kPrimitive == Primitive::kCast || !kTakes<kPrimitive, T>) {
+    return nullptr;
+  } else if constexpr (kArity == 1) {
+    return PlainLoop<1, &Apply<kPrimitive, T>>;
+  } else if constexpr (kArity == 2) {
+    return PlainLoop<2, &Apply<kPrimitive, T, T>>;
+  } else {
+    using First = std::conditional_t<kPrimitive == Primitive::kSelect, element::Bool, T>;
+    return PlainLoop<3, &Apply<kPrimitive, First, T, T>>;
+  }
+}
+
+template <Primitive kPrimitive, typename T>
+T FoldRun(const T* in, int64_t length) {
+  constexpr int64_t kLanes = 8;
+  T total = in[0];
+  int64_t done = 1;
+  if (length >= 2 * kLanes) {
+    std::array<T, kLanes> lanes;
+    std::copy_n(in, kLanes, lanes.begin());
+    for (done = kLanes; done + kLanes <= length; done += kLanes) {
+      for (int64_t i = 0; i < kLanes; ++i) lanes[i] = Apply<kPrimitive>(lanes[i], in[done + i]);
+    }
+    total = FoldRun<kPrimitive>(lanes.data(), kLanes);
+  }
+  for (; done < length; ++done) total = Apply<kPrimitive>(total, in[done]);
+  // A sum starts from +0, so it is never -0.
+  if constexpr (kPrimitive == Primitive::kAdd) total = element::Add(total, T{});
+  return total;
+}
+
+template <Primitive kPrimitive>
+FoldFunction FoldOf(op::DataType dtype) {
+  return element::VisitType(dtype, []<typename T>() -> FoldFunction {
+    constexpr bool kLogical = kPrimitive == Primitive::kAnd || kPrimitive == Primitive::kOr;
+    if constexpr (kTakes<kPrimitive, T> && kLogical == std::is_same_v<T, element::Bool>) {
+      return [](std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
+        for (int64_t row = 0; row < rows; ++row) {
+          reinterpret_cast<T*>(out)[row] =
+              FoldRun<kPrimitive>(reinterpret_cast<const T*>(in) + row * length, length);
+        }
+      };
+    } else {
+      return nullptr;
+    }
+  });
+}
+
+}  // namespace
+
+LoopFunction FindPlainLoop(const Signature& signature) {
+  return element::VisitType(signature.in[signature.arity() - 1], [&]<typename T> {
+#define OPZ_LOOP(name, ...) LoopOf<Primitive::k##name, T>(),
+    return std::array{OPZ_PRIMITIVES(OPZ_LOOP)}[static_cast<int>(signature.primitive)];
+#undef OPZ_LOOP
+  });
+}
+
+FoldFunction FindPlainFold(Primitive primitive, op::DataType dtype) {
+  switch (primitive) {
+    case Primitive::kAdd:
+      return FoldOf<Primitive::kAdd>(dtype);
+    case Primitive::kMul:
+      return FoldOf<Primitive::kMul>(dtype);
+    case Primitive::kMin:
+      return FoldOf<Primitive::kMin>(dtype);
+    case Primitive::kMax:
+      return FoldOf<Primitive::kMax>(dtype);
+    case Primitive::kAnd:
+      return FoldOf<Primitive::kAnd>(dtype);
+    case Primitive::kOr:
+      return FoldOf<Primitive::kOr>(dtype);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace opzero::host

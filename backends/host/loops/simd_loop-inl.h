@@ -1,0 +1,181 @@
+// Makes a loop of a function on float32 vectors, converting on the way in and out.
+#if defined(OPZ_SIMD_LOOP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPZ_SIMD_LOOP_INL_H
+#undef OPZ_SIMD_LOOP_INL_H
+#else
+#define OPZ_SIMD_LOOP_INL_H
+#endif
+
+#include <type_traits>
+
+#include "backends/host/loops/loop.h"
+#include "hwy/highway.h"
+#include "opdev/element.h"
+
+#if OPZ_SIMD
+HWY_BEFORE_NAMESPACE();
+namespace opzero::host::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using element::BFloat16;
+using element::Bool;
+using element::Half;
+
+using Floats = hn::CappedTag<float, kGranule>;
+template <typename T>
+using Like = hn::Rebind<T, Floats>;
+using Vector = hn::Vec<Floats>;
+using Mask = hn::Mask<Floats>;
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE Vector Splat(float x) { return hn::Set(Floats(), x); }
+HWY_INLINE auto BitsOf(Vector x) { return hn::BitCast(Like<uint32_t>(), x); }
+HWY_INLINE auto SplatBits(uint32_t x) { return hn::Set(Like<uint32_t>(), x); }
+
+template <typename T>
+HWY_INLINE auto LoadAs(const std::byte* from) {
+  return hn::LoadU(Like<T>(), reinterpret_cast<const T*>(from));
+}
+
+template <typename V>
+HWY_INLINE void Put(V value, std::byte* to, bool stream) {
+  const hn::DFromV<V> d;
+  auto* lanes = reinterpret_cast<hn::TFromV<V>*>(to);
+  if constexpr (d.MaxBytes() >= 16) {
+    if (stream) {
+      hn::Stream(value, d, lanes);
+      return;
+    }
+  }
+  hn::StoreU(value, d, lanes);
+}
+
+// element::Cast<float> of a vector's worth of T.
+template <typename T>
+HWY_INLINE Vector Read(const std::byte* from) {
+  const Floats d;
+  if constexpr (std::is_same_v<T, float>) {
+    return LoadAs<float>(from);
+  } else if constexpr (std::is_same_v<T, Half>) {
+    return hn::PromoteTo(d, hn::BitCast(Like<hwy::float16_t>(), LoadAs<uint16_t>(from)));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(d,
+                       hn::ShiftLeft<16>(hn::PromoteTo(Like<uint32_t>(), LoadAs<uint16_t>(from))));
+  } else if constexpr (std::is_same_v<T, Bool>) {
+    return hn::Min(Read<uint8_t>(from), Splat(1));
+  } else if constexpr (std::is_same_v<T, int32_t>) {
+    return hn::ConvertTo(d, LoadAs<int32_t>(from));
+  } else if constexpr (std::is_same_v<T, double>) {
+    const hn::Half<Floats> half;
+    const hn::Repartition<double, Floats> wide;
+    const auto* lanes = reinterpret_cast<const double*>(from);
+    return hn::Combine(d, hn::DemoteTo(half, hn::LoadU(wide, lanes + kLanes / 2)),
+                       hn::DemoteTo(half, hn::LoadU(wide, lanes)));
+  } else {
+    return hn::ConvertTo(d, hn::PromoteTo(Like<int32_t>(), LoadAs<T>(from)));
+  }
+}
+
+// element::ToBFloat16, in the upper half of each lane.
+HWY_INLINE auto RoundToBFloat16(Vector x) {
+  const auto bits = BitsOf(x);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), SplatBits(1));
+  return hn::IfThenElse(hn::RebindMask(Like<uint32_t>(), hn::IsNaN(x)),
+                        hn::Or(bits, SplatBits(0x400000)),
+                        hn::Add(hn::Add(bits, SplatBits(0x7FFF)), odd));
+}
+
+// element::Cast<T> of each lane.
+template <typename T>
+HWY_INLINE void Write(Vector x, std::byte* to, bool stream) {
+  if constexpr (std::is_same_v<T, float>) {
+    Put(x, to, stream);
+  } else if constexpr (std::is_same_v<T, Half>) {
+    Put(hn::BitCast(Like<uint16_t>(), hn::DemoteTo(Like<hwy::float16_t>(), x)), to, stream);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto upper = hn::BitCast(Like<int32_t>(), hn::ShiftRight<16>(RoundToBFloat16(x)));
+    Put(hn::DemoteTo(Like<uint16_t>(), upper), to, stream);
+  } else if constexpr (std::is_same_v<T, Bool>) {
+    const auto truth = hn::IfThenZeroElse(hn::RebindMask(Like<int32_t>(), hn::Eq(x, Splat(0))),
+                                          hn::Set(Like<int32_t>(), 1));
+    Put(hn::DemoteTo(Like<uint8_t>(), truth), to, stream);
+  } else if constexpr (std::is_same_v<T, double>) {
+    const hn::Repartition<double, Floats> wide;
+    Put(hn::PromoteLowerTo(wide, x), to, stream);
+    Put(hn::PromoteUpperTo(wide, x), to + kLanes / 2 * sizeof(double), stream);
+  } else {
+    // Both conversions saturate.
+    const auto whole = hn::ConvertTo(Like<int32_t>(), hn::IfThenZeroElse(hn::IsNaN(x), x));
+    if constexpr (std::is_same_v<T, int32_t>) {
+      Put(whole, to, stream);
+    } else {
+      Put(hn::DemoteTo(Like<T>(), whole), to, stream);
+    }
+  }
+}
+
+HWY_INLINE void Advance(Source& source) { source.data += source.advance; }
+
+// Brings a line to the second-level cache, leaving the first to the registers.
+HWY_INLINE void PrefetchAndAdvance(Source& ahead) {
+  __builtin_prefetch(ahead.data, 0, 2);
+  Advance(ahead);
+}
+
+template <auto kFunction, typename Out, typename A, typename B = void, typename C = void>
+HWY_FLATTEN void SimdLoop(const Operands& operands, int64_t granules) {
+  std::byte* out = operands.out;
+  Source a = operands.in[0];
+  Source b = operands.in[1];
+  Source c = operands.in[2];
+  Source ahead = operands.ahead;
+  const bool stream = operands.stream;
+  const auto at = [&](int64_t i) HWY_ATTR {
+    const Vector first = Read<A>(a.data + i * sizeof(A));
+    if constexpr (std::is_void_v<B>) {
+      return kFunction(first);
+    } else if constexpr (std::is_void_v<C>) {
+      return kFunction(first, Read<B>(b.data + i * sizeof(B)));
+    } else {
+      return kFunction(first, Read<B>(b.data + i * sizeof(B)), Read<C>(c.data + i * sizeof(C)));
+    }
+  };
+  for (; granules > 0; --granules, out += kGranule * sizeof(Out)) {
+    if constexpr (std::is_same_v<Out, BFloat16> && 2 * kLanes == kGranule) {
+      // Two vectors pack into one for the price of packing either.
+      const hn::Repartition<uint16_t, Floats> packed;
+      Put(hn::ConcatOdd(packed, hn::BitCast(packed, RoundToBFloat16(at(kLanes))),
+                        hn::BitCast(packed, RoundToBFloat16(at(0)))),
+          out, stream);
+    } else {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kGranule; i += kLanes) {
+        Write<Out>(at(i), out + i * sizeof(Out), stream);
+      }
+    }
+    PrefetchAndAdvance(ahead);
+    Advance(a);
+    Advance(b);
+    Advance(c);
+  }
+}
+
+HWY_INLINE Vector Sum(Vector a, Vector b) { return hn::Add(a, b); }
+HWY_INLINE Vector Product(Vector a, Vector b) { return hn::Mul(a, b); }
+
+// The maximum is negative only if both sides are, which also settles zeros of either sign. A lane
+// of all ones is a NaN.
+HWY_INLINE Vector Maximum(Vector a, Vector b) {
+  const Vector sign_and_ones = hn::OrAnd(hn::Not(hn::SignBit(Floats())), a, b);
+  return hn::OrAnd(hn::VecFromMask(Floats(), hn::IsEitherNaN(a, b)), hn::Max(a, b), sign_and_ones);
+}
+
+HWY_INLINE Vector Minimum(Vector a, Vector b) {
+  const Vector signed_minimum = hn::OrAnd(hn::Min(a, b), hn::Or(a, b), hn::SignBit(Floats()));
+  return hn::Or(hn::VecFromMask(Floats(), hn::IsEitherNaN(a, b)), signed_minimum);
+}
+
+}  // namespace opzero::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif  // OPZ_SIMD
+#endif  // OPZ_SIMD_LOOP_INL_H

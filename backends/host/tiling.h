@@ -1,0 +1,142 @@
+// How a kernel's domain is cut up: into blocks, which threads take whole where they can, and those
+// into tiles, which fit the registers. A block of a kernel that reduces is made of whole rows.
+//
+// Axes are numbered from the fastest here. A tile has `cols` points along axis kX and `rows` along
+// axis kY, and its values lie row after row.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backends/host/nodes.h"
+#include "opdev/program.h"
+
+namespace opzero::host {
+
+inline constexpr int kX = 0;
+inline constexpr int kY = 1;
+
+using Point = std::array<int64_t, op::kMaxRank>;
+
+struct Tile {
+  Point at;
+  int64_t rows;
+  int64_t cols;
+
+  int64_t count() const { return rows * cols; }
+};
+
+enum class Mode : uint8_t {
+  kMap,       // Nothing is reduced.
+  kRow,       // kX is reduced, and a block is one row of the domain.
+  kSegments,  // Only kX is reduced, and a block is one tile of short rows.
+  kColumns,   // kY is reduced and kX is kept, so a block's rows lie side by side.
+};
+
+// What the program does with an access.
+struct Use {
+  Opcode opcode;
+  Level level;
+  int32_t size;
+  bool in_place = false;  // Some store of the program overwrites a load.
+};
+
+std::vector<Use> UsesOf(const Program& program);
+
+inline constexpr int64_t kNoPanel = -1;
+
+// An access in the tiling's order of axes.
+struct Walk {
+  int64_t offset;
+  int32_t rank;
+  int32_t size;
+  op::AxisSet padded = 0;
+  bool outside;
+  bool streams = false;  // A store too large for the cache.
+  Point strides{};
+  // A load that is fastest along kY is first transposed, a block at a time, to this offset.
+  int64_t panel = kNoPanel;
+  int64_t lookahead = 0;  // Elements from here to those worth prefetching, or 0.
+  // Where the pad of kX is in range.
+  int64_t x_begin = 0;
+  int64_t x_end = 0;
+  Access::Gather gather;
+  std::array<AxisPad, op::kMaxRank> pads;
+};
+
+struct Tiling {
+  Mode mode = Mode::kMap;
+  int rank = 0;
+  Point extents{};
+  Point block{};
+  Point tile{};
+  int64_t block_count = 1;
+  int64_t tiles_per_block = 1;  // In the first, and with reductions in all.
+  int shares = 1;
+  bool shares_blocks = false;  // The threads divide each block, rather than take blocks.
+  int64_t pitch = 0;  // Elements in a register: a tile's, and some that may be scribbled on.
+  int64_t panel_stride = 0;
+  int64_t panel_bytes = 0;
+  std::vector<Walk> walks;
+};
+
+// `cost` is the work per point, as in CostOf.
+Tiling MakeTiling(const Geometry& geometry, std::span<const Use> uses, int cost);
+
+// Whether a store of this many bytes would only push other data out of the cache.
+bool ShouldStream(double bytes);
+
+// Visits the points of a box in steps, the first axis fastest.
+class Cursor {
+ public:
+  // Starts at the point number `index`.
+  Cursor(int rank, const Point& begin, const Point& end, const Point& step, int64_t index)
+      : rank_(rank), begin_(begin), end_(end), step_(step), tile_{.at = begin} {
+    for (int axis = 0; index != 0; ++axis) {
+      const int64_t steps = DivideUp(end[axis] - begin[axis], step[axis]);
+      tile_.at[axis] += index % steps * step[axis];
+      index /= steps;
+    }
+    Measure();
+  }
+
+  // The part of the box that this step covers along kX and kY.
+  const Tile& tile() const { return tile_; }
+
+  Point StepEnd() const {
+    Point end{};
+    for (int axis = 0; axis < rank_; ++axis) end[axis] = tile_.at[axis] + Length(axis);
+    return end;
+  }
+
+  // False at the end.
+  bool Advance() {
+    for (int axis = 0; axis < rank_; ++axis) {
+      if (step_[axis] < end_[axis] - tile_.at[axis]) {
+        tile_.at[axis] += step_[axis];
+        Measure();
+        return true;
+      }
+      tile_.at[axis] = begin_[axis];
+    }
+    return false;
+  }
+
+ private:
+  int64_t Length(int axis) const { return std::min(step_[axis], end_[axis] - tile_.at[axis]); }
+
+  void Measure() {
+    tile_.cols = Length(kX);
+    tile_.rows = Length(kY);
+  }
+
+  int rank_;
+  const Point& begin_;
+  const Point& end_;
+  const Point& step_;
+  Tile tile_;
+};
+
+}  // namespace opzero::host
