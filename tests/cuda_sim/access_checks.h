@@ -1,0 +1,15 @@
+// Checks every load and store of a kernel, to the byte. The host compiler's sanitizers put a call
+// before each one; the functions that they call are ours, and no sanitizer runtime is involved.
+#pragma once
+
+#include "tests/cuda_sim/module.h"
+
+namespace opzero::cuda_sim {
+
+void BeginKernelChecks(const Module& module, int device, Span parameter);
+void BeginBlockChecks();
+
+// The address of a function or variable that compiled kernel text may use, or null.
+const void* ResolveKernelSymbol(const char* name);
+
+}  // namespace opzero::cuda_sim

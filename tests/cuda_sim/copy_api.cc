@@ -1,0 +1,206 @@
+// The CUDA runtime's copies and fills. Each waits no longer than NVIDIA's "API synchronization
+// behavior" promises: a blocking copy from pageable memory, for one, is only staged when it
+// returns.
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "tests/cuda_sim/address_space.h"
+#include "tests/cuda_sim/scheduler.h"
+
+namespace opzero::cuda_sim {
+namespace {
+
+enum class Place : uint8_t { kPageable, kPinned, kDevice };
+enum class Mode : uint8_t { kBlocking, kAsync };
+
+struct Extent {
+  size_t width, height;
+};
+
+// One side of a copy.
+struct Rows {
+  uintptr_t address;
+  size_t pitch;
+  Place place;
+
+  std::byte* Row(size_t row) const { return PointerTo(address + row * pitch); }
+  Span Cover(Extent extent) const { return {address, (extent.height - 1) * pitch + extent.width}; }
+};
+
+// Visits the regions under `span`. Only mappings may follow one another.
+void ForEachRegion(Span span, cudaError_t code, absl::FunctionRef<void(const Region&)> visit) {
+  auto& memory = Global<AddressSpace>();
+  for (uintptr_t at = span.begin; at < span.end();) {
+    const Region* region = memory.Find(at);
+    if (region == nullptr || (at != span.begin && region->kind != Region::Kind::kMapping)) {
+      throw Failure(code, "a copy or fill of ", span.size, " bytes reaches ", memory.Describe(at));
+    }
+    Require(
+        region->kind != Region::Kind::kMapping || std::ranges::max(region->rights) != Right::kNone,
+        code, "cuMemSetAccess was not called for the mapping");
+    visit(*region);
+    at = region->span.end();
+  }
+}
+
+Rows Locate(const void* pointer, size_t pitch, Extent extent) {
+  Rows rows = {AddressOf(pointer), pitch, Place::kPageable};
+  Require(pointer != nullptr, cudaErrorInvalidValue, "the address is null");
+  Require(pitch >= extent.width && (extent.height == 1 || pitch <= kMaxPitch),
+          cudaErrorInvalidPitchValue, "a pitch of ", pitch, " for rows of ", extent.width,
+          " bytes");
+  Require(extent.height <= (UINTPTR_MAX - rows.address) / pitch, cudaErrorInvalidValue,
+          "the range passes the end of the address space");
+  if (Global<AddressSpace>().Knows(rows.address)) {
+    ForEachRegion(rows.Cover(extent), cudaErrorInvalidValue, [&](const Region& region) {
+      rows.place = region.on_device() ? Place::kDevice : Place::kPinned;
+    });
+  }
+  return rows;
+}
+
+// When the work runs. The memory may have gone since it was queued.
+void Open(const Rows& rows, Extent extent) {
+  if (rows.place == Place::kPageable) return;
+  const Span span = rows.Cover(extent);
+  ForEachRegion(span, cudaErrorIllegalAddress, [&](const Region& region) {
+    const uintptr_t end = std::min(span.end(), region.span.end());
+    for (uintptr_t at = std::max(span.begin, region.span.begin); at < end;) {
+      at = Global<AddressSpace>().Open(region, at).end();
+    }
+  });
+}
+
+void CopyNow(const Rows& to, const Rows& from, Extent extent) {
+  Open(to, extent);
+  Open(from, extent);
+  for (size_t row = 0; row < extent.height; ++row) {
+    std::memmove(to.Row(row), from.Row(row), extent.width);
+  }
+}
+
+void RequireDirection(const Rows& to, const Rows& from, cudaMemcpyKind kind) {
+  if (kind == cudaMemcpyDefault) return;
+  Require(kind <= cudaMemcpyDeviceToDevice, cudaErrorInvalidMemcpyDirection, "no such direction");
+  const auto fits = [](const Rows& rows, bool called_device) {
+    return rows.place != (called_device ? Place::kPageable : Place::kDevice);
+  };
+  Require(fits(to, kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice) &&
+              fits(from, kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice),
+          cudaErrorInvalidValue, "the direction of the copy does not match its addresses");
+}
+
+Task StagedCopy(const Rows& to, const Rows& from, Extent extent) {
+  auto buffer = std::make_shared_for_overwrite<std::byte[]>(extent.width * extent.height);
+  const Rows staged = {AddressOf(buffer.get()), extent.width, Place::kPageable};
+  CopyNow(staged, from, extent);
+  return {[to, staged, extent, buffer = std::move(buffer)] { CopyNow(to, staged, extent); }};
+}
+
+void Copy(void* destination, size_t destination_pitch, const void* source, size_t source_pitch,
+          Extent extent, cudaMemcpyKind kind, cudaStream_t handle, Mode mode) {
+  auto& scheduler = Global<Scheduler>();
+  const StreamPtr stream = scheduler.GetStream(handle);
+  if (extent.width == 0 || extent.height == 0) return;
+  const Rows to = Locate(destination, destination_pitch, extent);
+  const Rows from = Locate(source, source_pitch, extent);
+  RequireDirection(to, from, kind);
+  const uintptr_t distance =
+      std::max(to.address, from.address) - std::min(to.address, from.address);
+  Require(distance == 0 || distance >= extent.width, cudaErrorInvalidValue,
+          "the two sides of the copy overlap");
+  if (mode == Mode::kBlocking) scheduler.RequireNoStrictCapture("a blocking copy");
+
+  // A graph keeps the addresses, pageable or not, and reads them when it runs.
+  if (!stream->capturing() && from.place == Place::kPageable && to.place == Place::kDevice) {
+    if (mode == Mode::kBlocking) scheduler.Finish(scheduler.Awaited(*stream));
+    scheduler.Enqueue(*stream, StagedCopy(to, from, extent));
+    return;
+  }
+  const OperationPtr copy = scheduler.Enqueue(*stream, {[=] { CopyNow(to, from, extent); }});
+  const int device_sides = (to.place == Place::kDevice) + (from.place == Place::kDevice);
+  const bool waits = mode == Mode::kBlocking ? device_sides < 2
+                                             : device_sides == 0 || to.place == Place::kPageable;
+  if (waits) scheduler.Finish(copy);
+}
+
+void Fill(void* address, size_t pitch, int value, Extent extent, cudaStream_t handle, Mode mode) {
+  auto& scheduler = Global<Scheduler>();
+  const StreamPtr stream = scheduler.GetStream(handle);
+  if (extent.width == 0 || extent.height == 0) return;
+  const Rows rows = Locate(address, pitch, extent);
+  Require(rows.place != Place::kPageable, cudaErrorInvalidValue,
+          "the device cannot fill pageable host memory");
+  if (mode == Mode::kBlocking) scheduler.RequireNoStrictCapture("a blocking fill");
+  const auto action = [=] {
+    Open(rows, extent);
+    for (size_t row = 0; row < extent.height; ++row) {
+      std::memset(rows.Row(row), value, extent.width);
+    }
+  };
+  const OperationPtr fill = scheduler.Enqueue(*stream, {action});
+  if (mode == Mode::kBlocking && rows.place == Place::kPinned) scheduler.Finish(fill);
+}
+
+void CopyPeer(void* to, int to_device, const void* from, int from_device, size_t bytes,
+              cudaStream_t handle, Mode mode) {
+  RequireDevice(to_device);
+  RequireDevice(from_device);
+  Copy(to, bytes, from, bytes, {bytes, 1}, cudaMemcpyDeviceToDevice, handle, mode);
+}
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t cudaMemcpy2D(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width,
+                         size_t height, cudaMemcpyKind kind) {
+  return Api([&] { Copy(dst, dpitch, src, spitch, {width, height}, kind, {}, Mode::kBlocking); });
+}
+
+cudaError_t cudaMemcpy2DAsync(void* dst, size_t dpitch, const void* src, size_t spitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  return Api([&] { Copy(dst, dpitch, src, spitch, {width, height}, kind, stream, Mode::kAsync); });
+}
+
+cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind kind) {
+  return cudaMemcpy2D(dst, count, src, count, count, 1, kind);
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return cudaMemcpy2DAsync(dst, count, src, count, count, 1, kind, stream);
+}
+
+cudaError_t cudaMemcpyPeer(void* dst, int dstDevice, const void* src, int srcDevice, size_t count) {
+  return Api([&] { CopyPeer(dst, dstDevice, src, srcDevice, count, {}, Mode::kBlocking); });
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice,
+                                size_t count, cudaStream_t stream) {
+  return Api([&] { CopyPeer(dst, dstDevice, src, srcDevice, count, stream, Mode::kAsync); });
+}
+
+cudaError_t cudaMemset2D(void* devPtr, size_t pitch, int value, size_t width, size_t height) {
+  return Api([&] { Fill(devPtr, pitch, value, {width, height}, {}, Mode::kBlocking); });
+}
+
+cudaError_t cudaMemset2DAsync(void* devPtr, size_t pitch, int value, size_t width, size_t height,
+                              cudaStream_t stream) {
+  return Api([&] { Fill(devPtr, pitch, value, {width, height}, stream, Mode::kAsync); });
+}
+
+cudaError_t cudaMemset(void* devPtr, int value, size_t count) {
+  return cudaMemset2D(devPtr, count, value, count, 1);
+}
+
+cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t stream) {
+  return cudaMemset2DAsync(devPtr, count, value, count, 1, stream);
+}
+
+}  // extern "C"
+
+}  // namespace opzero::cuda_sim

@@ -1,0 +1,7 @@
+#include "opdev/backend.h"
+
+namespace opzero {
+
+const char* FlavorName() { return "cuda_sim"; }
+
+}  // namespace opzero

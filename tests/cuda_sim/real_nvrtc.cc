@@ -1,0 +1,100 @@
+#include "tests/cuda_sim/real_nvrtc.h"
+
+#include <dlfcn.h>
+#include <nvrtc.h>
+
+#include <filesystem>
+#include <future>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "tests/cuda_sim/machine.h"
+
+namespace opzero::cuda_sim {
+namespace {
+
+std::string LibraryPath() { return Environment("OPZERO_SIM_NVRTC"); }
+
+void* OpenLibrary(const std::string& path) {
+  // Its calls to its own functions must not find ours, which have the same names.
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
+  if (library == nullptr) throw CompileError(absl::StrCat("OPZERO_SIM_NVRTC: ", dlerror()));
+  return library;
+}
+
+template <typename Function>
+Function* Lookup(void* library, const char* name) {
+  void* function = dlsym(library, name);
+  if (function == nullptr) throw CompileError(absl::StrCat("OPZERO_SIM_NVRTC lacks ", name));
+  return reinterpret_cast<Function*>(function);
+}
+
+// ptxas reports on each function: "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads".
+void RequireNoSpill(const std::string& log, int architecture) {
+  for (const std::string_view line : absl::StrSplit(log, '\n')) {
+    if (absl::StrContains(line, "spill stores") &&
+        !absl::StrContains(line, " 0 bytes spill stores")) {
+      throw CompileError(absl::StrCat("registers spill on sm_", architecture, ":\n", log));
+    }
+  }
+}
+
+void Check(void* library, const Source& source, int architecture) {
+#define OPZ_REAL(name) Lookup<decltype(name)>(library, #name)
+  std::vector<const char*> names;
+  std::vector<const char*> headers;
+  for (const auto& [name, text] : source.headers) {
+    names.push_back(name.c_str());
+    headers.push_back(text.c_str());
+  }
+  nvrtcProgram program = nullptr;
+  if (OPZ_REAL(nvrtcCreateProgram)(&program, source.text.c_str(), "kernel.cu",
+                                   static_cast<int>(names.size()), headers.data(),
+                                   names.data()) != NVRTC_SUCCESS) {
+    throw CompileError("NVRTC cannot create the program");
+  }
+  const absl::Cleanup destroy = [&, release = OPZ_REAL(nvrtcDestroyProgram)] { release(&program); };
+
+  const std::string target = absl::StrCat("--gpu-architecture=sm_", architecture);
+  // NVRTC's own cache would skip ptxas, and so its report.
+  std::vector<const char*> options = {target.c_str(), "--ptxas-options=-v", "--no-cache"};
+  for (const std::string& option : source.options) options.push_back(option.c_str());
+  const nvrtcResult result =
+      OPZ_REAL(nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data());
+
+  size_t size = 1;
+  OPZ_REAL(nvrtcGetProgramLogSize)(program, &size);
+  std::string log(size - 1, '\0');
+  OPZ_REAL(nvrtcGetProgramLog)(program, log.data());
+#undef OPZ_REAL
+  if (result != NVRTC_SUCCESS) {
+    throw CompileError(absl::StrCat("NVRTC failed for sm_", architecture, ":\n", log));
+  }
+  RequireNoSpill(log, architecture);
+}
+
+}  // namespace
+
+bool ChecksWithRealNvrtc() { return !LibraryPath().empty(); }
+
+void CheckWithRealNvrtc(const Source& source, const CompileCache& cache) {
+  const std::string path = LibraryPath();
+  // The file stands for the version, so that a cached result need not load the library.
+  std::error_code error;
+  Digest key = source.Hash();
+  key.Add(absl::StrCat(path, " ", std::filesystem::file_size(path, error)));
+  for (const int architecture : kArchitectures) key.Add(absl::StrCat(architecture));
+  if (cache.Find(key)) return;
+
+  void* library = OpenLibrary(path);
+  std::vector<std::future<void>> checks;
+  checks.reserve(kArchitectures.size());
+  for (const int architecture : kArchitectures) {
+    checks.push_back(std::async(std::launch::async, Check, library, source, architecture));
+  }
+  for (std::future<void>& check : checks) check.get();
+  cache.Store(key, "");
+}
+
+}  // namespace opzero::cuda_sim

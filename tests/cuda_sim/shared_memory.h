@@ -1,0 +1,52 @@
+// A block's shared arrays: their bounds, their limit, and races between the threads that use them.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tests/cuda_sim/module.h"
+
+namespace opzero::cuda_sim {
+
+enum class Access : uint8_t { kRead, kWrite, kAtomic };
+
+const char* NameOf(Access access);
+
+class SharedMemory {
+ public:
+  void BeginKernel(const Module& module);
+  void BeginBlock() const;
+
+  Span span() const { return span_; }
+  // For the running thread and an address in span().
+  void Check(uintptr_t address, size_t bytes, Access access);
+
+ private:
+  struct Array {
+    Span span;
+    bool used;
+  };
+
+  struct Visit {
+    uint64_t time : 48;
+    uint64_t thread : 15;
+    uint64_t atomic : 1;
+  };
+
+  // Of the threads that read a byte with no barrier between them, the first and one more. A writer
+  // cannot be both.
+  struct History {
+    Visit write, first_read, other_read;
+  };
+
+  static bool IsConcurrent(Visit visit);
+  void Use(Array& array);
+
+  Span span_;
+  std::vector<Array> arrays_;
+  size_t used_bytes_ = 0;
+  // One for each byte of the span. Time only advances, so old entries need no clearing.
+  std::vector<History> history_;
+};
+
+}  // namespace opzero::cuda_sim
