@@ -32,6 +32,7 @@ Function* Lookup(void* library, const char* name) {
 
 // ptxas reports on each function: "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads".
 void RequireNoSpill(const std::string& log, int architecture) {
+  if (!absl::StrContains(log, "ptxas info")) throw CompileError("ptxas gave no report:\n" + log);
   for (const std::string_view line : absl::StrSplit(log, '\n')) {
     if (absl::StrContains(line, "spill stores") &&
         !absl::StrContains(line, " 0 bytes spill stores")) {
@@ -40,7 +41,12 @@ void RequireNoSpill(const std::string& log, int architecture) {
   }
 }
 
-void Check(void* library, const Source& source, int architecture) {
+struct Result {
+  bool succeeded;
+  std::string log;
+};
+
+Result Compile(void* library, const Source& source, int architecture, bool with_report) {
 #define OPZ_REAL(name) Lookup<decltype(name)>(library, #name)
   std::vector<const char*> names;
   std::vector<const char*> headers;
@@ -58,7 +64,8 @@ void Check(void* library, const Source& source, int architecture) {
 
   const std::string target = absl::StrCat("--gpu-architecture=sm_", architecture);
   // NVRTC's own cache would skip ptxas, and so its report.
-  std::vector<const char*> options = {target.c_str(), "--ptxas-options=-v", "--no-cache"};
+  std::vector<const char*> options = {target.c_str(), "--no-cache"};
+  if (with_report) options.push_back("--ptxas-options=-v");
   for (const std::string& option : source.options) options.push_back(option.c_str());
   const nvrtcResult result =
       OPZ_REAL(nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data());
@@ -68,10 +75,18 @@ void Check(void* library, const Source& source, int architecture) {
   std::string log(size - 1, '\0');
   OPZ_REAL(nvrtcGetProgramLog)(program, log.data());
 #undef OPZ_REAL
-  if (result != NVRTC_SUCCESS) {
-    throw CompileError(absl::StrCat("NVRTC failed for sm_", architecture, ":\n", log));
+  return {result == NVRTC_SUCCESS, std::move(log)};
+}
+
+void Check(void* library, const Source& source, int architecture) {
+  const Result result = Compile(library, source, architecture, /*with_report=*/true);
+  if (!result.succeeded) {
+    // In NVRTC 13.0 the report takes the place of ptxas's errors.
+    throw CompileError(
+        absl::StrCat("NVRTC failed for sm_", architecture, ":\n",
+                     Compile(library, source, architecture, /*with_report=*/false).log));
   }
-  RequireNoSpill(log, architecture);
+  RequireNoSpill(result.log, architecture);
 }
 
 }  // namespace

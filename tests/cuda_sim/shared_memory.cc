@@ -34,6 +34,13 @@ bool SharedMemory::IsConcurrent(Visit visit) {
   return visit.thread / kWarpSize != warp || visit.time >= position.warp_barrier_at[warp];
 }
 
+void SharedMemory::ReportRace(Span array, uintptr_t address, Access access, Access earlier_access,
+                              Visit earlier) {
+  Fault(cudaErrorLaunchFailure, "a race at offset ", address - array.begin,
+        " of a shared array of ", array.size, " bytes: no barrier between ", NameOf(earlier_access),
+        " by thread ", uint64_t{earlier.thread}, " and ", NameOf(access));
+}
+
 // A source may hold several kernels, so only the arrays that this one touches count.
 void SharedMemory::Use(Array& array) {
   array.used = true;
@@ -52,23 +59,16 @@ void SharedMemory::Check(uintptr_t address, size_t bytes, Access access) {
   }
   if (!array->used) Use(*array);
 
-  const auto require_barrier_after = [&](Visit earlier, Access kind) {
-    if (!IsConcurrent(earlier)) return;
-    Fault(cudaErrorLaunchFailure, "a race at offset ", address - array->span.begin,
-          " of a shared array of ", array->span.size, " bytes: no barrier between ", NameOf(kind),
-          " by thread ", unsigned{static_cast<uint16_t>(earlier.thread)}, " and ", NameOf(access));
-  };
-  const Visit visit = {position.now, position.thread, access == Access::kAtomic};
+  const Visit visit = {position.now, position.thread};
   for (History& history : std::span(history_).subspan(address - span_.begin, bytes)) {
-    // Two plain writes pass, since many threads may set one flag. So do two atomics.
-    const Access last_write = history.write.atomic != 0 ? Access::kAtomic : Access::kWrite;
-    if (access != last_write) require_barrier_after(history.write, last_write);
-    if (access == Access::kRead) {
-      (IsConcurrent(history.first_read) ? history.other_read : history.first_read) = visit;
-    } else {
-      require_barrier_after(history.first_read, Access::kRead);
-      require_barrier_after(history.other_read, Access::kRead);
-      history.write = visit;
+    for (const Access kind : {Access::kRead, Access::kWrite, Access::kAtomic}) {
+      auto& [first, other] = history[static_cast<size_t>(kind)];
+      // Accesses of one kind pass, even writes, since many threads may set one flag.
+      if (kind == access) {
+        (IsConcurrent(first) ? other : first) = visit;
+      } else if (IsConcurrent(first) || IsConcurrent(other)) {
+        ReportRace(array->span, address, access, kind, IsConcurrent(first) ? first : other);
+      }
     }
   }
 }

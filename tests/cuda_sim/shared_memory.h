@@ -1,6 +1,7 @@
 // A block's shared arrays: their bounds, their limit, and races between the threads that use them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -29,17 +30,20 @@ class SharedMemory {
 
   struct Visit {
     uint64_t time : 48;
-    uint64_t thread : 15;
-    uint64_t atomic : 1;
+    uint64_t thread : 16;
   };
 
-  // Of the threads that read a byte with no barrier between them, the first and one more. A writer
-  // cannot be both.
-  struct History {
-    Visit write, first_read, other_read;
+  // Of the threads that made one kind of access to a byte with no barrier between them, the first
+  // and one more. Whichever thread comes next, it is not both.
+  struct Visits {
+    Visit first, other;
   };
+  // By Access.
+  using History = std::array<Visits, 3>;
 
   static bool IsConcurrent(Visit visit);
+  [[noreturn]] static void ReportRace(Span array, uintptr_t address, Access access,
+                                      Access earlier_access, Visit earlier);
   void Use(Array& array);
 
   Span span_;
