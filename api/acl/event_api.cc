@@ -73,6 +73,9 @@ class EventState {
                 " but end of device ", device_);
     start.RequireTime("start");
     RequireTime("end");
+    if (!start.event_->Reached() || !event_->Reached()) {
+      op::FailWith(ACL_ERROR_RT_EVENT_NOT_COMPLETE, "the events have not both been reached yet");
+    }
     const float milliseconds = event_->MillisecondsSince(*start.event_);
     if (milliseconds < 0) {
       op::FailWith(ACL_ERROR_RT_EVENT_TIMESTAMP_REVERSAL, "end was reached ", -milliseconds,
@@ -108,9 +111,6 @@ class EventState {
     }
     if (!UncapturedMark().queued) {
       op::FailWith(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, name, " has not been recorded");
-    }
-    if (!event_->Reached()) {
-      op::FailWith(ACL_ERROR_RT_EVENT_NOT_COMPLETE, name, " has not been reached yet");
     }
   }
 

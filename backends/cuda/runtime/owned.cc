@@ -11,7 +11,8 @@ void ReleaseOn(int device, absl::FunctionRef<void()> release) noexcept {
     const DeviceScope scope(device);
     release();
   } catch (const std::exception& error) {
-    Log().warn("{}", error.what());
+    // Only a device that is already lost gets here, and every other call says so.
+    Log().debug("{}", error.what());
   }
 }
 
