@@ -1,11 +1,11 @@
-#include "backends/host/testing/evaluator.h"
+#include "backends/common/testing/evaluator.h"
 
 #include <cstring>
 #include <vector>
 
 #include "opdev/element.h"
 
-namespace opzero::host {
+namespace opzero {
 namespace {
 
 using op::Primitive;
@@ -175,4 +175,4 @@ void EvaluatePlainly(const Program& program, const Geometry& geometry,
   Evaluator(program, geometry, arguments).Run();
 }
 
-}  // namespace opzero::host
+}  // namespace opzero
