@@ -36,6 +36,11 @@ extern "C" __global__ void upload(const __grid_constant__ Parcel p) {
 }
 )";
 
+KernelSource UploadSource(int64_t bytes) {
+  const int64_t capacity = bytes <= kSmallCapacity ? kSmallCapacity : kLargeCapacity;
+  return {.entry = "upload", .text = absl::Substitute(kText, capacity)};
+}
+
 class Upload final : public BoundKernel {
  public:
   explicit Upload(int64_t bytes)
@@ -63,11 +68,6 @@ class Upload final : public BoundKernel {
 };
 
 }  // namespace
-
-KernelSource UploadSource(int64_t bytes) {
-  const int64_t capacity = bytes <= kSmallCapacity ? kSmallCapacity : kLargeCapacity;
-  return {.entry = "upload", .text = absl::Substitute(kText, capacity)};
-}
 
 std::unique_ptr<BoundKernel> BindUpload(int64_t bytes) { return std::make_unique<Upload>(bytes); }
 

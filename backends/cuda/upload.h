@@ -5,12 +5,10 @@
 #include <cstdint>
 #include <memory>
 
-#include "backends/cuda/jit/compiler.h"
 #include "opdev/backend.h"
 
 namespace opzero::cuda {
 
-KernelSource UploadSource(int64_t bytes);
 std::unique_ptr<BoundKernel> BindUpload(int64_t bytes);
 
 }  // namespace opzero::cuda
