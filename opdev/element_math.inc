@@ -162,11 +162,14 @@ inline T Pow(T base, T exponent) {
 // NaN if either side is, and -0 ranks below +0.
 template <typename T>
 inline T Max(T a, T b) {
+  T larger = a > b ? a : b;
   if constexpr (kIsFloat<T>) {
-    if (a != a) return a;
-    if (a == b) return a == 0 ? a + b : a;
+    // Selections, where early returns would be branches on a GPU.
+    const T sum = a + b;
+    larger = fabs(a) + fabs(b) == 0 ? sum : larger;
+    larger = a != a ? a : larger;
   }
-  return a > b ? a : b;
+  return larger;
 }
 
 template <typename T>
