@@ -241,6 +241,22 @@ class Gatherer {
   int64_t stride_;  // In bytes.
 };
 
+template <int64_t kSize>
+Value LookUp(const std::byte* table, const Value& keys, int64_t count, std::byte* reg) {
+  const auto* key = reinterpret_cast<const uint16_t*>(keys.source.data);
+  if (keys.source.repeats()) return Repeated(table + *key * kSize, kSize, reg);
+  const auto look_up = [&](int64_t i) {
+    std::memcpy(reg + i * kSize, table + key[i] * kSize, kSize);
+  };
+  int64_t done = 0;
+  for (; done + kGranule <= count; done += kGranule) {
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kGranule; ++i) look_up(done + i);
+  }
+  for (; done < count; ++done) look_up(done);
+  return InRegister(reg, count, kSize);
+}
+
 }  // namespace
 
 Value InRegister(std::byte* reg, int64_t count, int size) {
@@ -301,6 +317,10 @@ Value ReadPadded(const Walk& walk, void* address, const Tile& tile, const std::b
 Value Gather(const Walk& walk, void* address, const Tile& tile, const Indices& indices,
              std::byte* reg) {
   return VisitSize(walk.size, [&]<int64_t kSize> {
+    if (indices.size == 2) {
+      return LookUp<kSize>(static_cast<const std::byte*>(address), indices.value, tile.count(),
+                           reg);
+    }
     return indices.size == 4 ? Gatherer<kSize, int32_t>(walk, address, tile, indices).Run(reg)
                              : Gatherer<kSize, int64_t>(walk, address, tile, indices).Run(reg);
   });

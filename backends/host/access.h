@@ -52,6 +52,7 @@ void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg);
 Value ReadPadded(const Walk& walk, void* address, const Tile& tile, const std::byte* fill,
                  std::byte* reg);
 
+// Indices of two bytes are keys into a table at `address` that has an entry for each.
 struct Indices {
   Value value;
   int size;

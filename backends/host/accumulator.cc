@@ -15,17 +15,17 @@ constexpr int64_t TilesPerEntry(int level) { return int64_t{1} << (kFanBits * le
 Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::byte* registers,
                          int64_t width)
     : reduction_(reduction),
-      columns_(tiling.mode == Mode::kColumns),
-      single_tile_(!columns_ && tiling.tiles_per_block == 1),
+      mode_(tiling.mode),
+      single_tile_(mode_ != Mode::kColumns && tiling.tiles_per_block == 1),
       width_(width),
-      height_(columns_ ? tiling.tile[kY] : 1),
+      height_(mode_ == Mode::kColumns ? tiling.tile[kY] : 1),
       count_(RoundUp(width * height_, kGranule)),
       register_bytes_(reduction.size * tiling.pitch),
       result_(registers + reduction.place * tiling.pitch),
       spare_(registers + reduction.work_place * tiling.pitch) {}
 
 void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const {
-  if (columns_) {
+  if (mode_ == Mode::kColumns) {
     if (tiles_before == 0) Reset(Partial(0));
     Combine(Partial(0), value.source, tile.count());
   } else {
@@ -34,12 +34,13 @@ void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const
       Fill(spare_, elements, tile.count(), reduction_.size);
       elements = spare_;
     }
-    if (single_tile_) {
-      reduction_.fold(result_, elements, width_, width_ == 1 ? tile.count() : tile.cols);
-      return;
+    if (mode_ == Mode::kSegments) {
+      reduction_.fold(result_, elements, tile.rows, tile.cols);
+    } else {
+      reduction_.fold(result_, elements, kLoneRun, tile.count());
     }
+    if (single_tile_) return;
     if (tiles_before == 0) Reset(Partial(0));
-    reduction_.fold(result_, elements, 1, tile.count());
     Combine(Partial(0), InRegister(result_, 1, reduction_.size).source, count_);
   }
   const int64_t tiles = tiles_before + 1;

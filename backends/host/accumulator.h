@@ -28,7 +28,7 @@ class Accumulator {
   void Combine(std::byte* partial, Source source, int64_t count) const;
 
   const Reduction& reduction_;
-  bool columns_;
+  Mode mode_;
   bool single_tile_;
   int64_t width_;
   int64_t height_;  // A partial result has this many elements for each row of the domain.

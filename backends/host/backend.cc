@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/host/interpreted_kernel.h"
+#include "backends/host/tabulated_kernel.h"
 #include "backends/host/threads.h"
 
 namespace opzero {
@@ -39,6 +40,7 @@ class HostBackend final : public Backend {
   }
 
   std::unique_ptr<FusedKernel> Compile(const Program& program) const override {
+    if (auto tabulated = host::CompileTabulated(program)) return tabulated;
     return std::make_unique<host::InterpretedKernel>(program);
   }
 

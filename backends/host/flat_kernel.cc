@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "backends/host/loops/bits.h"
 #include "backends/host/threads.h"
@@ -9,13 +10,20 @@
 namespace opzero::host {
 namespace {
 
+// A core reads memory fastest from several distant places at once, a kilobyte or so at a time.
+constexpr int kStreams = 4;
+constexpr int64_t kChunk = 256;
+
 bool IsFlat(const Schedule& schedule, const Geometry& geometry) {
-  if (geometry.extents.size() != 1 || geometry.reduced_axes != 0) return false;
+  const int rank = geometry.extents.size();
+  if (geometry.reduced_axes != 0 || rank > 2) return false;
+  if (rank == 2 && geometry.extents.back() < kChunk) return false;
   const std::vector<Step>& steps = schedule.stages[0].element_steps;
   const auto is_scalar = [](const Step& step) { return step.action == Action::kScalar; };
   const auto is_load = [](const Step& step) { return step.action == Action::kLoad; };
   const auto is_contiguous = [](const Access& access) {
-    return access.strides[0] == 1 && access.pads[0].mode == PadMode::kNone && !access.outside;
+    return access.strides.back() == 1 && access.pads[0].mode == PadMode::kNone &&
+           access.pads[1].mode == PadMode::kNone && !access.outside;
   };
   return std::ranges::all_of(schedule.uniform_steps, is_scalar) &&
          std::all_of(steps.begin(), steps.end() - 1, is_load) &&
@@ -25,73 +33,127 @@ bool IsFlat(const Schedule& schedule, const Geometry& geometry) {
 class FlatKernel final : public BoundKernel {
  public:
   FlatKernel(const Schedule& schedule, std::span<const Use> uses, const Geometry& geometry)
-      : count_(geometry.extents[0]),
+      : cols_(geometry.extents.back()),
+        count_(op::NumElements(geometry.extents)),
         shares_(SharesFor(static_cast<double>(count_) * schedule.cost)) {
     const std::vector<Step>& steps = schedule.stages[0].element_steps;
     const Step& store = steps.back();
     const auto tensor = [&](const Step& step) {
-      return Operand{step.slot, step.size, geometry.accesses[step.slot].offset, false};
+      const Access& access = geometry.accesses[step.slot];
+      return Operand{step.slot, step.size, access.offset, access.strides[0], false};
     };
     loop_ = store.loop;
     out_ = tensor(store);
-    streams_ = !uses[store.slot].in_place && ShouldStream(static_cast<double>(count_) * store.size);
+    int large_inputs = 0;
     for (int i = 0; i < loop_.arity; ++i) {
       if (const auto load = std::ranges::find(steps, store.args[i], &Step::value);
           load != steps.end()) {
         in_[i] = tensor(*load);
+        if (in_[i].row_stride != 0 && ExceedsCache(static_cast<double>(count_) * load->size)) {
+          ++large_inputs;
+        }
       } else {
         const auto scalar = std::ranges::find(schedule.uniform_steps, store.args[i], &Step::value);
-        in_[i] = {scalar->slot, scalar->size, 0, true};
+        in_[i] = {scalar->slot, scalar->size, 0, 0, true};
       }
     }
+    streams_ = !uses[store.slot].in_place && ExceedsCache(static_cast<double>(count_) * store.size);
+    parts_ = large_inputs == 0 ? 1 : std::min<int>(4, kStreams) / large_inputs;
+    parts_ = std::max(parts_, 1);
   }
 
   void Run(const KernelArguments& arguments) const override {
-    if (shares_ == 1) {
-      RunPart(arguments, 0, count_);
-      return;
+    if (shares_ == 1 && count_ == cols_ && !streams_) {
+      Scalars scalars;
+      Operands operands = Prepare(arguments, scalars);
+      RunAt(arguments, operands, 0, 0, count_);
+    } else {
+      RunShares(shares_, [&](int share) { RunShare(arguments, share); });
     }
-    RunShares(shares_, [&](int share) {
-      // No two threads write to one line of an aligned output.
-      const Range lines = ShareOf(DivideUp(count_, kCacheLine), share, shares_);
-      const int64_t first = lines.first * kCacheLine;
-      RunPart(arguments, first, std::min(lines.count * kCacheLine, count_ - first));
-    });
   }
 
  private:
+  using Scalars = std::array<std::array<std::byte, kGranule * kMaxElementSize>, 3>;
+
   struct Operand {
     int32_t slot;
     int32_t size;
     int64_t offset;
+    int64_t row_stride;
     bool is_scalar;
 
-    std::byte* At(const KernelArguments& arguments, int64_t index) const {
-      return static_cast<std::byte*>(arguments.addresses[slot]) + (offset + index) * size;
+    std::byte* At(const KernelArguments& arguments, int64_t row, int64_t col) const {
+      return static_cast<std::byte*>(arguments.addresses[slot]) +
+             (offset + row * row_stride + col) * size;
     }
   };
 
-  void RunPart(const KernelArguments& arguments, int64_t first, int64_t count) const {
-    std::array<std::array<std::byte, kGranule * kMaxElementSize>, 3> scalars;
-    Operands operands{.out = out_.At(arguments, first),
-                      .ahead = {reinterpret_cast<const std::byte*>(this), 0},
-                      .stream = streams_};
+  // What is left of a range of the domain.
+  struct Part {
+    int64_t row;
+    int64_t col;
+    int64_t count;
+  };
+
+  [[gnu::always_inline]] Operands Prepare(const KernelArguments& arguments,
+                                          Scalars& scalars) const {
+    Operands operands{.ahead = {scalars[0].data(), 0}, .stream = streams_};
     for (int i = 0; i < loop_.arity; ++i) {
       const Operand& in = in_[i];
-      if (in.is_scalar) {
-        Fill(scalars[i].data(), reinterpret_cast<const std::byte*>(&arguments.scalars[in.slot]),
-             kGranule, in.size);
-        operands.in[i] = {scalars[i].data(), 0};
-      } else {
-        operands.in[i] = {in.At(arguments, first), kGranule * in.size};
-      }
+      operands.in[i] = {scalars[i].data(), in.is_scalar ? 0 : kGranule * in.size};
+      if (!in.is_scalar) continue;
+      Fill(scalars[i].data(), reinterpret_cast<const std::byte*>(&arguments.scalars[in.slot]),
+           kGranule, in.size);
+    }
+    return operands;
+  }
+
+  [[gnu::always_inline]] void RunAt(const KernelArguments& arguments, Operands& operands,
+                                    int64_t row, int64_t col, int64_t count) const {
+    operands.out = out_.At(arguments, row, col);
+    for (int i = 0; i < loop_.arity; ++i) {
+      if (!in_[i].is_scalar) operands.in[i].data = in_[i].At(arguments, row, col);
     }
     loop_.Run(operands, count);
+  }
+
+  void RunShare(const KernelArguments& arguments, int share) const {
+    Scalars scalars;
+    Operands operands = Prepare(arguments, scalars);
+    std::array<Part, kStreams> parts{};
+    int64_t left = 0;
+    for (int i = 0; i < parts_; ++i) {
+      // No two parts write to one line of an aligned output.
+      const Range lines =
+          ShareOf(DivideUp(count_, kCacheLine), share * parts_ + i, shares_ * parts_);
+      const int64_t first = lines.first * kCacheLine;
+      parts[i] = {first / cols_, first % cols_, std::min(lines.count * kCacheLine, count_ - first)};
+      left += std::max<int64_t>(parts[i].count, 0);
+    }
+    const int size_bits = std::countr_zero(static_cast<uint32_t>(out_.size));
+    while (left > 0) {
+      for (Part& part : parts) {
+        if (part.count <= 0) continue;
+        int64_t count = std::min(part.count, cols_ - part.col);
+        if (parts_ > 1 && count > kChunk + kCacheLine) {
+          // The next chunk then starts on a line.
+          const auto out = reinterpret_cast<uintptr_t>(out_.At(arguments, part.row, part.col));
+          count = kChunk - static_cast<int64_t>(out % kCacheLine >> size_bits);
+        }
+        RunAt(arguments, operands, part.row, part.col, count);
+        left -= count;
+        part.count -= count;
+        part.col += count;
+        if (part.col == cols_) part = {part.row + 1, 0, part.count};
+      }
+    }
     if (streams_) FinishStreaming();
   }
 
+  int64_t cols_;
   int64_t count_;
   int shares_;
+  int parts_;  // That a thread works on in turns.
   bool streams_;
   Loop loop_;
   Operand out_;

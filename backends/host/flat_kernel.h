@@ -1,5 +1,5 @@
-// A kernel that is one loop over contiguous tensors and scalars. It needs no tiles or registers,
-// and so starts in a few nanoseconds.
+// A kernel that is one loop over scalars and contiguous tensors, or long contiguous rows of them.
+// It needs no tiles or registers, and so starts in a few nanoseconds.
 #pragma once
 
 #include <memory>

@@ -1,25 +1,42 @@
 #include "backends/host/interpreted_kernel.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "backends/host/flat_kernel.h"
 #include "backends/host/tiled_kernel.h"
 
 namespace opzero::host {
+namespace {
 
-InterpretedKernel::InterpretedKernel(const Program& program) : uses_(UsesOf(program)) {
+int32_t OnlyReducedLoad(const Schedule& schedule) {
+  if (schedule.stages.size() != 2 || !schedule.stages[1].element_steps.empty()) return kNoSlot;
+  const std::vector<Step>& steps = schedule.stages[0].element_steps;
+  const Step& load = steps.front();
+  const auto reduces_it = [&](const Step& step) {
+    return step.action == Action::kAccumulate && step.args[0] == load.value;
+  };
+  const bool only =
+      load.action == Action::kLoad && std::all_of(steps.begin() + 1, steps.end(), reduces_it);
+  return only ? load.slot : kNoSlot;
+}
+
+}  // namespace
+
+InterpretedKernel::InterpretedKernel(const Program& program) {
   const std::vector<Node> nodes = MergeInstructions(program);
   recomputing_ = MakeSchedule(nodes, program.reduce_passes, /*keep=*/false);
   if (program.reduce_passes > 0) {
     keeping_ = MakeSchedule(nodes, program.reduce_passes, /*keep=*/true);
   }
+  demands_ = {UsesOf(program), recomputing_.cost, OnlyReducedLoad(recomputing_)};
 }
 
 std::unique_ptr<BoundKernel> InterpretedKernel::Bind(const Geometry& geometry) const {
   // Beyond this, kept values would leave the cache before they were used.
   constexpr int64_t kMostKeptBytes = 1 << 20;
-  if (auto flat = BindFlat(recomputing_, uses_, geometry)) return flat;
-  Tiling tiling = MakeTiling(geometry, uses_, recomputing_.cost);
+  if (auto flat = BindFlat(recomputing_, demands_.uses, geometry)) return flat;
+  Tiling tiling = MakeTiling(geometry, demands_);
   const bool keeps =
       keeping_.kept_bytes != 0 && !tiling.shares_blocks &&
       tiling.tiles_per_block <= kMostKeptBytes / (keeping_.kept_bytes * tiling.pitch);

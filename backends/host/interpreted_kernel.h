@@ -20,7 +20,7 @@ class InterpretedKernel final : public FusedKernel {
   std::unique_ptr<BoundKernel> Bind(const Geometry& geometry) const override;
 
  private:
-  std::vector<Use> uses_;
+  Demands demands_;
   Schedule recomputing_;
   Schedule keeping_;
 };

@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kTileElements = 1024;
 // Rows of the domain that lie side by side are read in longer runs, since each run is a new stream.
 constexpr int64_t kColumnTileElements = 4096;
+// Elements that are reduced where they lie need no register, and come fastest in long runs.
+constexpr int64_t kFoldTileElements = 256 << 10;
 // From this length on, a run pays for the steps that it takes to start.
 constexpr int64_t kLongRun = 256;
 // Below this many points, a tile or block is all overhead, and a worse order of axes is faster.
@@ -21,6 +23,7 @@ constexpr int64_t kPanelRunBytes = 512;
 constexpr int64_t kPanelBytes = 256 << 10;
 constexpr int64_t kSmallPanelBytes = 16 << 10;
 constexpr int64_t kLeastPanelSide = 8;
+constexpr int64_t kCachedBytes = 8 << 20;
 constexpr int kNoAxis = -1;
 
 void MoveTo(op::Dims& axes, int position, int64_t axis) {
@@ -49,13 +52,15 @@ std::pair<int64_t, int64_t> InRange(AxisPad pad, int64_t extent) {
 
 class Tiler {
  public:
-  Tiler(const Geometry& geometry, std::span<const Use> uses) : geometry_(geometry), uses_(uses) {
+  Tiler(const Geometry& geometry, const Demands& demands)
+      : geometry_(geometry), demands_(demands), uses_(demands.uses) {
     for (int axis = geometry.extents.size() - 1; axis >= 0; --axis) {
       (op::HasAxis(geometry.reduced_axes, axis) ? reduced_ : kept_).push_back(axis);
+      points_ *= static_cast<double>(Extent(axis));
     }
   }
 
-  Tiling Build(int cost) && {
+  Tiling Build() && {
     if (reduced_.empty()) {
       OrderMap();
     } else {
@@ -66,9 +71,14 @@ class Tiler {
     for (int axis = 0; axis < order_.size(); ++axis) tiling_.extents[axis] = Extent(order_[axis]);
     tiling_.walks.reserve(uses_.size());
     for (size_t slot = 0; slot < uses_.size(); ++slot) AddWalk(slot);
-    ChooseTile();
+    tiling_.tile.fill(1);
+    if (folds_in_place_) {
+      ChooseFoldTile();
+    } else {
+      ChooseTile();
+    }
     ChooseBlock();
-    ChooseShares(cost);
+    ChooseShares(demands_.cost);
     for (size_t slot = 0; slot < uses_.size(); ++slot)
       PlanTraffic(uses_[slot], tiling_.walks[slot]);
     return std::move(tiling_);
@@ -115,6 +125,15 @@ class Tiler {
     }
   }
 
+  bool IsDenseAndOnlyReduced() const {
+    if (demands_.only_reduces == kNoSlot) return false;
+    const Access& access = geometry_.accesses[demands_.only_reduces];
+    const auto unpadded = [](const AxisPad& pad) { return pad.mode == PadMode::kNone; };
+    return !access.outside && std::ranges::all_of(access.pads, unpadded) &&
+           access.strides[static_cast<int>(reduced_[0])] == 1 &&
+           (kept_.empty() || access.strides[static_cast<int>(kept_[0])] == Extent(reduced_[0]));
+  }
+
   void OrderReduction() {
     int64_t row_length = 1;
     for (const int64_t axis : reduced_) row_length *= Extent(axis);
@@ -126,7 +145,9 @@ class Tiler {
       order_.push_back(kept_[0]);
       kept_.erase(0);
     } else {
-      const bool segments = lone && !kept_.empty() && 2 * row_length <= kTileElements;
+      folds_in_place_ = lone && row_length >= kGranule && IsDenseAndOnlyReduced();
+      const int64_t longest = folds_in_place_ ? kFoldTileElements / 8 : kTileElements / 2;
+      const bool segments = lone && !kept_.empty() && row_length <= longest;
       tiling_.mode = segments ? Mode::kSegments : Mode::kRow;
     }
     for (const int64_t axis : reduced_) order_.push_back(axis);
@@ -176,10 +197,25 @@ class Tiler {
         if (height >= kTooFew) widest = kColumnTileElements;
         break;
     }
-    tiling_.tile.fill(1);
     tiling_.tile[kX] = EvenPart(width, widest);
     tiling_.tile[kY] = several_rows ? fitting : 1;
     tiling_.pitch = RoundUp(tiling_.tile[kX] * tiling_.tile[kY], kCacheLine) + kCacheLine;
+  }
+
+  // Registers then hold only one element per row.
+  void ChooseFoldTile() {
+    const int64_t shares = SharesFor(points_ * demands_.cost);
+    const int64_t width = tiling_.extents[kX];
+    const int64_t height = tiling_.extents[kY];
+    if (tiling_.mode == Mode::kSegments) {
+      const int64_t most = std::min(kFoldTileElements / width, kTileElements);
+      tiling_.tile[kX] = width;
+      tiling_.tile[kY] = DivideUp(height, RoundUp(DivideUp(height, most), shares));
+    } else {
+      const int64_t parts = RoundUp(DivideUp(width, kFoldTileElements), shares);
+      tiling_.tile[kX] = std::min(width, RoundUp(DivideUp(width, parts), kCacheLine));
+    }
+    tiling_.pitch = RoundUp(tiling_.tile[kY], kCacheLine) + kCacheLine;
   }
 
   int64_t PanelHeight() const {
@@ -214,7 +250,6 @@ class Tiler {
   }
 
   void ChooseShares(int cost) {
-    for (const int64_t extent : geometry_.extents) points_ *= static_cast<double>(extent);
     const int64_t blocks = tiling_.block_count;
     const int wanted = SharesFor(points_ * cost);
     tiling_.shares = static_cast<int>(std::min<int64_t>(wanted, blocks));
@@ -233,7 +268,7 @@ class Tiler {
     const bool dense = walk.strides[kY] == tiling_.extents[kX];
     if (use.opcode == Opcode::kStore) {
       walk.streams = !use.in_place && (dense || tiling_.extents[kX] >= kLongRun) &&
-                     ShouldStream(points_ * use.size);
+                     ExceedsCache(points_ * use.size);
     } else if (use.opcode == Opcode::kLoad) {
       walk.lookahead = Lookahead(walk);
     }
@@ -252,6 +287,7 @@ class Tiler {
   }
 
   const Geometry& geometry_;
+  const Demands& demands_;
   std::span<const Use> uses_;
   // Axes of the geometry, fastest first.
   op::Dims reduced_;
@@ -260,6 +296,7 @@ class Tiler {
   int panel_axis_ = kNoAxis;
   int64_t panel_element_bytes_ = 0;
   int64_t panel_narrowest_ = kMaxElementSize;
+  bool folds_in_place_ = false;
   double points_ = 1;
   Tiling tiling_;
 };
@@ -278,10 +315,10 @@ std::vector<Use> UsesOf(const Program& program) {
   return uses;
 }
 
-Tiling MakeTiling(const Geometry& geometry, std::span<const Use> uses, int cost) {
-  return Tiler(geometry, uses).Build(cost);
+Tiling MakeTiling(const Geometry& geometry, const Demands& demands) {
+  return Tiler(geometry, demands).Build();
 }
 
-bool ShouldStream(double bytes) { return bytes >= 8 << 20; }
+bool ExceedsCache(double bytes) { return bytes >= static_cast<double>(kCachedBytes); }
 
 }  // namespace opzero::host

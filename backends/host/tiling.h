@@ -37,10 +37,18 @@ enum class Mode : uint8_t {
 
 // What the program does with an access.
 struct Use {
-  Opcode opcode;
-  Level level;
-  int32_t size;
+  Opcode opcode = Opcode::kIndex;
+  Level level = Level::kUniform;
+  int32_t size = 0;
   bool in_place = false;  // Some store of the program overwrites a load.
+};
+
+// What the tiling must know of a program.
+struct Demands {
+  std::vector<Use> uses;  // By slot.
+  int cost = 0;           // Per point, as in CostOf.
+  // The load that the program does nothing with but reduce, if that is all it does per element.
+  int32_t only_reduces = kNoSlot;
 };
 
 std::vector<Use> UsesOf(const Program& program);
@@ -82,11 +90,10 @@ struct Tiling {
   std::vector<Walk> walks;
 };
 
-// `cost` is the work per point, as in CostOf.
-Tiling MakeTiling(const Geometry& geometry, std::span<const Use> uses, int cost);
+Tiling MakeTiling(const Geometry& geometry, const Demands& demands);
 
-// Whether a store of this many bytes would only push other data out of the cache.
-bool ShouldStream(double bytes);
+// Whether a tensor of this many bytes is unlikely to be in the cache when it is next needed.
+bool ExceedsCache(double bytes);
 
 // Visits the points of a box in steps, the first axis fastest.
 class Cursor {

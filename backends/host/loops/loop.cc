@@ -54,6 +54,11 @@ void Loop::RunRagged(const Operands& operands, int64_t count) const {
   const int64_t head = stream && to_aligned != 0 ? to_aligned / out_size : 0;
   const int64_t tail = (count - head) % kGranule;
 
+  if (stream) {
+    // Lines that are written in part must be read first; the next call's is likely to follow.
+    __builtin_prefetch(operands.out + count * out_size, 1);
+    __builtin_prefetch(operands.out + 2 * count * out_size, 1);
+  }
   Granule first;
   Granule last;
   if (head != 0) function(From(operands, arity, 0, first.data(), false), 1);

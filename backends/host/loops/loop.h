@@ -53,7 +53,8 @@ struct Loop {
 
   // Touches exactly `count` elements of each operand, at any alignment.
   void Run(const Operands& operands, int64_t count) const {
-    if (count % kGranule == 0 && !operands.stream) {
+    const bool on_line = reinterpret_cast<uintptr_t>(operands.out) % kCacheLine == 0;
+    if (count % kGranule == 0 && (!operands.stream || on_line)) {
       function(operands, count / kGranule);
     } else {
       RunRagged(operands, count);
@@ -73,7 +74,10 @@ bool CanFold(const Signature& signature);
 // Orders streamed writes before later ones.
 void FinishStreaming();
 
-// Combines each of `rows` consecutive runs of `length` elements into one element.
+// Combines each of `rows` consecutive runs of `length` elements into one element. Equal runs
+// give equal bits, however many there are. kLoneRun for `rows` means one, in any order that is
+// fast.
+inline constexpr int64_t kLoneRun = 0;
 using FoldFunction = void (*)(std::byte* out, const std::byte* in, int64_t rows, int64_t length);
 FoldFunction FindFold(op::Primitive primitive, op::DataType dtype);
 

@@ -41,6 +41,11 @@ LoopFunction LoopOf() {
 template <Primitive kPrimitive, typename T>
 T FoldRun(const T* in, int64_t length) {
   constexpr int64_t kLanes = 8;
+  if (length > 1024) {
+    const int64_t half = length / 2;
+    return Apply<kPrimitive>(FoldRun<kPrimitive>(in, half),
+                             FoldRun<kPrimitive>(in + half, length - half));
+  }
   T total = in[0];
   int64_t done = 1;
   if (length >= 2 * kLanes) {
@@ -63,7 +68,7 @@ FoldFunction FoldOf(op::DataType dtype) {
     constexpr bool kLogical = kPrimitive == Primitive::kAnd || kPrimitive == Primitive::kOr;
     if constexpr (kTakes<kPrimitive, T> && kLogical == std::is_same_v<T, element::Bool>) {
       return [](std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
-        for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t row = 0; row < std::max<int64_t>(rows, 1); ++row) {
           reinterpret_cast<T*>(out)[row] =
               FoldRun<kPrimitive>(reinterpret_cast<const T*>(in) + row * length, length);
         }

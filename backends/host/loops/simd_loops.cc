@@ -43,46 +43,70 @@ HWY_INLINE float AcrossLanes(Vector x) {
   return hn::GetLane(kCombine(x, hn::Shuffle2301(x)));
 }
 
-template <auto kCombine>
-HWY_INLINE float FoldRun(const float* in, int64_t length, Vector identity) {
-  // Enough to cover the latency of memory when this is the loop that reads it.
-  constexpr int64_t kAhead = 512;
+// Folds kRuns runs side by side, `stride` elements apart. Each gets the same bits as it would
+// alone.
+template <auto kCombine, size_t kRuns>
+HWY_INLINE void FoldRuns(float* out, const float* in, int64_t out_stride, int64_t stride,
+                         int64_t length, Vector identity) {
+  // No lane adds more than 32 elements in a row.
+  constexpr int64_t kBlock = 64 * kLanes;
   const Floats d;
-  Vector total = identity;
+  std::array<Vector, kRuns> totals;
+  totals.fill(identity);
   int64_t done = 0;
-  if (length >= 4 * kLanes) {
-    std::array<Vector, 4> parts;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < 4; ++i) parts[i] = hn::LoadU(d, in + i * kLanes);
-    for (done = 4 * kLanes; done + 4 * kLanes <= length; done += 4 * kLanes) {
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < 4; ++i) {
-        if (i * kLanes % kGranule == 0) __builtin_prefetch(in + done + i * kLanes + kAhead);
-        parts[i] = kCombine(parts[i], hn::LoadU(d, in + done + i * kLanes));
+  while (done + 2 * kLanes <= length) {
+    std::array<Vector, 2 * kRuns> parts;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 2 * kRuns; ++i) {
+      parts[i] = hn::LoadU(d, in + i / 2 * stride + done + i % 2 * kLanes);
+    }
+    const int64_t end = std::min(length, done + kBlock);
+    for (done += 2 * kLanes; done + 2 * kLanes <= end; done += 2 * kLanes) {
+#pragma GCC unroll 8
+      for (size_t i = 0; i < 2 * kRuns; ++i) {
+        parts[i] = kCombine(parts[i], hn::LoadU(d, in + i / 2 * stride + done + i % 2 * kLanes));
       }
     }
-    total = kCombine(kCombine(parts[0], parts[1]), kCombine(parts[2], parts[3]));
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kRuns; ++i) {
+      totals[i] = kCombine(totals[i], kCombine(parts[2 * i], parts[2 * i + 1]));
+    }
   }
-  for (; done + kLanes <= length; done += kLanes) total = kCombine(total, hn::LoadU(d, in + done));
-  if (done < length) total = kCombine(total, hn::LoadNOr(identity, d, in + done, length - done));
-  return AcrossLanes<kCombine>(total);
+  for (; done < length; done += kLanes) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kRuns; ++i) {
+      totals[i] =
+          kCombine(totals[i], hn::LoadNOr(identity, d, in + i * stride + done, length - done));
+    }
+  }
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kRuns; ++i) out[i * out_stride] = AcrossLanes<kCombine>(totals[i]);
 }
 
-template <Primitive kPrimitive>
+// Four runs at once hide the latency of the arithmetic, and if far apart that of memory too.
+template <auto kCombine, float kIdentity>
 void Fold(std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
   auto* results = reinterpret_cast<float*>(out);
-  const auto* run = reinterpret_cast<const float*>(in);
-  for (int64_t row = 0; row < rows; ++row, run += length) {
-    if constexpr (kPrimitive == Primitive::kAdd) {
-      // A sum starts from +0, so it is never -0.
-      results[row] = FoldRun<Sum>(run, length, Splat(0)) + 0.0F;
-    } else if constexpr (kPrimitive == Primitive::kMul) {
-      results[row] = FoldRun<Product>(run, length, Splat(1));
-    } else if constexpr (kPrimitive == Primitive::kMin) {
-      results[row] = FoldRun<Minimum>(run, length, Splat(kInfinity));
-    } else {
-      results[row] = FoldRun<Maximum>(run, length, Splat(-kInfinity));
-    }
+  const auto* runs = reinterpret_cast<const float*>(in);
+  const Vector identity = Splat(kIdentity);
+  if (rows == kLoneRun) {
+    const int64_t quarter = length < 32 * kLanes ? 0 : length / (8 * kLanes) * 2 * kLanes;
+    FoldRuns<kCombine, 1>(results, runs + 4 * quarter, 0, 0, length - 4 * quarter, identity);
+    if (quarter == 0) return;
+    std::array<float, 4> parts;
+    FoldRuns<kCombine, 4>(parts.data(), runs, 1, quarter, quarter, identity);
+    *results = hn::GetLane(kCombine(kCombine(kCombine(Splat(parts[0]), Splat(parts[1])),
+                                             kCombine(Splat(parts[2]), Splat(parts[3]))),
+                                    Splat(*results)));
+    return;
+  }
+  const int64_t quarter = rows / 4;
+  for (int64_t row = 0; row < quarter; ++row) {
+    FoldRuns<kCombine, 4>(results + row, runs + row * length, quarter, quarter * length, length,
+                          identity);
+  }
+  for (int64_t row = 4 * quarter; row < rows; ++row) {
+    FoldRuns<kCombine, 1>(results + row, runs + row * length, 0, 0, length, identity);
   }
 }
 
@@ -125,13 +149,13 @@ LoopFunction FloatLoop(Primitive primitive) {
 FoldFunction FloatFold(Primitive primitive) {
   switch (primitive) {
     case Primitive::kAdd:
-      return Fold<Primitive::kAdd>;
+      return Fold<Sum, 0.0F>;
     case Primitive::kMul:
-      return Fold<Primitive::kMul>;
+      return Fold<Product, 1.0F>;
     case Primitive::kMin:
-      return Fold<Primitive::kMin>;
+      return Fold<Minimum, kInfinity>;
     case Primitive::kMax:
-      return Fold<Primitive::kMax>;
+      return Fold<Maximum, -kInfinity>;
     default:
       return nullptr;
   }

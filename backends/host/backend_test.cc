@@ -1,0 +1,260 @@
+// Large kernels, threads, and what the back end promises besides values.
+#include "opdev/backend.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <omp.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+#include <new>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "backends/host/testing/test_kernel.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  ++allocations;
+  return std::aligned_alloc(static_cast<size_t>(alignment), bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+
+namespace opzero::host {
+namespace {
+
+using enum op::DataType;
+using enum op::Primitive;
+
+class HostBackend : public testing::Test {
+ protected:
+  // More than divides most sizes, whatever the machine has.
+  HostBackend() { omp_set_num_threads(3); }
+
+  // A short random pattern over and over, with one element to spare.
+  int RandomBuffer(TestKernel& kernel, op::DataType dtype, int64_t count) {
+    const Bytes pattern = RandomElements(dtype, 10007, random_);
+    Bytes bytes;
+    while (std::ssize(bytes) <= count * op::SizeOf(dtype)) {
+      bytes.insert(bytes.end(), pattern.begin(), pattern.end());
+    }
+    return kernel.AddBuffer(dtype, bytes);
+  }
+
+  std::vector<float> Uniform(int64_t count) {
+    std::vector<float> values(count);
+    std::ranges::generate(values, [&] { return std::uniform_real_distribution<float>()(random_); });
+    return values;
+  }
+
+  static TestKernel Sum(const op::Shape& extents, op::AxisSet axes, const std::vector<float>& x) {
+    TestKernel kernel(extents, axes);
+    const int32_t load = kernel.Load(kernel.AddBuffer(kFloat32, BytesOf(x)), kernel.Dense());
+    kernel.Output(kernel.Reduce(kAdd, load), Level::kRow);
+    return kernel;
+  }
+
+  static TestKernel Softmax(int64_t rows, int64_t cols, const std::vector<float>& logits) {
+    TestKernel kernel({rows, cols}, 0b10);
+    const int32_t x = kernel.Load(kernel.AddBuffer(kFloat32, BytesOf(logits)), kernel.Dense());
+    const int32_t e = kernel.Apply(kExp, kernel.Apply(kSub, x, kernel.Reduce(kMax, x)));
+    kernel.Output(kernel.Apply(kDiv, e, kernel.Reduce(kAdd, e)));
+    return kernel;
+  }
+
+ private:
+  std::mt19937_64 random_{1};
+};
+
+TEST_F(HostBackend, StreamsLargeOutputsAtAnyAlignment) {
+  constexpr int64_t kRows = 1451;
+  constexpr int64_t kCols = 1459;
+  for (const bool transposed : {false, true}) {
+    TestKernel kernel({kRows, kCols});
+    const Access in{.strides = transposed ? op::Strides{1, kRows} : op::Strides{kCols + 3, 1}};
+    const int32_t x = kernel.Load(RandomBuffer(kernel, kFloat32, kRows * (kCols + 3)), in);
+    kernel.Store(RandomBuffer(kernel, kFloat32, kRows * kCols),
+                 {.offset = 1, .strides = {kCols, 1}}, kernel.Apply(kNeg, x));
+    EXPECT_TRUE(kernel.MatchesEvaluator());
+  }
+}
+
+TEST_F(HostBackend, TransposesElementsOfEverySize) {
+  for (const op::DataType dtype : {kUInt8, kFloat16, kFloat32, kInt64, kComplex128}) {
+    for (const auto& [rows, cols] : {std::pair{531, 40}, {70, 1100}, {16, 32}}) {
+      TestKernel kernel({2, rows, cols});
+      kernel.Output(kernel.Load(RandomBuffer(kernel, dtype, int64_t{2} * rows * cols),
+                                {.strides = {int64_t{rows} * cols, 1, rows}}));
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+TEST_F(HostBackend, LongSumsStayAccurate) {
+  constexpr int64_t kCount = 3 << 21;
+  const std::vector<float> x = Uniform(kCount);
+  for (const int64_t width : {1, 3, 384}) {
+    std::vector<double> exact(width);
+    for (int64_t i = 0; i < kCount; ++i) exact[i % width] += x[i];
+    const TestKernel kernel = width == 1 ? Sum({kCount}, 1, x) : Sum({kCount / width, width}, 1, x);
+    ForEachTarget([&] {
+      const std::vector<float> sums = ElementsOf<float>(kernel.Run().buffers[1]);
+      for (int64_t i = 0; i < width; ++i) ASSERT_NEAR(sums[i], exact[i], 5e-7 * exact[i]) << width;
+    });
+  }
+}
+
+TEST_F(HostBackend, EqualRowsHaveEqualSums) {
+  for (const int64_t length : {7, 100, 1000, 40000}) {
+    const std::vector<float> row = Uniform(length);
+    std::vector<float> x;
+    for (int i = 0; i < 11; ++i) x.insert(x.end(), row.begin(), row.end());
+    const std::vector<float> sums = ElementsOf<float>(Sum({11, length}, 0b10, x).Run().buffers[1]);
+    EXPECT_THAT(sums, testing::Each(sums[0]));
+  }
+}
+
+TEST_F(HostBackend, SoftmaxOfShortLongAndSharedRows) {
+  for (const auto& [rows, cols] : {std::pair{301, 3}, {301, 33}, {7, 5000}, {2, 300001}}) {
+    const std::vector<float> x = Uniform(int64_t{rows} * cols);
+    const TestKernel kernel = Softmax(rows, cols, x);
+    ForEachTarget([&] {
+      const std::vector<float> y = ElementsOf<float>(kernel.Run().buffers[1]);
+      for (int64_t first = 0; first < std::ssize(x); first += cols) {
+        double total = 0;
+        for (int64_t i = first; i < first + cols; ++i) total += std::exp(double{x[i]});
+        for (int64_t i = first; i < first + cols; ++i) {
+          ASSERT_NEAR(y[i] * total / std::exp(double{x[i]}), 1, 1e-6) << cols;
+        }
+      }
+    });
+  }
+}
+
+TEST_F(HostBackend, ATableGivesTheBitsOfTheStepsItReplaces) {
+  constexpr int64_t kLarge = (1 << 20) + 5;
+  constexpr int64_t kSmall = 65536;
+  std::vector<uint16_t> keys(kLarge);
+  std::iota(keys.begin(), keys.end(), 0);
+  const auto run = [&](int64_t count, op::DataType in, op::DataType out, float scale) {
+    TestKernel kernel({count});
+    const int32_t x =
+        kernel.Cast(kernel.Load(kernel.AddBuffer(in, BytesOf(keys)), kernel.Dense()), kFloat32);
+    const int32_t e = kernel.Apply(kExp, kernel.Apply(kMul, x, kernel.Scalar(scale)));
+    const int32_t y = kernel.Apply(kDiv, x, kernel.Apply(kAdd, e, kernel.Scalar(1.0F)));
+    kernel.Output(kernel.Cast(y, out));
+    return kernel.Run().buffers[1];
+  };
+  float scale = -1;
+  for (const auto& [in, out] :
+       {std::pair{kBFloat16, kBFloat16}, {kFloat16, kFloat32}, {kInt16, kInt8}}) {
+    const Bytes direct = run(kSmall, in, out, scale);
+    const Bytes looked_up = run(kLarge, in, out, scale);
+    for (size_t i = 0; i < looked_up.size(); ++i) {
+      ASSERT_EQ(looked_up[i], direct[i % direct.size()]) << in << " byte " << i;
+    }
+    scale *= 1.7F;
+  }
+}
+
+TEST_F(HostBackend, PositionsAndCountsPassThirtyTwoBits) {
+  constexpr int64_t kFar = int64_t{1} << 31;
+  constexpr size_t kBytes = 2 * kFar + 4;
+  void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  for (int i = 0; i < 12; ++i) static_cast<uint8_t*>(memory)[i / 4 * kFar + i % 4] = i;
+  TestKernel copy({3, 4});
+  copy.Output(copy.Load(copy.AddBuffer(kUInt8, {}), {.strides = {kFar, 1}}));
+  std::array<uint8_t, 12> out{};
+  const std::array<void*, 2> addresses = {memory, out.data()};
+  ActiveBackend().Compile(copy.program())->Bind(copy.geometry())->Run({{.addresses = addresses}});
+  munmap(memory, kBytes);
+  EXPECT_THAT(out, testing::ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+
+  TestKernel sum({2 * kFar + 3}, 1);
+  const int32_t one = sum.Load(sum.AddBuffer(kUInt8, {std::byte{1}}), {.strides = {0}});
+  sum.Output(sum.Reduce(kAdd, sum.Cast(one, kInt64)), Level::kRow);
+  EXPECT_THAT(ElementsOf<int64_t>(sum.Run().buffers[1]), testing::ElementsAre(2 * kFar + 3));
+}
+
+TEST_F(HostBackend, SameBitsFromAnyThreadRegionOrProcess) {
+  const TestKernel kernel = Softmax(2, 300001, Uniform(600002));
+  const auto compiled = ActiveBackend().Compile(kernel.program());
+  const auto bound = compiled->Bind(kernel.geometry());
+  const Bytes expected = kernel.Run(*bound).buffers[1];
+  const auto matches = [&] { return kernel.Run(*bound).buffers[1] == expected; };
+  {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) thread = std::jthread([&] { EXPECT_TRUE(matches()); });
+  }
+#pragma omp parallel num_threads(2)
+  EXPECT_TRUE(matches());
+  EXPECT_EXIT(
+      {
+        alarm(20);
+        _exit(matches() ? 0 : 1);
+      },
+      testing::ExitedWithCode(0), "");
+}
+
+TEST_F(HostBackend, DoesNotAllocateOnceWarm) {
+  for (const auto& [rows, cols] : {std::pair{2, 16}, {300, 1000}, {2, 150000}}) {
+    std::vector<float> x = Uniform(int64_t{rows} * cols);
+    std::vector<float> y(x.size());
+    const TestKernel kernel = Softmax(rows, cols, x);
+    const auto compiled = ActiveBackend().Compile(kernel.program());
+    const auto bound = compiled->Bind(kernel.geometry());
+    const std::array<void*, 2> addresses = {x.data(), y.data()};
+    bound->Run({{.addresses = addresses}});
+    const int64_t before = allocations;
+    bound->Run({{.addresses = addresses}});
+    EXPECT_EQ(allocations, before);
+    EXPECT_EQ(bound->workspace_size(), 0);
+    EXPECT_EQ(bound->launch_count(), 1);
+  }
+}
+
+TEST_F(HostBackend, RefusesOnlyWhatNeedsTooManyRegisters) {
+  const auto chain = [](bool all_at_once) {
+    TestKernel kernel({100});
+    std::vector<int32_t> terms = {kernel.Position(Opcode::kIndex, kernel.Dense(), Level::kElement)};
+    for (int i = 0; i < 500; ++i) terms.push_back(kernel.Apply(kAdd, terms.back(), terms[0]));
+    int32_t result = terms.back();
+    for (size_t i = 0; all_at_once && i < terms.size(); ++i) {
+      result = kernel.Apply(kXor, result, terms[i]);
+    }
+    kernel.Output(result);
+    return kernel;
+  };
+  EXPECT_EQ(ActiveBackend().Refusal(chain(false).program()), "");
+  EXPECT_TRUE(chain(false).MatchesEvaluator());
+  EXPECT_THAT(ActiveBackend().Refusal(chain(true).program()), testing::HasSubstr("registers"));
+}
+
+TEST_F(HostBackend, UploadsExactlyItsBytes) {
+  const std::array<op::ScalarBits, 2> scalars = {{{{1, 2}}, {{3, 4}}}};
+  std::array<uint64_t, 4> out{};
+  const std::array<void*, 1> addresses = {out.data()};
+  ActiveBackend().BindUpload(24)->Run({{.addresses = addresses}, scalars});
+  EXPECT_THAT(out, testing::ElementsAre(1, 2, 3, 0));
+}
+
+}  // namespace
+}  // namespace opzero::host
