@@ -58,9 +58,10 @@ std::string Admit(uintptr_t address, size_t bytes, Access access) {
 }
 
 [[gnu::noinline]] void CheckSlowly(uintptr_t address, size_t bytes, Access access) {
-  if (access == Access::kRead &&
-      (checker.parameter.Holds(address, bytes) || checker.constants.Holds(address, bytes))) {
-    return;
+  // Clang, unlike GCC, checks reads of the built-in variables too.
+  const Span builtins = {AddressOf(&position), sizeof position};
+  for (const Span readable : {checker.parameter, checker.constants, builtins}) {
+    if (access == Access::kRead && readable.Holds(address, bytes)) return;
   }
   std::string refusal;
   try {

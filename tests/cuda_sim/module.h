@@ -1,5 +1,5 @@
 // Loads an object file of the host compiler, as a driver loads a cubin. Going without the linker
-// and dlopen saves a sixth of each compilation, lets kernels call functions that the process does
+// and dlopen saves time on each compilation, lets kernels call functions that the process does
 // not export, and leaves the placing of shared arrays to us.
 #pragma once
 

@@ -1,8 +1,8 @@
 #include "tests/cuda_sim/shared_memory.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
-#include <span>
 
 #include "tests/cuda_sim/grid.h"
 
@@ -16,7 +16,7 @@ const char* NameOf(Access access) {
 void SharedMemory::BeginKernel(const Module& module) {
   span_ = module.shared();
   arrays_.clear();
-  for (const Span array : module.shared_arrays()) arrays_.push_back({array, false});
+  for (const Span array : module.shared_arrays()) arrays_.push_back({array});
   used_bytes_ = 0;
   history_.resize(std::max(history_.size(), span_.size));
 }
@@ -51,6 +51,14 @@ void SharedMemory::Use(Array& array) {
   }
 }
 
+void SharedMemory::Refine(Array& array, size_t grain) {
+  History* histories = &history_[array.span.begin - span_.begin];
+  for (size_t at = 0; at < array.span.size; at += grain) {
+    histories[at] = histories[at & ~(array.grain - 1)];
+  }
+  array.grain = grain;
+}
+
 void SharedMemory::Check(uintptr_t address, size_t bytes, Access access) {
   const auto array = std::ranges::find_if(
       arrays_, [&](const Array& candidate) { return candidate.span.Holds(address, bytes); });
@@ -58,9 +66,13 @@ void SharedMemory::Check(uintptr_t address, size_t bytes, Access access) {
     Fault(cudaErrorIllegalAddress, NameOf(access), " of ", bytes, " bytes outside a shared array");
   }
   if (!array->used) Use(*array);
+  const size_t grain =
+      size_t{1} << std::countr_zero((address - array->span.begin) | bytes | array->grain);
+  if (grain < array->grain) Refine(*array, grain);
 
   const Visit visit = {position.now, position.thread};
-  for (History& history : std::span(history_).subspan(address - span_.begin, bytes)) {
+  for (size_t at = 0; at < bytes; at += grain) {
+    History& history = history_[address - span_.begin + at];
     for (const Access kind : {Access::kRead, Access::kWrite, Access::kAtomic}) {
       auto& [first, other] = history[static_cast<size_t>(kind)];
       // Accesses of one kind pass, even writes, since many threads may set one flag.

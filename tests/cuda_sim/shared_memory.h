@@ -25,7 +25,9 @@ class SharedMemory {
  private:
   struct Array {
     Span span;
-    bool used;
+    bool used = false;
+    // No access so far has split a piece of this size, so one history stands for all of it.
+    size_t grain = 16;
   };
 
   struct Visit {
@@ -45,6 +47,7 @@ class SharedMemory {
   [[noreturn]] static void ReportRace(Span array, uintptr_t address, Access access,
                                       Access earlier_access, Visit earlier);
   void Use(Array& array);
+  void Refine(Array& array, size_t grain);
 
   Span span_;
   std::vector<Array> arrays_;

@@ -51,6 +51,19 @@ TEST_F(KernelFault, ThreadsMayAllWriteAFlagButNotReadItBack) {
   EXPECT_EQ(Outcome(kernel, 1, 64, {out, nullptr, 1}), "");
 }
 
+TEST_F(KernelFault, RacesAreFoundToTheByte) {
+  cudaKernel_t kernel = Kernel(R"(
+    __shared__ int words[2];
+    char* bytes = reinterpret_cast<char*>(words);
+    if (i == 0) words[0] = 1;
+    if (i == 0) bytes[5] = 1;
+    if (i == 1) *p.out = bytes[p.n];)");
+  int* out = Device(1);
+  for (int64_t byte = 0; byte < 8; ++byte) {
+    EXPECT_EQ(Outcome(kernel, 1, 2, {out, nullptr, byte}).empty(), byte == 4 || byte > 5) << byte;
+  }
+}
+
 TEST_F(KernelFault, AWarpBarrierOrdersOnlyItsWarpAndAShuffleNothing) {
   cudaKernel_t kernel = Kernel(R"(
     __shared__ int tile[64];
