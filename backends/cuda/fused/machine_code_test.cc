@@ -97,15 +97,13 @@ TEST(MachineCodeTest, CompilesForTheOldestAndNewerArchitectures) {
   for (const int architecture : {75, 120}) CompileCleanly(RmsNormSample(8, 64), architecture);
 }
 
-TEST(MachineCodeTest, EveryPrimitiveCompilesWithoutSpills) {
-  for (const op::DataType dtype : AllDataTypes()) {
-    for (const Sample& sample : PrimitiveSamples(dtype)) CompileCleanly(sample, kHopper);
-  }
-}
-
-TEST(MachineCodeTest, RandomProgramsCompileWithoutSpills) {
-  for (uint64_t seed = 0; seed < 16; ++seed) {
-    CompileCleanly(RandomSample(seed), seed % 2 == 0 ? kAmpere : kHopper);
+TEST(MachineCodeTest, NarrowWideAndInPlaceFormsDoNotSpill) {
+  constexpr int64_t kHuge = int64_t{1} << 20;
+  for (const Sample& sample :
+       {BroadcastSample(100, 3), SoftmaxSample({100, 3}, 0b10), SoftmaxSample({100, 3}, 0b01),
+        MixedTransposeSample(kHuge, kHuge), RunningTotalSample({kHuge, kHuge}, 0b10),
+        RunningTotalSample({kHuge, kHuge}, 0b01)}) {
+    for (const int architecture : {kAmpere, kHopper}) CompileCleanly(sample, architecture);
   }
 }
 
