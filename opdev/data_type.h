@@ -67,6 +67,7 @@ inline constexpr DataTypeSet kUnsignedTypes = {DataType::kUInt8, DataType::kUInt
 inline constexpr DataTypeSet kHalfTypes = {DataType::kFloat16, DataType::kBFloat16};
 inline constexpr DataTypeSet kComplexTypes = {DataType::kComplex64, DataType::kComplex128};
 inline constexpr DataTypeSet kIndexTypes = {DataType::kInt32, DataType::kInt64};
+inline constexpr DataTypeSet kMaskTypes = {DataType::kBool, DataType::kUInt8};
 inline constexpr DataTypeSet kIntegerTypes = kSignedTypes | kUnsignedTypes;
 inline constexpr DataTypeSet kFloatTypes =
     kHalfTypes | DataTypeSet{DataType::kFloat32, DataType::kFloat64};

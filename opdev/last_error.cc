@@ -7,7 +7,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/synchronization/mutex.h"
+#include "opdev/process_lock.h"
 
 namespace opzero {
 namespace {
@@ -21,8 +21,6 @@ aclnnStatus Record(aclnnStatus status, std::string_view message) noexcept {
   last_message[message.copy(last_message, kMaxMessageLength)] = '\0';
   return last_status = status;
 }
-
-absl::Mutex fault_mutex(absl::kConstInit);
 
 std::vector<std::string>& FaultTexts() {
   static absl::NoDestructor<std::vector<std::string>> texts;
@@ -65,7 +63,7 @@ const char* LastErrorMessage() { return last_message; }
 aclnnStatus TakeLastErrorStatus() { return std::exchange(last_status, ACL_SUCCESS); }
 
 uint32_t FaultCode(std::string_view text) {
-  const absl::MutexLock lock(fault_mutex);
+  const auto lock = LockProcessTables();
   std::vector<std::string>& texts = FaultTexts();
   const size_t position = std::ranges::find(texts, text) - texts.begin();
   if (position == texts.size()) texts.emplace_back(text);
@@ -73,8 +71,9 @@ uint32_t FaultCode(std::string_view text) {
 }
 
 std::string FaultText(uint32_t code) {
-  const absl::MutexLock lock(fault_mutex);
-  if (code == 0 || code > FaultTexts().size()) return absl::StrCat("a kernel reported fault ", code);
+  const auto lock = LockProcessTables();
+  if (code == 0 || code > FaultTexts().size())
+    return absl::StrCat("a kernel reported fault ", code);
   return FaultTexts()[code - 1];
 }
 

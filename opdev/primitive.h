@@ -7,42 +7,42 @@
 #include "opdev/data_type.h"
 
 // X(name, operands, the types that it takes, whether it gives bool)
-#define OPZ_PRIMITIVES(X)                            \
-  X(Cast, 1, kAllTypes, false)                       \
-  X(Neg, 1, kNumberTypes, false)                     \
-  X(Abs, 1, kIntegerTypes | kFloatTypes, false)      \
-  X(Not, 1, kBoolType | kIntegerTypes, false)        \
-  X(Sqrt, 1, kFloatTypes, false)                     \
-  X(Exp, 1, kFloatTypes, false)                      \
-  X(Expm1, 1, kFloatTypes, false)                    \
-  X(Log, 1, kFloatTypes, false)                      \
-  X(Log1p, 1, kFloatTypes, false)                    \
-  X(Sin, 1, kFloatTypes, false)                      \
-  X(Cos, 1, kFloatTypes, false)                      \
-  X(Tanh, 1, kFloatTypes, false)                     \
-  X(Erf, 1, kFloatTypes, false)                      \
-  X(Floor, 1, kFloatTypes, false)                    \
-  X(Ceil, 1, kFloatTypes, false)                     \
-  X(Trunc, 1, kFloatTypes, false)                    \
-  X(Round, 1, kFloatTypes, false)                    \
-  X(Add, 2, kNumberTypes, false)                     \
-  X(Sub, 2, kNumberTypes, false)                     \
-  X(Mul, 2, kNumberTypes, false)                     \
-  X(Div, 2, kNumberTypes, false)                     \
-  X(Rem, 2, kIntegerTypes | kFloatTypes, false)      \
-  X(Pow, 2, kIntegerTypes | kFloatTypes, false)      \
-  X(Min, 2, kIntegerTypes | kFloatTypes, false)      \
-  X(Max, 2, kIntegerTypes | kFloatTypes, false)      \
-  X(And, 2, kBoolType | kIntegerTypes, false)        \
-  X(Or, 2, kBoolType | kIntegerTypes, false)         \
-  X(Xor, 2, kBoolType | kIntegerTypes, false)        \
-  X(ShiftLeft, 2, kIntegerTypes, false)              \
-  X(ShiftRight, 2, kIntegerTypes, false)             \
-  X(Equal, 2, kAllTypes, true)                       \
-  X(NotEqual, 2, kAllTypes, true)                    \
-  X(Less, 2, kRealTypes, true)                       \
-  X(LessEqual, 2, kRealTypes, true)                  \
-  X(Fma, 3, kFloatTypes, false)                      \
+#define OPZ_PRIMITIVES(X)                       \
+  X(Cast, 1, kAllTypes, false)                  \
+  X(Neg, 1, kNumberTypes, false)                \
+  X(Abs, 1, kIntegerTypes | kFloatTypes, false) \
+  X(Not, 1, kBoolType | kIntegerTypes, false)   \
+  X(Sqrt, 1, kFloatTypes, false)                \
+  X(Exp, 1, kFloatTypes, false)                 \
+  X(Expm1, 1, kFloatTypes, false)               \
+  X(Log, 1, kFloatTypes, false)                 \
+  X(Log1p, 1, kFloatTypes, false)               \
+  X(Sin, 1, kFloatTypes, false)                 \
+  X(Cos, 1, kFloatTypes, false)                 \
+  X(Tanh, 1, kFloatTypes, false)                \
+  X(Erf, 1, kFloatTypes, false)                 \
+  X(Floor, 1, kFloatTypes, false)               \
+  X(Ceil, 1, kFloatTypes, false)                \
+  X(Trunc, 1, kFloatTypes, false)               \
+  X(Round, 1, kFloatTypes, false)               \
+  X(Add, 2, kNumberTypes, false)                \
+  X(Sub, 2, kNumberTypes, false)                \
+  X(Mul, 2, kNumberTypes, false)                \
+  X(Div, 2, kNumberTypes, false)                \
+  X(Rem, 2, kIntegerTypes | kFloatTypes, false) \
+  X(Pow, 2, kIntegerTypes | kFloatTypes, false) \
+  X(Min, 2, kIntegerTypes | kFloatTypes, false) \
+  X(Max, 2, kIntegerTypes | kFloatTypes, false) \
+  X(And, 2, kBoolType | kIntegerTypes, false)   \
+  X(Or, 2, kBoolType | kIntegerTypes, false)    \
+  X(Xor, 2, kBoolType | kIntegerTypes, false)   \
+  X(ShiftLeft, 2, kIntegerTypes, false)         \
+  X(ShiftRight, 2, kIntegerTypes, false)        \
+  X(Equal, 2, kAllTypes, true)                  \
+  X(NotEqual, 2, kAllTypes, true)               \
+  X(Less, 2, kRealTypes, true)                  \
+  X(LessEqual, 2, kRealTypes, true)             \
+  X(Fma, 3, kFloatTypes, false)                 \
   X(Select, 3, kAllTypes, false)
 
 namespace op {

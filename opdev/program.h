@@ -1,5 +1,5 @@
-// A fused kernel as the planner hands it to a back end: a Program, which holds no size, and for each
-// call a Geometry, which holds nothing else.
+// A fused kernel as the planner hands it to a back end: a Program, which holds no size, and for
+// each call a Geometry, which holds nothing else.
 //
 // The kernel visits every point of a box, its domain. Some axes of the domain may be reduced; the
 // points that differ only along those make a row. It runs `reduce_passes` passes over each row,

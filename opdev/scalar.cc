@@ -18,9 +18,8 @@ Scalar Scalar::FromBytes(const void* element, DataType dtype) {
 
 Scalar Scalar::Convert(DataType dtype) const {
   return VisitType(dtype_, [&]<typename From>() {
-    return VisitType(dtype, [&]<typename To>() {
-      return Scalar(dtype, opzero::element::Cast<To>(As<From>()));
-    });
+    return VisitType(
+        dtype, [&]<typename To>() { return Scalar(dtype, opzero::element::Cast<To>(As<From>())); });
   });
 }
 

@@ -94,6 +94,9 @@ bool BroadcastShapes(const Shape& a, const Shape& b, Shape& result);
 // An axis in [-rank, rank) as one in [0, rank). `name` is the argument that it came from.
 int NormalizeAxis(int64_t axis, int rank, std::string_view name);
 
+// A tensor of rank 0 counts as having one axis of length 1.
+inline int64_t LengthAlong(const Shape& shape, int axis) { return shape.empty() ? 1 : shape[axis]; }
+
 // A set of axes: bit i stands for axis i.
 using AxisSet = uint32_t;
 

@@ -16,9 +16,9 @@ typedef int aclError;
 typedef int32_t aclnnStatus;
 typedef uint16_t aclFloat16;
 
-typedef void *aclrtStream;
-typedef void *aclrtEvent;
-typedef void *aclrtContext;
+typedef void* aclrtStream;
+typedef void* aclrtEvent;
+typedef void* aclrtContext;
 
 typedef struct aclTensor aclTensor;
 typedef struct aclScalar aclScalar;

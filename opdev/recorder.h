@@ -1,0 +1,111 @@
+// Turns what ops do to tensors, which share memory and can be overwritten, into a graph of values.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "opdev/descriptor.h"
+#include "opdev/graph.h"
+#include "opdev/op_executor.h"
+
+namespace opzero {
+
+// Hands out objects that stay where they are, and hands the same ones out again after Clear.
+template <typename T>
+class Recycler {
+ public:
+  T& Next() {
+    if (used_ == objects_.size()) objects_.push_back(std::make_unique<T>());
+    return *objects_[used_++];
+  }
+  void Clear() { used_ = 0; }
+
+ private:
+  std::vector<std::unique_ptr<T>> objects_;
+  size_t used_ = 0;
+};
+
+class Recorder : public aclOpExecutor {
+ public:
+  // A level-0 call that an operator made, and the nodes that it added.
+  struct RecordedOp {
+    const RegistryEntry* op;
+    Value begin;
+    Value end;
+  };
+
+  static Recorder& Of(aclOpExecutor* executor) { return static_cast<Recorder&>(*executor); }
+
+  // What the tensor holds now. A blocked tensor's value is its storage.
+  Value Read(const aclTensor* tensor);
+  // The value has the tensor's dtype and element count, and is taken in row-major order.
+  void Write(const aclTensor* tensor, Value value);
+
+  // A new dense tensor that holds `value`. It takes the format of `like` if it has its rank.
+  Descriptor* Result(Value value, const aclTensor* like = nullptr);
+  // A new tensor that holds `value` as its storage, with all else but the dtype from `like`.
+  Descriptor* ResultLaidOutLike(Value value, const aclTensor* like);
+  // Shares the tensor's memory. The layout counts from the same origin as the tensor's own.
+  Descriptor* View(const aclTensor* tensor, const Layout& layout);
+  // Another descriptor of the same caller's tensor, which can be rebound apart from it.
+  Descriptor* Duplicate(const aclTensor* tensor);
+  // An empty list that does not own its members.
+  aclTensorList& NewList();
+
+  // The entries of an int32 or int64 host constant; fails for any other tensor.
+  std::vector<int64_t> ConstantIntegers(const aclTensor* tensor, std::string_view name) const;
+
+  // The code under which a kernel reports `problem`, a string literal, as this operator's.
+  uint32_t FaultCodeFor(const char* problem) const;
+
+  const char* name() const { return name_; }
+  Graph& graph() { return graph_; }
+  const Graph& graph() const { return graph_; }
+  std::span<const RecordedOp> recorded_ops() const { return recorded_ops_; }
+  // The first level-0 call that failed fails the operator.
+  const std::optional<op::Error>& first_error() const { return first_error_; }
+  void NoteError(const op::Error& error) {
+    if (!first_error_) first_error_ = error;
+  }
+
+ protected:
+  void Clear();
+
+  const char* name_ = "";  // The operator's.
+
+ private:
+  friend struct ::aclOpExecutor;
+  friend class op::Op;
+
+  // The storage of a tensor that the executor made. It is a value for as long as it is read and
+  // written whole, and after that a block of workspace.
+  struct Buffer {
+    int64_t elements;
+    Value value = kNoValue;
+    int32_t memory = -1;
+    Value constant = kNoValue;  // The scalar or constant node with its entries, until written.
+  };
+
+  Descriptor& NewTensor(const op::Shape& shape, op::DataType dtype, op::Format format);
+  // Where a tensor's elements are, as a memory and a layout within it.
+  std::pair<int32_t, Layout> Locate(const Descriptor& tensor);
+  // The order of axes in which a view runs through its whole buffer, if there is one.
+  std::optional<op::Dims> CoveringOrder(const Descriptor& tensor) const;
+
+  Graph graph_;
+  std::vector<Buffer> buffers_;
+  Recycler<Descriptor> tensors_;
+  Recycler<aclIntArray> arrays_;
+  Recycler<aclScalar> scalars_;
+  Recycler<aclTensorList> lists_;
+  // The loads since the last store, so that a tensor that is used twice is read once.
+  std::vector<std::pair<const aclTensor*, Value>> recent_loads_;
+  std::vector<RecordedOp> recorded_ops_;
+  std::optional<op::Error> first_error_;
+  int op_depth_ = 0;  // How many lowerings are under way.
+};
+
+}  // namespace opzero

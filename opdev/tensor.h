@@ -1,0 +1,78 @@
+// The descriptors of the C interface, as an operator reads them.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <span>
+#include <vector>
+
+#include "opdev/data_type.h"
+#include "opdev/shape.h"
+
+namespace op {
+
+enum class Format : int8_t {
+  // Plain: the shape lists the axes in the order that the name spells them.
+  kND = ACL_FORMAT_ND,
+  kNCHW = ACL_FORMAT_NCHW,
+  kNHWC = ACL_FORMAT_NHWC,
+  kHWCN = ACL_FORMAT_HWCN,
+  kNCDHW = ACL_FORMAT_NCDHW,
+  kNDHWC = ACL_FORMAT_NDHWC,
+  // Blocked: the storage has a shape of its own.
+  kNC1HWC0 = ACL_FORMAT_NC1HWC0,
+  kNDC1HWC0 = ACL_FORMAT_NDC1HWC0,
+  kFractalNZ = ACL_FORMAT_FRACTAL_NZ,
+  kFractalZ = ACL_FORMAT_FRACTAL_Z,
+  kFractalZ3D = ACL_FRACTAL_Z_3D,
+};
+
+std::ostream& operator<<(std::ostream& out, Format format);
+
+}  // namespace op
+
+struct aclTensor {
+  const op::Shape& shape() const { return shape_; }
+  const op::Strides& strides() const { return strides_; }
+  int64_t offset() const { return offset_; }
+  int rank() const { return shape_.size(); }
+  int64_t num_elements() const { return num_elements_; }
+  op::DataType dtype() const { return dtype_; }
+  // Always plain. For a blocked tensor it and the shape are those that it was packed from.
+  op::Format format() const { return format_; }
+  op::Format storage_format() const { return storage_format_; }
+  bool is_blocked() const { return storage_format_ != format_; }
+  const op::Shape& storage_shape() const { return storage_shape_; }
+
+ protected:
+  aclTensor() = default;
+
+  op::Shape shape_;
+  op::Strides strides_;
+  op::Shape storage_shape_;
+  int64_t offset_ = 0;
+  int64_t num_elements_ = 0;
+  op::DataType dtype_ = op::DataType::kUndefined;
+  op::Format format_ = op::Format::kND;
+  op::Format storage_format_ = op::Format::kND;
+};
+
+struct aclIntArray {
+  std::vector<int64_t> values;
+};
+
+struct aclFloatArray {
+  std::vector<float> values;
+};
+
+struct aclBoolArray {
+  std::vector<bool> values;
+};
+
+struct aclTensorList {
+  std::vector<const aclTensor*> values;
+};
+
+struct aclScalarList {
+  std::vector<const aclScalar*> values;
+};
