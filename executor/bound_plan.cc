@@ -1,0 +1,130 @@
+#include "executor/bound_plan.h"
+
+#include <bit>
+#include <utility>
+
+#include "absl/container/fixed_array.h"
+#include "absl/container/flat_hash_map.h"
+#include "executor/geometry.h"
+#include "executor/workspace.h"
+#include "opdev/error.h"
+
+namespace opzero {
+namespace {
+
+int64_t BytesOf(const Graph& graph, Value value) {
+  int64_t bytes = 0;
+  op::Require(!__builtin_mul_overflow(op::NumElements(graph.shape(value)),
+                                      op::SizeOf(graph.dtype(value)), &bytes),
+              "a temporary of shape ", graph.shape(value), " has more bytes than int64 holds");
+  return bytes;
+}
+
+bool HasMemory(const Graph& graph, const Operand& operand) {
+  return operand.node != kNoValue &&
+         (operand.temporary || graph[operand.node].kind != NodeKind::kIndex);
+}
+
+}  // namespace
+
+BoundPlan::BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const Backend& backend)
+    : plan_(std::move(plan)) {
+  steps_.reserve(plan_->steps.size());
+  for (const Step& step : plan_->steps) {
+    launch_count_ += steps_.emplace_back(BindStep(step, graph, backend)).kernel->launch_count();
+  }
+  PlaceInWorkspace(graph);
+}
+
+BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
+                                         const Backend& backend) const {
+  BoundStep bound{.addresses = std::vector<Address>(step.operands.size())};
+  // An offset moves into the address, where a kernel sees its alignment.
+  const auto address = [&](size_t slot, int64_t& offset) {
+    const Operand& operand = step.operands[slot];
+    if (!HasMemory(graph, operand)) return;
+    bound.addresses[slot] = {operand.temporary ? kWorkspace : graph[operand.node].slot,
+                             std::exchange(offset, 0) * op::SizeOf(graph.dtype(operand.node))};
+  };
+  if (step.kind == Step::Kind::kFused) {
+    Geometry geometry = GeometryOf(graph, plan_->paths, step);
+    for (size_t slot = 0; slot < step.operands.size(); ++slot) {
+      address(slot, geometry.accesses[slot].offset);
+    }
+    for (const Value scalar : step.scalars) bound.scalar_slots.push_back(graph[scalar].slot);
+    bound.kernel = step.kernel->Bind(geometry);
+  } else if (step.kind == Step::Kind::kCall) {
+    const int64_t* words = graph.words(step.node);
+    op::KernelCall call{.attributes = {words + 1, words + 1 + words[0]}};
+    for (size_t slot = 0; slot < step.operands.size(); ++slot) {
+      const Operand& operand = step.operands[slot];
+      Layout layout = LayoutOf(graph, operand);
+      address(slot, layout.offset);
+      (operand.written ? call.outputs : call.inputs)
+          .push_back({graph.dtype(operand.node), layout.shape, layout.strides});
+    }
+    bound.kernel = step.call->family->Bind(call);
+  } else {
+    bound.uploaded_slot = graph[step.node].slot;
+    bound.kernel = backend.BindUpload(BytesOf(graph, step.node));
+  }
+  return bound;
+}
+
+void BoundPlan::PlaceInWorkspace(const Graph& graph) {
+  std::vector<Block> blocks;
+  std::vector<std::pair<int64_t*, size_t>> offsets_into_blocks;
+  absl::flat_hash_map<std::pair<bool, int32_t>, size_t> block_of;  // A temporary, or a memory.
+  for (int32_t number = 0; number < std::ssize(steps_); ++number) {
+    BoundStep& bound = steps_[number];
+    const std::vector<Operand>& operands = plan_->steps[number].operands;
+    for (size_t slot = 0; slot < operands.size(); ++slot) {
+      const Operand& operand = operands[slot];
+      Address& address = bound.addresses[slot];
+      if (!HasMemory(graph, operand)) continue;
+      const int64_t bytes = operand.temporary ? BytesOf(graph, operand.node)
+                                              : graph.memories()[address.memory].workspace_bytes;
+      if (bytes == 0) continue;
+      const auto [entry, added] = block_of.try_emplace(
+          {operand.temporary, operand.temporary ? operand.node : address.memory}, blocks.size());
+      if (added) blocks.push_back({bytes, number, number});
+      blocks[entry->second].last_step = number;
+      address.memory = kWorkspace;
+      offsets_into_blocks.emplace_back(&address.offset, entry->second);
+    }
+    if (const uint64_t scratch = bound.kernel->workspace_size(); scratch > 0) {
+      offsets_into_blocks.emplace_back(&bound.scratch_offset, blocks.size());
+      blocks.push_back({static_cast<int64_t>(scratch), number, number});
+    }
+  }
+  if (blocks.empty()) return;
+  workspace_size_ = LayOutBlocks(blocks) + kWorkspaceAlignment - 1;
+  for (const auto& [offset, block] : offsets_into_blocks) *offset += blocks[block].offset;
+}
+
+void BoundPlan::Run(std::span<const Memory> memories, std::span<const op::ScalarBits> scalars,
+                    void* workspace, void* native_stream, uint32_t* fault) const {
+  // Integers, because the workspace may be null and an unused address may lie outside its memory.
+  const uintptr_t origin =
+      (reinterpret_cast<uintptr_t>(workspace) + kWorkspaceAlignment - 1) & -kWorkspaceAlignment;
+  const auto pointer = [](uintptr_t address) { return std::bit_cast<void*>(address); };
+  for (const BoundStep& step : steps_) {
+    absl::FixedArray<void*, 256> addresses(step.addresses.size());
+    for (size_t slot = 0; slot < addresses.size(); ++slot) {
+      const auto [memory, offset] = step.addresses[slot];
+      addresses[slot] = pointer(offset + (memory == kWorkspace
+                                              ? origin
+                                              : reinterpret_cast<uintptr_t>(memories[memory].base) +
+                                                    memories[memory].byte_offset));
+    }
+    absl::FixedArray<op::ScalarBits, 256> own_scalars(step.scalar_slots.size());
+    for (size_t slot = 0; slot < own_scalars.size(); ++slot) {
+      own_scalars[slot] = scalars[step.scalar_slots[slot]];
+    }
+    step.kernel->Run({{addresses, pointer(origin + step.scratch_offset), native_stream, fault},
+                      step.uploaded_slot >= 0 ? scalars.subspan(step.uploaded_slot)
+                                              : std::span<const op::ScalarBits>(own_scalars)});
+  }
+}
+
+}  // namespace opzero

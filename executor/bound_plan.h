@@ -1,0 +1,51 @@
+// A plan for exact sizes: all that a launch needs but addresses and scalar values.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "executor/plan.h"
+
+namespace opzero {
+
+class BoundPlan {
+ public:
+  BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const Backend& backend);
+
+  const Plan& plan() const { return *plan_; }
+  // It has room to align a workspace that starts anywhere.
+  uint64_t workspace_size() const { return workspace_size_; }
+  uint64_t launch_count() const { return launch_count_; }
+
+  void Run(std::span<const Memory> memories, std::span<const op::ScalarBits> scalars,
+           void* workspace, void* native_stream, uint32_t* fault) const;
+
+ private:
+  static constexpr int32_t kWorkspace = -1;
+
+  struct Address {
+    int32_t memory = kWorkspace;
+    int64_t offset = 0;  // In bytes.
+  };
+
+  struct BoundStep {
+    std::unique_ptr<const BoundKernel> kernel;
+    std::vector<Address> addresses;
+    std::vector<int32_t> scalar_slots;
+    int32_t uploaded_slot = -1;
+    int64_t scratch_offset = 0;
+  };
+
+  BoundStep BindStep(const Step& step, const Graph& graph, const Backend& backend) const;
+  void PlaceInWorkspace(const Graph& graph);
+
+  // Declared first, so that its kernels outlive those that they bound.
+  std::shared_ptr<const Plan> plan_;
+  std::vector<BoundStep> steps_;
+  uint64_t workspace_size_ = 0;
+  uint64_t launch_count_ = 0;
+};
+
+}  // namespace opzero

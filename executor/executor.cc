@@ -1,0 +1,180 @@
+#include "executor/executor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "executor/describe.h"
+#include "executor/plan_cache.h"
+#include "opdev/log.h"
+#include "opdev/process_lock.h"
+#include "opdev/queue.h"
+
+namespace opzero {
+namespace {
+
+// An executor that recorded more gives its storage back.
+constexpr Value kMaxNodesKept = 1024;
+
+// Executors that no thread has at hand, as a list through a pointer of their own, so that giving
+// one back cannot fail.
+struct Spare : Executor {
+  Spare* next = nullptr;
+};
+
+Spare* shared_spares = nullptr;
+
+void Share(Spare* spare) {
+  const auto lock = LockProcessTables();
+  spare->next = std::exchange(shared_spares, spare);
+}
+
+struct ThreadSpares {
+  static constexpr int kMaxCount = 16;
+
+  ThreadSpares() = default;
+  ThreadSpares(const ThreadSpares&) = delete;
+  ThreadSpares& operator=(const ThreadSpares&) = delete;
+  ~ThreadSpares() {
+    while (first != nullptr) Share(std::exchange(first, first->next));
+    count = kMaxCount;
+  }
+
+  Spare* first = nullptr;
+  int count = 0;
+};
+
+thread_local ThreadSpares thread_spares;
+
+Spare* TakeSpare() {
+  if (ThreadSpares& own = thread_spares; own.first != nullptr) {
+    --own.count;
+    return std::exchange(own.first, own.first->next);
+  }
+  if (const auto lock = LockProcessTables(); shared_spares != nullptr) {
+    return std::exchange(shared_spares, shared_spares->next);
+  }
+  return new Spare;
+}
+
+class KeptRun final : public Work {
+ public:
+  KeptRun(std::shared_ptr<const BoundPlan> plan, std::span<const Memory> memories,
+          std::span<const op::ScalarBits> scalars, void* workspace)
+      : plan_(std::move(plan)),
+        memories_(memories.begin(), memories.end()),
+        scalars_(scalars.begin(), scalars.end()),
+        workspace_(workspace) {}
+
+  void Run(void* native_stream, uint32_t* fault) const override {
+    plan_->Run(memories_, scalars_, workspace_, native_stream, fault);
+  }
+  std::unique_ptr<const Work> Keep() const override { return std::make_unique<KeptRun>(*this); }
+
+ private:
+  std::shared_ptr<const BoundPlan> plan_;
+  std::vector<Memory> memories_;
+  std::vector<op::ScalarBits> scalars_;
+  void* workspace_;
+};
+
+class BorrowedRun final : public Work {
+ public:
+  BorrowedRun(const std::shared_ptr<const BoundPlan>& plan, const Graph& graph, void* workspace)
+      : plan_(plan), graph_(graph), workspace_(workspace) {}
+
+  void Run(void* native_stream, uint32_t* fault) const override {
+    plan_->Run(graph_.memories(), graph_.scalars(), workspace_, native_stream, fault);
+  }
+  std::unique_ptr<const Work> Keep() const override {
+    return std::make_unique<KeptRun>(plan_, graph_.memories(), graph_.scalars(), workspace_);
+  }
+
+ private:
+  const std::shared_ptr<const BoundPlan>& plan_;
+  const Graph& graph_;
+  void* workspace_;
+};
+
+}  // namespace
+
+Executor::Owner Executor::Acquire(const char* name) {
+  Owner executor(TakeSpare());
+  executor->name_ = name;
+  return executor;
+}
+
+void Executor::Recycle::operator()(Executor* executor) const noexcept {
+  if (executor->graph().size() > kMaxNodesKept) *executor = {};
+  executor->Clear();
+  executor->arguments_.clear();
+  executor->descriptions_.clear();
+  executor->plan_.reset();
+  executor->repeatable_ = false;
+  auto* spare = static_cast<Spare*>(executor);
+  if (ThreadSpares& own = thread_spares; own.count < ThreadSpares::kMaxCount) {
+    ++own.count;
+    spare->next = std::exchange(own.first, spare);
+  } else {
+    Share(spare);
+  }
+}
+
+Executor& Executor::Of(const aclOpExecutor* handle) {
+  op::Require(handle != nullptr, "executor is null");
+  auto& executor = static_cast<Executor&>(const_cast<aclOpExecutor&>(*handle));
+  op::Require(executor.plan_ != nullptr, "executor has already been launched or destroyed");
+  return executor;
+}
+
+void Executor::Plan() {
+  FindOverlaps(graph(), overlaps_);
+  Prepared prepared = Prepare(graph(), overlaps_);
+  plan_ = std::move(prepared.plan);
+  if (prepared.result == CacheResult::kPlannedAnew && Log().should_log(spdlog::level::debug)) {
+    Log().debug("new plan for {}", DescribeAsText(name_, *this, *plan_));
+  }
+}
+
+const std::string& Executor::Describe(std::string_view format) {
+  op::Require(format == "text", "format is \"", format, "\", not \"text\"");
+  std::string text = DescribeAsText(name_, *this, *plan_);
+  for (const std::unique_ptr<std::string>& earlier : descriptions_) {
+    if (*earlier == text) return *earlier;
+  }
+  return *descriptions_.emplace_back(std::make_unique<std::string>(std::move(text)));
+}
+
+void Executor::Rebind(std::span<const TensorArgument> uses, void* base) {
+  op::Require(IsAligned(base, uses[0].dtype), "base ", base, " is not aligned for dtype ",
+              uses[0].dtype);
+  op::Require(base != nullptr || uses[0].is_empty, "base is null");
+  const std::span<Memory> memories = graph().memories();
+  old_memories_.assign(memories.begin(), memories.end());
+  for (Memory& memory : memories) {
+    if (memory.descriptor != nullptr &&
+        std::ranges::count(uses, memory.descriptor, &TensorArgument::recorded) > 0) {
+      memory.base = static_cast<std::byte*>(base);
+    }
+  }
+  try {
+    FindOverlaps(graph(), new_overlaps_);
+    if (new_overlaps_ == overlaps_) return;
+    plan_ = Prepare(graph(), new_overlaps_).plan;
+    overlaps_.swap(new_overlaps_);
+  } catch (...) {
+    std::ranges::copy(old_memories_, memories.begin());
+    throw;
+  }
+}
+
+void Executor::Launch(void* workspace, uint64_t workspace_size, aclrtStream stream) {
+  const uint64_t needed = plan_->workspace_size();
+  op::Require(workspace_size >= needed, "workspaceSize is ", workspace_size,
+              ", but the plan needs ", needed, " bytes");
+  op::Require(workspace != nullptr || needed == 0, "workspace is null, but the plan needs ", needed,
+              " bytes");
+  const Owner used_up(repeatable_ ? nullptr : this);
+  Submit(stream, BorrowedRun(plan_, graph(), workspace));
+}
+
+}  // namespace opzero

@@ -1,0 +1,68 @@
+// An operator call from its recording to its last launch.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "executor/bound_plan.h"
+#include "executor/overlap.h"
+#include "opdev/recorder.h"
+
+namespace opzero {
+
+class Executor : public Recorder {
+ public:
+  // A tensor among the operator's arguments, for the address setters.
+  struct TensorArgument {
+    const void* parameter;      // The tensor or list as it was given. Pointers are only compared.
+    const aclTensor* given;     // Null for an absent one.
+    const aclTensor* recorded;  // The same, unless the descriptor was given more than once.
+    size_t member;
+    int32_t position;  // Among the tensor and list parameters.
+    op::DataType dtype;
+    bool is_member;
+    bool is_input;
+    bool is_output;
+    bool is_empty;
+  };
+
+  struct Recycle {
+    void operator()(Executor* executor) const noexcept;
+  };
+  using Owner = std::unique_ptr<Executor, Recycle>;
+
+  // Executors are reused rather than freed. So a warm call allocates nothing, and a handle that was
+  // used up can be refused.
+  static Owner Acquire(const char* name);
+  // Fails unless the handle is that of a planned executor.
+  static Executor& Of(const aclOpExecutor* handle);
+
+  void AddArgument(const TensorArgument& argument) { arguments_.push_back(argument); }
+  std::span<const TensorArgument> arguments() const { return arguments_; }
+
+  // Ends the recording.
+  void Plan();
+  const BoundPlan& plan() const { return *plan_; }
+  const std::string& Describe(std::string_view format);
+
+  void MakeRepeatable() { repeatable_ = true; }
+  // Plans again if the operands now overlap otherwise. That may change the workspace size.
+  void Rebind(std::span<const TensorArgument> uses, void* base);
+
+  // Uses up an executor that is not repeatable, unless it refuses the workspace.
+  void Launch(void* workspace, uint64_t workspace_size, aclrtStream stream);
+
+ private:
+  std::vector<TensorArgument> arguments_;
+  std::vector<Overlap> overlaps_;
+  // Kept for their storage.
+  std::vector<Overlap> new_overlaps_;
+  std::vector<Memory> old_memories_;
+  std::shared_ptr<const BoundPlan> plan_;
+  bool repeatable_ = false;
+  std::vector<std::unique_ptr<std::string>> descriptions_;
+};
+
+}  // namespace opzero

@@ -1,0 +1,15 @@
+// Puts a graph's exact sizes into a planned step.
+#pragma once
+
+#include <span>
+
+#include "executor/plan.h"
+
+namespace opzero {
+
+// The operand's elements before any path. Its offset counts from its memory or temporary.
+Layout LayoutOf(const Graph& graph, const Operand& operand);
+
+Geometry GeometryOf(const Graph& graph, std::span<const Path> paths, const Step& step);
+
+}  // namespace opzero

@@ -1,0 +1,169 @@
+// The part of every operator that the framework supplies: see opdev/operator.h.
+#include "opdev/operator.h"
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "absl/base/no_destructor.h"
+#include "absl/strings/str_cat.h"
+#include "executor/executor.h"
+#include "opdev/last_error.h"
+#include "opdev/process_lock.h"
+
+namespace op {
+namespace {
+
+using opzero::Executor;
+using enum ParameterKind;
+
+std::vector<const OperatorInfo*>& Table() {
+  static absl::NoDestructor<std::vector<const OperatorInfo*>> table;
+  return *table;
+}
+
+template <typename T>
+T*& PointerAt(void* argument) {
+  return *static_cast<T**>(argument);
+}
+
+bool IsTensor(ParameterKind kind) { return kind <= kInOut; }
+
+bool IsOptional(ParameterKind kind) {
+  return kind == kOptionalInput || kind == kOptionalOutput || kind == kOptionalScalar ||
+         kind == kOptionalIntArray;
+}
+
+bool IsWritten(ParameterKind kind) {
+  return kind == kOutput || kind == kOptionalOutput || kind == kInOut;
+}
+
+void CheckArgument(const Parameter& parameter, void* argument) {
+  const bool is_pointer = parameter.kind <= kText;
+  if (!is_pointer) return;
+  if (PointerAt<const void>(argument) == nullptr) {
+    Require(IsOptional(parameter.kind), parameter.name, " is null");
+  } else if (IsWritten(parameter.kind)) {
+    opzero::DescriptorOf(PointerAt<const aclTensor>(argument)).CheckWritable(parameter.name);
+  } else if (IsTensor(parameter.kind)) {
+    opzero::DescriptorOf(PointerAt<const aclTensor>(argument)).CheckUsable(parameter.name);
+  } else if (parameter.kind == kInputList) {
+    const std::vector<const aclTensor*>& members = PointerAt<const aclTensorList>(argument)->values;
+    for (size_t i = 0; i < members.size(); ++i) {
+      Require(members[i] != nullptr, parameter.name, "[", i, "] is null");
+      const opzero::Descriptor& member = opzero::DescriptorOf(members[i]);
+      if (member.defect != nullptr) member.CheckUsable(absl::StrCat(parameter.name, "[", i, "]"));
+    }
+  }
+}
+
+// Numbers the tensors for the address setters. A descriptor that is passed twice is recorded as
+// two, so that each can be rebound alone.
+void NoteTensors(const OperatorInfo& info, std::span<void* const> arguments, Executor& executor) {
+  int32_t position = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const ParameterKind kind = info.parameters[i].kind;
+    if (!IsTensor(kind) && kind != kInputList) continue;
+    const void* parameter = PointerAt<const void>(arguments[i]);
+    const auto note = [&](const aclTensor* given, size_t member) {
+      const bool repeated =
+          given != nullptr &&
+          std::ranges::count(executor.arguments(), given, &Executor::TensorArgument::given) > 0;
+      const aclTensor* recorded = repeated ? executor.Duplicate(given) : given;
+      executor.AddArgument({.parameter = parameter,
+                            .given = given,
+                            .recorded = recorded,
+                            .member = member,
+                            .position = position,
+                            .dtype = given == nullptr ? DataType::kUndefined : given->dtype(),
+                            .is_member = kind == kInputList,
+                            .is_input = kind == kInOut || !IsWritten(kind),
+                            .is_output = IsWritten(kind),
+                            .is_empty = given == nullptr || given->num_elements() == 0});
+      return recorded;
+    };
+    if (kind == kInputList) {
+      const aclTensorList*& list = PointerAt<const aclTensorList>(arguments[i]);
+      aclTensorList& recorded = executor.NewList();
+      for (const aclTensor* member : list->values) {
+        recorded.values.push_back(note(member, recorded.values.size()));
+      }
+      list = &recorded;
+    } else {
+      const aclTensor*& tensor = PointerAt<const aclTensor>(arguments[i]);
+      tensor = note(tensor, 0);
+    }
+    ++position;
+  }
+}
+
+void CheckArguments(const OperatorInfo& info, std::span<void* const> arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) CheckArgument(info.parameters[i], arguments[i]);
+}
+
+void RecordNested(const OperatorInfo& info, std::span<void* const> arguments,
+                  const std::function<void(aclOpExecutor*)>& body, aclOpExecutor* executor) {
+  Require(executor != nullptr, "executor is null");
+  try {
+    CheckArguments(info, arguments);
+    body(executor);
+  } catch (...) {
+    opzero::Recorder::Of(executor).NoteError(opzero::CurrentError(info.name));
+    throw;
+  }
+}
+
+}  // namespace
+
+std::vector<const OperatorInfo*> Operators() {
+  const auto lock = opzero::LockProcessTables();
+  std::vector<const OperatorInfo*> operators = Table();
+  std::ranges::sort(operators, {},
+                    [](const OperatorInfo* info) { return std::string_view(info->name); });
+  return operators;
+}
+
+namespace detail {
+
+uint64_t nested_call = 0;
+
+bool RegisterOperator(const OperatorInfo& info) {
+  const auto lock = opzero::LockProcessTables();
+  Table().push_back(&info);
+  return true;
+}
+
+aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments,
+                      const std::function<void(aclOpExecutor*)>& body, uint64_t* workspace_size,
+                      aclOpExecutor** executor) noexcept {
+  return opzero::Guard(info.name, [&] {
+    Require(workspace_size != nullptr, "workspaceSize is null");
+    Require(executor != nullptr, "executor is null");
+    if (workspace_size == &nested_call) {
+      RecordNested(info, arguments, body, *executor);
+      return;
+    }
+    CheckArguments(info, arguments);
+    Executor::Owner owner = Executor::Acquire(info.name);
+    NoteTensors(info, arguments, *owner);
+    try {
+      body(owner.get());
+    } catch (...) {
+      // What a body makes of an earlier failure's null matters less than that failure.
+      if (!owner->first_error()) throw;
+    }
+    if (const std::optional<Error>& error = owner->first_error()) throw Error(*error);
+    owner->Plan();
+    *workspace_size = owner->plan().workspace_size();
+    *executor = owner.release();
+  });
+}
+
+aclnnStatus RunPhase2(const char* name, void* workspace, uint64_t workspace_size,
+                      aclOpExecutor* executor, aclrtStream stream) noexcept {
+  return opzero::Guard(name,
+                       [&] { Executor::Of(executor).Launch(workspace, workspace_size, stream); });
+}
+
+}  // namespace detail
+}  // namespace op

@@ -1,0 +1,38 @@
+// Which stores touch memory that something else in the graph reads or writes.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "opdev/graph.h"
+
+namespace opzero {
+
+enum class Sharing : int32_t {
+  kNone,
+  kIdentical,  // The same elements at the same coordinates.
+  kPartial,    // Anything else, including what is too hard to decide.
+};
+
+struct MemoryView {
+  int64_t address;  // Of the element at offset 0.
+  int64_t element_size;
+  Layout layout;  // Not empty.
+};
+
+// Tells interleaved views, such as the two halves of a matrix's rows, from overlapping ones.
+Sharing CompareViews(const MemoryView& a, const MemoryView& b);
+
+struct Overlap {
+  Value access;  // A load, or an earlier store.
+  Value store;
+  Sharing sharing;
+
+  friend bool operator==(const Overlap&, const Overlap&) = default;
+};
+
+// Replaces `overlaps` by every pair whose sharing is not kNone. This is all that a plan knows of
+// addresses.
+void FindOverlaps(const Graph& graph, std::vector<Overlap>& overlaps);
+
+}  // namespace opzero
