@@ -1,0 +1,100 @@
+#include "aclnn_kernels/assign.h"
+#include "aclnn_kernels/cast.h"
+#include "aclnn_kernels/contiguous.h"
+#include "aclnn_kernels/lowering.h"
+#include "level0/tensor_move.h"
+
+namespace l0op {
+namespace {
+
+constexpr op::OpTraits kAnyLayout = {.aliases = true, .takes_blocked = true};
+
+const op::Op kContiguous("Contiguous", op::kAllTypes, kAnyLayout);
+const op::Op kViewCopy("ViewCopy", op::kAllTypes, kAnyLayout);
+const op::Op kTensorMove("TensorMove", op::kAllTypes, kAnyLayout);
+const op::Op kAssign("Assign", op::kAllTypes, {.aliases = true});
+const op::Op kSnapshot("Snapshot", op::kAllTypes);
+const op::Op kCast("Cast", op::kAllTypes, {.takes_blocked = true});
+const op::Op kCastOnlyForConvBackward("CastOnlyForConvBackward", op::kAllTypes,
+                                      {.takes_blocked = true});
+
+const aclTensor* Move(Recorder& recorder, const aclTensor* x, const aclTensor* y) {
+  op::ExpectType({y, "y"}, {x->dtype()});
+  if (x->is_blocked() || y->is_blocked()) {
+    Require(x->storage_format() == y->storage_format() && x->storage_shape() == y->storage_shape(),
+            "y is stored as ", y->storage_format(), " ", y->storage_shape(), ", but x as ",
+            x->storage_format(), " ", x->storage_shape());
+  }
+  recorder.Write(y, recorder.Read(x));
+  return y;
+}
+
+const aclTensor* CastWith(const op::Op& op, const aclTensor* self, DataType dtype,
+                          aclOpExecutor* executor) {
+  return Record(op, executor, {{"self", self}, {"dstDtype", dtype}},
+                [&](Recorder& recorder, Graph& graph) -> const aclTensor* {
+                  if (self->dtype() == dtype) return self;
+                  op::TypeArgument({static_cast<aclDataType>(dtype), "dstDtype"});
+                  Require(&op != &kCast || !self->is_blocked() ||
+                              BlockLength(self->dtype()) == BlockLength(dtype),
+                          "dstDtype ", dtype, " would change the block length of self, which is ",
+                          self->storage_format(), " of ", self->dtype());
+                  return recorder.ResultLaidOutLike(graph.Cast(recorder.Read(self), dtype), self);
+                });
+}
+
+}  // namespace
+
+const aclTensor* Contiguous(const aclTensor* x, aclOpExecutor* executor) {
+  return Record(kContiguous, executor, {{"x", x}}, [&](Recorder& recorder, Graph&) {
+    return IsDense(x) ? x : recorder.Result(recorder.Read(x), x);
+  });
+}
+
+const aclTensor* ViewCopy(const aclTensor* x, const aclTensor* y, aclOpExecutor* executor) {
+  return Record(kViewCopy, executor, {{"x", x}, {"y", y, kDestination}},
+                [&](Recorder& recorder, Graph&) {
+                  Require(x->shape() == y->shape(), "y has shape ", y->shape(),
+                          ", but x has shape ", x->shape());
+                  return Move(recorder, x, y);
+                });
+}
+
+const aclTensor* TensorMove(const aclTensor* x, const aclTensor* y, aclOpExecutor* executor) {
+  return Record(kTensorMove, executor, {{"x", x}, {"y", y, kDestination}},
+                [&](Recorder& recorder, Graph&) {
+                  Require(IsDense(y), "y is not dense: it has strides ", y->strides());
+                  Require(x->num_elements() == y->num_elements(), "y has ", y->num_elements(),
+                          " elements, but x has ", x->num_elements());
+                  return Move(recorder, x, y);
+                });
+}
+
+const aclTensor* Assign(const aclTensor* x, const aclTensor* y, aclOpExecutor* executor) {
+  return Record(kAssign, executor, {{"x", x}, {"y", y, kDestination}},
+                [&](Recorder& recorder, Graph& graph) {
+                  Value value = recorder.Read(x);
+                  if (!op::EqualButForUnitAxes(x->shape(), y->shape())) {
+                    op::ExpectBroadcastsTo({x, "x"}, y->shape());
+                    value = graph.Broadcast(value, y->shape());
+                  }
+                  recorder.Write(y, graph.Cast(value, y->dtype()));
+                  return y;
+                });
+}
+
+const aclTensor* Snapshot(const aclTensor* x, aclOpExecutor* executor) {
+  return Record(kSnapshot, executor, {{"x", x}},
+                [&](Recorder& recorder, Graph&) { return recorder.Result(recorder.Read(x), x); });
+}
+
+const aclTensor* Cast(const aclTensor* self, DataType dstDtype, aclOpExecutor* executor) {
+  return CastWith(kCast, self, dstDtype, executor);
+}
+
+const aclTensor* CastOnlyForConvBackward(const aclTensor* self, DataType dstDtype,
+                                         aclOpExecutor* executor) {
+  return CastWith(kCastOnlyForConvBackward, self, dstDtype, executor);
+}
+
+}  // namespace l0op

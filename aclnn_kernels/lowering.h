@@ -1,0 +1,71 @@
+// What the built-in ops' lowerings share.
+#pragma once
+
+#include "opdev/recorder.h"
+
+namespace l0op {
+
+using op::DataType;
+using op::Primitive;
+using op::Require;
+using opzero::AxisMap;
+using opzero::Graph;
+using opzero::Layout;
+using opzero::PadMode;
+using opzero::Recorder;
+using opzero::Value;
+using enum op::Argument::Kind;
+
+// Op::Record, for a lowering that takes the recorder and its graph.
+template <typename Lower>
+op::Results Record(const op::Op& op, aclOpExecutor* executor,
+                   std::initializer_list<op::Argument> arguments, const Lower& lower) {
+  return op.Record(executor, arguments, [&]() -> op::Results {
+    Recorder& recorder = Recorder::Of(executor);
+    return lower(recorder, recorder.graph());
+  });
+}
+
+inline Layout LayoutOf(const aclTensor* tensor) {
+  return {tensor->shape(), tensor->strides(), tensor->offset()};
+}
+
+inline bool IsDense(const aclTensor* tensor) {
+  return tensor->is_blocked() || op::IsDense(tensor->shape(), tensor->strides());
+}
+
+// The value of a tensor of exactly one element, with rank 0.
+inline Value ReadSingle(Recorder& recorder, op::NamedTensor tensor) {
+  Require(tensor->num_elements() == 1, tensor.name, " has shape ", tensor->shape(),
+          ", but must have one element");
+  return recorder.graph().Reshape(recorder.Read(tensor), {});
+}
+
+// Writes a result into a destination that must already have its shape and dtype.
+inline const aclTensor* WriteExactly(Recorder& recorder, op::NamedTensor destination, Value value) {
+  const op::Shape shape = recorder.graph().shape(value);
+  op::ExpectType(destination, {recorder.graph().dtype(value)});
+  Require(destination->shape() == shape, destination.name, " has shape ", destination->shape(),
+          ", but the result has shape ", shape);
+  recorder.Write(destination, value);
+  return destination;
+}
+
+// A list argument as a shape.
+inline op::Dims DimsOf(std::span<const int64_t> values, std::string_view name) {
+  Require(values.size() <= op::kMaxRank, name, " has ", values.size(),
+          " entries, but the highest rank is ", op::kMaxRank);
+  return op::Dims(values);
+}
+
+// A list argument with one entry for each axis.
+inline op::Dims PerAxis(std::span<const int64_t> values, int rank, std::string_view name) {
+  Require(std::ssize(values) == rank, name, " is ", op::ListOf{values}, ", but must have ", rank,
+          " entries");
+  return op::Dims(values);
+}
+
+// TransData's innermost block length.
+inline int64_t BlockLength(DataType dtype) { return op::SizeOf(dtype) == 1 ? 32 : 16; }
+
+}  // namespace l0op

@@ -1,0 +1,103 @@
+// Transpose, Slice and BroadcastTo, which each return a copy or write a destination.
+#include "aclnn_kernels/lowering.h"
+#include "aclnn_kernels/slice.h"
+#include "aclnn_kernels/transpose.h"
+#include "level0/broadcast_to.h"
+
+namespace l0op {
+namespace {
+
+using Integers = std::span<const int64_t>;
+
+const op::Op kTranspose("Transpose", op::kAllTypes);
+const op::Op kSlice("Slice", op::kAllTypes);
+const op::Op kBroadcastTo("BroadcastTo", op::kAllTypes);
+
+Value Transposed(Recorder& recorder, const aclTensor* x, Integers perm) {
+  op::Dims order;
+  op::PermutedShape(x->shape(), perm, "perm", order);
+  return recorder.graph().Permute(recorder.Read(x), order);
+}
+
+Value Sliced(Recorder& recorder, const aclTensor* x, Integers offsets, const char* offsets_name,
+             Integers sizes) {
+  const op::Dims starts = PerAxis(offsets, x->rank(), offsets_name);
+  op::Shape shape = PerAxis(sizes, x->rank(), "size");
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const int64_t length = x->shape()[axis];
+    Require(starts[axis] >= 0 && starts[axis] <= length, offsets_name, " has ", starts[axis],
+            " for axis ", axis, " of length ", length);
+    if (shape[axis] == -1) shape[axis] = length - starts[axis];
+    Require(shape[axis] >= 0 && shape[axis] <= length - starts[axis], "size has ", shape[axis],
+            " for axis ", axis, ", which has ", length - starts[axis], " after its offset");
+  }
+  return recorder.graph().Slice(recorder.Read(x), starts, op::Dims::Filled(x->rank(), 1), shape);
+}
+
+Value Broadcasted(Recorder& recorder, const aclTensor* x, Integers lengths) {
+  const op::Shape shape = DimsOf(lengths, "shape");
+  op::NumElements(shape);
+  op::Shape common;
+  Require(op::BroadcastShapes(x->shape(), shape, common) && common == shape, "shape is ", shape,
+          ", to which x of shape ", x->shape(), " does not broadcast");
+  return recorder.graph().Broadcast(recorder.Read(x), shape);
+}
+
+}  // namespace
+
+const aclTensor* Transpose(const aclTensor* x, const aclTensor* y, const aclTensor* perm,
+                           aclOpExecutor* executor) {
+  return Record(kTranspose, executor, {{"x", x}, {"y", y, kDestination}, {"perm", perm, kTensor}},
+                [&](Recorder& recorder, Graph&) {
+                  return WriteExactly(
+                      recorder, {y, "y"},
+                      Transposed(recorder, x, recorder.ConstantIntegers(perm, "perm")));
+                });
+}
+
+const aclTensor* Transpose(const aclTensor* x, const aclIntArray* perm, aclOpExecutor* executor) {
+  return Record(kTranspose, executor, {{"x", x}, {"perm", perm}}, [&](Recorder& recorder, Graph&) {
+    return recorder.Result(Transposed(recorder, x, perm->values));
+  });
+}
+
+const aclTensor* Slice(const aclTensor* x, const aclTensor* y, const aclTensor* offset,
+                       const aclTensor* size, aclOpExecutor* executor) {
+  return Record(
+      kSlice, executor,
+      {{"x", x}, {"y", y, kDestination}, {"offset", offset, kTensor}, {"size", size, kTensor}},
+      [&](Recorder& recorder, Graph&) {
+        return WriteExactly(recorder, {y, "y"},
+                            Sliced(recorder, x, recorder.ConstantIntegers(offset, "offset"),
+                                   "offset", recorder.ConstantIntegers(size, "size")));
+      });
+}
+
+const aclTensor* Slice(const aclTensor* x, const aclIntArray* offsets, const aclIntArray* size,
+                       aclOpExecutor* executor) {
+  return Record(kSlice, executor, {{"x", x}, {"offsets", offsets}, {"size", size}},
+                [&](Recorder& recorder, Graph&) {
+                  return recorder.Result(
+                      Sliced(recorder, x, offsets->values, "offsets", size->values), x);
+                });
+}
+
+const aclTensor* BroadcastTo(const aclTensor* x, const aclTensor* y, const aclTensor* shape,
+                             aclOpExecutor* executor) {
+  return Record(
+      kBroadcastTo, executor, {{"x", x}, {"y", y, kDestination}, {"shape", shape, kTensor}},
+      [&](Recorder& recorder, Graph&) {
+        return WriteExactly(recorder, {y, "y"},
+                            Broadcasted(recorder, x, recorder.ConstantIntegers(shape, "shape")));
+      });
+}
+
+const aclTensor* BroadcastTo(const aclTensor* x, const aclIntArray* shape,
+                             aclOpExecutor* executor) {
+  return Record(kBroadcastTo, executor, {{"x", x}, {"shape", shape}},
+                [&](Recorder& recorder, Graph&) {
+                  return recorder.Result(Broadcasted(recorder, x, shape->values), x);
+                });
+}
+
+}  // namespace l0op

@@ -1,0 +1,47 @@
+// What the legacy flavor registers: each op returns one of its arguments, so no graph has a kernel.
+#include <mutex>
+
+#include "opdev/backend.h"
+#include "opdev/error.h"
+#include "opdev/log.h"
+#include "opdev/registry.h"
+
+namespace opzero {
+namespace {
+
+[[maybe_unused]] const bool kFirstTensor = RegisterPassThroughForAll();
+[[maybe_unused]] const bool kFillReturnsValue = RegisterPassThrough("Fill", 1);
+
+class LegacyBackend final : public Backend {
+ public:
+  std::string_view name() const override { return "legacy"; }
+
+  uint64_t BindingContext() const override {
+    static std::once_flag warned;
+    std::call_once(warned,
+                   [] { Log().warn("the legacy flavor computes nothing and writes no output"); });
+    return 0;
+  }
+
+  std::string Refusal(const Program& /*program*/) const override { return kNoKernels; }
+  std::unique_ptr<FusedKernel> Compile(const Program& /*program*/) const override {
+    op::FailWith(ACL_ERROR_OP_NOT_FOUND, kNoKernels);
+  }
+  std::unique_ptr<BoundKernel> BindUpload(int64_t /*bytes*/) const override {
+    op::FailWith(ACL_ERROR_OP_NOT_FOUND, kNoKernels);
+  }
+
+ private:
+  static constexpr const char* kNoKernels = "the legacy flavor has no kernels";
+};
+
+}  // namespace
+
+const Backend& ActiveBackend() {
+  static const LegacyBackend* const kBackend = new LegacyBackend;
+  return *kBackend;
+}
+
+const char* FlavorName() { return "legacy"; }
+
+}  // namespace opzero

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "opdev/op_executor.h"
+
+namespace l0op {
+
+// Spreads the elements `dilations` apart and pads as Pad does, with `paddingValue` everywhere else.
+// `pads` may be null.
+const aclTensor* Dilation(const aclTensor* x, const aclIntArray* dilations, const aclIntArray* pads,
+                          float paddingValue, aclOpExecutor* executor);
+
+}  // namespace l0op

@@ -1,0 +1,66 @@
+// The kernel families that do not fuse. A back end registers a KernelFamily under each kName, and
+// reads a call with the struct's Of. Every tensor may have any strides, and an input's may be 0.
+#pragma once
+
+#include <cstdint>
+
+#include "level0/scatter_elements.h"
+#include "opdev/kernel.h"
+
+namespace opzero {
+
+// Input: x, of a real dtype and rank 1 or more. Outputs: values and their positions (int32 or
+// int64), shaped like x but with only the first `k` along the axis. The order is stable in both
+// directions; NaN ranks above infinity, -0 ties with +0, and values keep their bits.
+struct SortCall {
+  static constexpr const char* kName = "sort";
+  static SortCall Of(const op::KernelCall& call) {
+    return {static_cast<int>(call.attributes[0]), call.attributes[1], call.attributes[2] != 0};
+  }
+
+  int axis;
+  int64_t k;
+  bool descending;
+};
+
+// Input: x, of any dtype and rank 1 or more. Output: its running sum, in the same dtype. 16-bit
+// floats accumulate in float32, and on bool the sum is OR.
+struct ScanCall {
+  static constexpr const char* kName = "scan";
+  static ScanCall Of(const op::KernelCall& call) { return {static_cast<int>(call.attributes[0])}; }
+
+  int axis;
+};
+
+// Inputs: index (int32 or int64) and source, of one shape that is not empty, which off the axis is
+// no larger than the output's. The output holds the initial values and has the source's dtype,
+// which is a 16-bit float only for kAssign. Each source element goes to its own coordinates with
+// the index for the axis's, in order of position. An index out of range is skipped and reported.
+// For whole slices, the index has stride 0 on every other axis.
+struct ScatterCall {
+  static constexpr const char* kName = "scatter";
+  static ScatterCall Of(const op::KernelCall& call) {
+    return {static_cast<int>(call.attributes[0]),
+            static_cast<l0op::ScatterCombine>(call.attributes[1]), call.attributes[2] != 0,
+            static_cast<uint32_t>(call.attributes[3])};
+  }
+
+  int axis;
+  l0op::ScatterCombine combine;  // On bool, OR and AND.
+  bool wraps;                    // Whether negative indices count from the end.
+  uint32_t fault;
+};
+
+// Inputs: mask (one byte each, shaped like the output, whose rank may be 0) and source (rank 1,
+// perhaps empty). The output holds the initial values. In row-major order, its k-th selected
+// element takes the source's k-th; if there is none it is left alone and the fault is reported.
+struct MaskedScatterCall {
+  static constexpr const char* kName = "masked_scatter";
+  static MaskedScatterCall Of(const op::KernelCall& call) {
+    return {static_cast<uint32_t>(call.attributes[0])};
+  }
+
+  uint32_t fault;
+};
+
+}  // namespace opzero

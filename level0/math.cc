@@ -1,0 +1,63 @@
+// The ops that are one expression.
+#include "level0/math.h"
+
+#include "level0/add.h"
+#include "level0/maximum.h"
+#include "level0/minimum.h"
+#include "level0/mul.h"
+
+// Defines l0op::name(x) or l0op::name(self, other) as `formula`.
+#define OPZ_UNARY(name, dtypes, formula)                                             \
+  static const op::Elementwise k##name(#name, [](const Expr& x) { return formula; }, \
+                                       {dtypes, {"x"}});                             \
+  const aclTensor* name(const aclTensor* x, aclOpExecutor* executor) {               \
+    return k##name(executor, {x});                                                   \
+  }
+#define OPZ_BINARY(name, dtypes, formula)                                                         \
+  static const op::Elementwise k##name(                                                           \
+      #name, [](const Expr& a, const Expr& b) { return formula; }, {dtypes, {"self", "other"}});  \
+  const aclTensor* name(const aclTensor* self, const aclTensor* other, aclOpExecutor* executor) { \
+    return k##name(executor, {self, other});                                                      \
+  }
+
+namespace l0op {
+
+using op::Expr;
+using op::kAllTypes;
+using op::kNumberTypes;
+using op::kRealTypes;
+
+OPZ_UNARY(Exp, kRealTypes, op::Exp(x))
+OPZ_UNARY(Log, kRealTypes, op::Log(x))
+OPZ_UNARY(Sqrt, kRealTypes, op::Sqrt(x))
+OPZ_UNARY(Sin, kRealTypes, op::Sin(x))
+OPZ_UNARY(Cos, kRealTypes, op::Cos(x))
+OPZ_UNARY(Tanh, kRealTypes, op::Tanh(x))
+OPZ_UNARY(Erf, kRealTypes, op::Erf(x))
+OPZ_UNARY(Neg, kNumberTypes, -x)
+OPZ_UNARY(Abs, op::kIntegerTypes | op::kFloatTypes, op::Abs(x))
+
+OPZ_BINARY(Add, kAllTypes, a + b)
+OPZ_BINARY(Sub, kAllTypes, a - b)
+OPZ_BINARY(Mul, kAllTypes, (a * b))
+OPZ_BINARY(Div, kAllTypes, a.ToInexact() / b.ToInexact())
+OPZ_BINARY(Pow, kRealTypes, op::Pow(a, b))
+OPZ_BINARY(Maximum, kRealTypes, op::Max(a, b))
+OPZ_BINARY(Minimum, kRealTypes, op::Min(a, b))
+OPZ_BINARY(Equal, kAllTypes, a == b)
+OPZ_BINARY(NotEqual, kAllTypes, a != b)
+OPZ_BINARY(Less, kRealTypes, a < b)
+OPZ_BINARY(LessEqual, kRealTypes, a <= b)
+
+static const op::Elementwise kSelect("Select",
+                                     [](const Expr& condition, const Expr& a, const Expr& b) {
+                                       return op::Select(condition, a, b);
+                                     },
+                                     {kAllTypes, {"condition", "self", "other"}});
+
+const aclTensor* Select(const aclTensor* condition, const aclTensor* self, const aclTensor* other,
+                        aclOpExecutor* executor) {
+  return kSelect(executor, {condition, self, other});
+}
+
+}  // namespace l0op

@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "aclnn_kernels/lowering.h"
+#include "level0/dot.h"
+#include "level0/reduce_extremes.h"
+#include "level0/reduce_mean.h"
+#include "level0/reduce_sum_op.h"
+
+namespace l0op {
+namespace {
+
+const op::Op kReduceSumOp("ReduceSumOp", op::kAllTypes);
+const op::Op kReduceMean("ReduceMean", op::kInexactTypes);
+const op::Op kReduceMax("ReduceMax", op::kRealTypes);
+const op::Op kReduceMin("ReduceMin", op::kRealTypes);
+const op::Op kArgMax("ArgMax", op::kRealTypes);
+const op::Op kDot("Dot", op::kNumberTypes);
+
+Value ReadWidened(Recorder& recorder, const aclTensor* x) {
+  return recorder.graph().Cast(recorder.Read(x), op::ComputeType(x->dtype()));
+}
+
+const aclTensor* Finish(Recorder& recorder, Value value, const aclTensor* x, op::AxisSet axes,
+                        bool keep_dims) {
+  const op::Shape shape = op::ReducedShape(x->shape(), axes, keep_dims);
+  return recorder.Result(recorder.graph().Reshape(value, shape), x);
+}
+
+const aclTensor* Reduce(const op::Op& op, Primitive combine, const aclTensor* x,
+                        const aclIntArray* dims, bool keep_dims, aclOpExecutor* executor) {
+  return Record(op, executor, {{"x", x}, {"axes", dims}, {"keep_dims", keep_dims}},
+                [&](Recorder& recorder, Graph& graph) {
+                  const op::AxisSet axes = op::ReducedAxes(dims->values, x->rank(), "axes");
+                  if (combine != Primitive::kAdd) op::ExpectElementsAlong({x, "x"}, axes);
+                  const Value reduced = graph.Reduce(combine, ReadWidened(recorder, x), axes);
+                  return Finish(recorder, graph.Cast(reduced, x->dtype()), x, axes, keep_dims);
+                });
+}
+
+Value MeanOf(Recorder& recorder, const aclTensor* self, op::AxisSet axes) {
+  Graph& graph = recorder.graph();
+  if (axes == 0) return recorder.Read(self);
+  const Value sum = graph.Reduce(Primitive::kAdd, ReadWidened(recorder, self), axes);
+  const op::Scalar count = op::NumElements(op::ReducedShape(self->shape(), ~axes, false));
+  const Value mean = graph.Apply(Primitive::kDiv, sum, graph.Scalar(count.To(graph.dtype(sum))));
+  return graph.Cast(mean, self->dtype());
+}
+
+// The least position that holds the maximum. A NaN makes the maximum NaN, which equals nothing.
+Value FirstMaximum(Graph& graph, Value value, int axis) {
+  const op::Shape shape = graph.shape(value);
+  if (shape.empty()) return graph.Zeros({}, DataType::kInt64);
+  const op::AxisSet axes = 1U << axis;
+  const Value maximum = graph.Broadcast(graph.Reduce(Primitive::kMax, value, axes), shape);
+  Value found = graph.Apply(Primitive::kEqual, value, maximum);
+  if (op::kFloatTypes.Contains(graph.dtype(value))) {
+    found = graph.Apply(Primitive::kOr, found, graph.Apply(Primitive::kNotEqual, value, value));
+  }
+  const Value position = graph.Index(shape, axis);
+  return graph.Reduce(Primitive::kMin,
+                      graph.Apply(Primitive::kSelect, found, position, graph.Scalar(INT64_MAX)),
+                      axes);
+}
+
+}  // namespace
+
+const aclTensor* ReduceSumOp(const aclTensor* x, const aclIntArray* axes, bool keep_dims,
+                             aclOpExecutor* executor) {
+  return Reduce(kReduceSumOp, Primitive::kAdd, x, axes, keep_dims, executor);
+}
+
+const aclTensor* ReduceMax(const aclTensor* x, const aclIntArray* axes, bool keep_dims,
+                           aclOpExecutor* executor) {
+  return Reduce(kReduceMax, Primitive::kMax, x, axes, keep_dims, executor);
+}
+
+const aclTensor* ReduceMin(const aclTensor* x, const aclIntArray* axes, bool keep_dims,
+                           aclOpExecutor* executor) {
+  return Reduce(kReduceMin, Primitive::kMin, x, axes, keep_dims, executor);
+}
+
+const aclTensor* ReduceMean(const aclTensor* self, const aclIntArray* dim, bool keepDim,
+                            aclOpExecutor* executor) {
+  return ReduceMean(self, dim, keepDim, /*noopWithEmptyAxes=*/false, executor);
+}
+
+const aclTensor* ReduceMean(const aclTensor* self, const aclIntArray* dim, bool keepDim,
+                            bool noopWithEmptyAxes, aclOpExecutor* executor) {
+  return Record(kReduceMean, executor,
+                {{"self", self},
+                 {"dim", dim},
+                 {"keepDim", keepDim},
+                 {"noopWithEmptyAxes", noopWithEmptyAxes}},
+                [&](Recorder& recorder, Graph&) {
+                  const op::AxisSet axes = noopWithEmptyAxes && dim->values.empty()
+                                               ? 0
+                                               : op::ReducedAxes(dim->values, self->rank(), "dim");
+                  return Finish(recorder, MeanOf(recorder, self, axes), self, axes, keepDim);
+                });
+}
+
+const aclTensor* ArgMax(const aclTensor* x, int64_t axis, bool keep_dims, aclOpExecutor* executor) {
+  return Record(kArgMax, executor, {{"x", x}, {"axis", axis}, {"keep_dims", keep_dims}},
+                [&](Recorder& recorder, Graph& graph) {
+                  const int along = op::AxisArgument({axis, "axis"}, x->rank());
+                  op::ExpectElementsAlong({x, "x"}, 1U << along);
+                  return Finish(recorder, FirstMaximum(graph, ReadWidened(recorder, x), along), x,
+                                1U << along, keep_dims);
+                });
+}
+
+const aclTensor* Dot(const aclTensor* self, const aclTensor* tensor, aclOpExecutor* executor) {
+  return Record(
+      kDot, executor, {{"self", self}, {"tensor", tensor}}, [&](Recorder& recorder, Graph& graph) {
+        op::ExpectRank({self, "self"}, 1, 1);
+        op::ExpectInput({tensor, "tensor"}, self->shape(), self->dtype());
+        const Value first = ReadWidened(recorder, self);
+        const Value products = graph.Apply(Primitive::kMul, first, ReadWidened(recorder, tensor));
+        const Value sum = graph.Reduce(Primitive::kAdd, products, 1);
+        return Finish(recorder, graph.Cast(sum, self->dtype()), self, 1, false);
+      });
+}
+
+}  // namespace l0op

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "opdev/op_executor.h"
+
+namespace l0op {
+
+enum class ScatterCombine : uint8_t { kAssign, kAdd, kMultiply };
+
+// torch.scatter, a copy. Repeated indices apply in order of position. An index out of range is
+// skipped, and fails the next synchronisation.
+const aclTensor* ScatterElements(const aclTensor* self, int64_t dim, const aclTensor* index,
+                                 const aclTensor* source, ScatterCombine combine,
+                                 bool negative_indices, aclOpExecutor* executor);
+
+// The same for whole slices: `index` has rank 0 or 1, and `source` broadcasts to the shape of
+// `self` with that many along `dim`.
+const aclTensor* ScatterSlices(const aclTensor* self, int64_t dim, const aclTensor* index,
+                               const aclTensor* source, ScatterCombine combine,
+                               bool negative_indices, aclOpExecutor* executor);
+
+}  // namespace l0op

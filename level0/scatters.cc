@@ -1,0 +1,234 @@
+#include "aclnn_kernels/lowering.h"
+#include "level0/families.h"
+#include "level0/inplace_index_add.h"
+#include "level0/masked_scatter.h"
+#include "level0/scatter_elements.h"
+
+namespace l0op {
+namespace {
+
+constexpr op::OpTraits kUpdatesACopy = {.needs_kernel = true, .updates_first = true};
+
+struct IndexAdd {
+  op::Op op;
+  const char* fault;
+};
+
+const op::Op kScatterElements("ScatterElements", op::kAllTypes);
+const op::Op kScatterSlices("ScatterSlices", op::kAllTypes);
+const op::Op kMaskedScatter("MaskedScatter", op::kAllTypes);
+const IndexAdd kAiCore{{"InplaceIndexAddAiCore", op::kAllTypes, {.aliases = true}},
+                       "InplaceIndexAddAiCore: an index is out of range"};
+const IndexAdd kAiCpu{{"InplaceIndexAddAiCpu", op::kAllTypes, {.aliases = true}},
+                      "InplaceIndexAddAiCpu: an index is out of range"};
+const op::Op kWithSorted("InplaceIndexAddWithSorted", op::kAllTypes, {.aliases = true});
+const op::Op kScatterFamily(opzero::ScatterCall::kName, op::kAllTypes, kUpdatesACopy);
+const op::Op kMaskedScatterFamily(opzero::MaskedScatterCall::kName, op::kAllTypes, kUpdatesACopy);
+
+struct Scattering {
+  int axis;
+  ScatterCombine combine;
+  bool wraps;
+  const char* fault;
+};
+
+// `self` with `source` put at `index`, both values of one shape. Sums are rounded once, at the end.
+Value Scattered(Recorder& recorder, const aclTensor* self, Value index, Value source,
+                const Scattering& how) {
+  Graph& graph = recorder.graph();
+  if (op::NumElements(graph.shape(index)) == 0) return recorder.Read(self);
+  const DataType dtype =
+      how.combine == ScatterCombine::kAssign ? self->dtype() : op::ComputeType(self->dtype());
+  const aclTensor* initial = recorder.Result(graph.Cast(recorder.Read(self), dtype));
+  const aclTensor* indices = recorder.Result(index);
+  const aclTensor* values = recorder.Result(graph.Cast(source, dtype));
+  const aclTensor* result =
+      kScatterFamily.Record(&recorder,
+                            {{"self", initial},
+                             {"index", indices},
+                             {"source", values},
+                             {"axis", how.axis},
+                             {"combine", static_cast<int>(how.combine)},
+                             {"wraps", how.wraps},
+                             {"fault", recorder.FaultCodeFor(how.fault)}},
+                            [&] { return recorder.AllocTensor(self->shape(), dtype); });
+  return graph.Cast(recorder.Read(result), self->dtype());
+}
+
+// A list of indices, laid along one axis of `shape`.
+Value AlongAxis(Graph& graph, Value list, int axis, const op::Shape& shape) {
+  AxisMap map;
+  map.Set(0, axis);
+  return graph.View(graph.Reshape(list, {shape[axis]}), map, shape);
+}
+
+int AxisOf(const aclTensor* self, int64_t dim) {
+  op::ExpectRank({self, "self"}, 1, op::kMaxRank);
+  return op::NormalizeAxis(dim, self->rank(), "dim");
+}
+
+const aclTensor* AddSlices(Recorder& recorder, const aclTensor* self, int axis, Value list,
+                           Value source, const aclTensor* alpha, const char* fault) {
+  Graph& graph = recorder.graph();
+  if (alpha != nullptr) {
+    const DataType dtype = op::ComputeType(self->dtype());
+    const Value factor = graph.Cast(ReadSingle(recorder, {alpha, "alphaTensor"}), dtype);
+    source = graph.Apply(Primitive::kMul, factor, graph.Cast(source, dtype));
+  }
+  const Value index = AlongAxis(graph, list, axis, graph.shape(source));
+  recorder.Write(
+      self, Scattered(recorder, self, index, source, {axis, ScatterCombine::kAdd, false, fault}));
+  return self;
+}
+
+const aclTensor* AddAt(const IndexAdd& variant, const aclTensor* self, int64_t dim,
+                       const aclTensor* index, const aclTensor* source, const aclTensor* alpha,
+                       aclOpExecutor* executor) {
+  return Record(
+      variant.op, executor,
+      {{"self", self, kDestination},
+       {"index", index, kTensor},
+       {"source", source},
+       {"alphaTensor", alpha, kOptional}},
+      [&](Recorder& recorder, Graph&) {
+        const int axis = AxisOf(self, dim);
+        op::ExpectInput({source, "source"}, op::SlicesShape(self->shape(), axis, {index, "index"}),
+                        self->dtype());
+        const Value list = recorder.Read(index);
+        return AddSlices(recorder, self, axis, list, recorder.Read(source), alpha, variant.fault);
+      });
+}
+
+// The sorted indices, with -1 wherever they decrease or `pos` is out of range.
+Value CheckedSortedIndices(Graph& graph, Value sorted, Value pos) {
+  const op::Shape shape = graph.shape(sorted);
+  const Value previous = graph.Pad(sorted, {1}, shape, PadMode::kEdge);
+  const Value position = graph.Cast(pos, DataType::kInt64);
+  Value valid = graph.Apply(Primitive::kLessEqual, previous, sorted);
+  valid = graph.Apply(Primitive::kAnd, valid,
+                      graph.Apply(Primitive::kLessEqual, graph.Scalar(0), position));
+  valid = graph.Apply(Primitive::kAnd, valid,
+                      graph.Apply(Primitive::kLess, position, graph.Scalar(shape[0])));
+  return graph.Apply(Primitive::kSelect, valid, sorted,
+                     graph.Scalar(op::Scalar(-1).To(graph.dtype(sorted))));
+}
+
+void ExpectCombine(ScatterCombine combine) {
+  Require(combine <= ScatterCombine::kMultiply, "combine is ", static_cast<int>(combine),
+          ", not 0, 1 or 2");
+}
+
+}  // namespace
+
+const aclTensor* ScatterElements(const aclTensor* self, int64_t dim, const aclTensor* index,
+                                 const aclTensor* source, ScatterCombine combine,
+                                 bool negative_indices, aclOpExecutor* executor) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
+    const int axis = AxisOf(self, dim);
+    ExpectCombine(combine);
+    op::ExpectType({source, "source"}, {self->dtype()});
+    op::ExpectIndexWithin({index, "index"}, {self, "self"}, axis);
+    op::ExpectIndexWithin({index, "index"}, {source, "source"}, -1);
+    const Value used = graph.Slice(recorder.Read(source), op::Dims::Filled(self->rank(), 0),
+                                   op::Dims::Filled(self->rank(), 1), index->shape());
+    const Scattering how{axis, combine, negative_indices,
+                         "ScatterElements: an index is out of range"};
+    return recorder.Result(Scattered(recorder, self, recorder.Read(index), used, how), self);
+  };
+  return Record(kScatterElements, executor,
+                {{"self", self},
+                 {"dim", dim},
+                 {"index", index, kTensor},
+                 {"source", source},
+                 {"combine", static_cast<int>(combine)},
+                 {"negative_indices", negative_indices}},
+                lower);
+}
+
+const aclTensor* ScatterSlices(const aclTensor* self, int64_t dim, const aclTensor* index,
+                               const aclTensor* source, ScatterCombine combine,
+                               bool negative_indices, aclOpExecutor* executor) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
+    const int axis = AxisOf(self, dim);
+    ExpectCombine(combine);
+    const op::Shape shape = op::SlicesShape(self->shape(), axis, {index, "index"});
+    op::ExpectType({source, "source"}, {self->dtype()});
+    op::ExpectBroadcastsTo({source, "source"}, shape);
+    const Value indices = AlongAxis(graph, recorder.Read(index), axis, shape);
+    const Value values = graph.Broadcast(recorder.Read(source), shape);
+    const Scattering how{axis, combine, negative_indices,
+                         "ScatterSlices: an index is out of range"};
+    return recorder.Result(Scattered(recorder, self, indices, values, how), self);
+  };
+  return Record(kScatterSlices, executor,
+                {{"self", self},
+                 {"dim", dim},
+                 {"index", index, kTensor},
+                 {"source", source},
+                 {"combine", static_cast<int>(combine)},
+                 {"negative_indices", negative_indices}},
+                lower);
+}
+
+const aclTensor* MaskedScatter(const aclTensor* self, const aclTensor* mask,
+                               const aclTensor* source, aclOpExecutor* executor) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
+    op::ExpectType({mask, "mask"}, op::kMaskTypes);
+    op::ExpectBroadcastsTo({mask, "mask"}, self->shape());
+    op::ExpectType({source, "source"}, {self->dtype()});
+    const aclTensor* spread = recorder.Result(graph.Broadcast(recorder.Read(mask), self->shape()));
+    const aclTensor* flat =
+        recorder.Result(graph.Reshape(recorder.Read(source), {source->num_elements()}));
+    const uint32_t fault =
+        recorder.FaultCodeFor("MaskedScatter: source has fewer elements than mask selects");
+    return kMaskedScatterFamily.Record(
+        executor, {{"self", self}, {"mask", spread}, {"source", flat}, {"fault", fault}},
+        [&] { return executor->AllocTensor(self->shape(), self->dtype(), self->format()); });
+  };
+  return Record(kMaskedScatter, executor,
+                {{"self", self}, {"mask", mask, kTensor}, {"source", source}}, lower);
+}
+
+const aclTensor* InplaceIndexAddAiCore(const aclTensor* self, int64_t dim, const aclTensor* index,
+                                       const aclTensor* source, const aclTensor* alphaTensor,
+                                       aclOpExecutor* executor) {
+  return AddAt(kAiCore, self, dim, index, source, alphaTensor, executor);
+}
+
+const aclTensor* InplaceIndexAddAiCpu(const aclTensor* self, int64_t dim, const aclTensor* index,
+                                      const aclTensor* source, const aclTensor* alphaTensor,
+                                      aclOpExecutor* executor) {
+  return AddAt(kAiCpu, self, dim, index, source, alphaTensor, executor);
+}
+
+const aclTensor* InplaceIndexAddWithSorted(const aclTensor* self, int64_t dim,
+                                           const aclTensor* sortedIndices, const aclTensor* pos,
+                                           const aclTensor* value, const aclTensor* alphaTensor,
+                                           aclOpExecutor* executor) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
+    const int axis = AxisOf(self, dim);
+    op::ExpectRank({sortedIndices, "sortedIndices"}, 1, 1);
+    const op::Shape shape = op::SlicesShape(self->shape(), axis, {sortedIndices, "sortedIndices"});
+    op::ExpectType({pos, "pos"}, op::kIndexTypes);
+    op::ExpectInput({pos, "pos"}, sortedIndices->shape(), pos->dtype());
+    op::ExpectInput({value, "value"}, shape, self->dtype());
+    const Value positions = recorder.Read(pos);
+    const Value unsorted = recorder.Read(value);
+    const Value source = graph.Gather(unsorted, axis, AxisMap::Identity(shape.size()),
+                                      AlongAxis(graph, positions, axis, shape), {});
+    return AddSlices(recorder, self, axis,
+                     CheckedSortedIndices(graph, recorder.Read(sortedIndices), positions), source,
+                     alphaTensor,
+                     "InplaceIndexAddWithSorted: an index or a pos is out of range, or "
+                     "sortedIndices decreases");
+  };
+  return Record(kWithSorted, executor,
+                {{"self", self, kDestination},
+                 {"sortedIndices", sortedIndices, kTensor},
+                 {"pos", pos, kTensor},
+                 {"value", value},
+                 {"alphaTensor", alphaTensor, kOptional}},
+                lower);
+}
+
+}  // namespace l0op
