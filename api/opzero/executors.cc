@@ -1,0 +1,54 @@
+#include "absl/container/inlined_vector.h"
+#include "executor/executor.h"
+#include "opdev/last_error.h"
+#include "opzero/opzero.h"
+
+using op::Require;
+using opzero::Executor;
+using opzero::Guard;
+
+const char* opzGetFlavor() { return opzero::FlavorName(); }
+
+const char* opzGetVersion() { return "0.1.0"; }
+
+aclnnStatus opzGetLaunchCount(const aclOpExecutor* executor, uint64_t* count) {
+  return Guard(__func__, [&] {
+    Require(count != nullptr, "count is null");
+    *count = Executor::Of(executor).plan().launch_count();
+  });
+}
+
+aclnnStatus opzDescribePlan(aclOpExecutor* executor, const char* format, const char** description) {
+  return Guard(__func__, [&] {
+    Require(format != nullptr, "format is null");
+    Require(description != nullptr, "description is null");
+    *description = Executor::Of(executor).Describe(format).c_str();
+  });
+}
+
+aclnnStatus opzGetWorkspaceSize(const aclOpExecutor* executor, uint64_t* size) {
+  return Guard(__func__, [&] {
+    Require(size != nullptr, "size is null");
+    *size = Executor::Of(executor).plan().workspace_size();
+  });
+}
+
+aclnnStatus opzRebindTensor(aclOpExecutor* executor, const aclTensor* tensor, void* base) {
+  return Guard(__func__, [&] {
+    Require(tensor != nullptr, "tensor is null");
+    absl::InlinedVector<Executor::TensorArgument, 4> uses;
+    for (const Executor::TensorArgument& argument : Executor::Of(executor).arguments()) {
+      if (argument.given == tensor) uses.push_back(argument);
+    }
+    Require(!uses.empty(), "tensor is not one that this executor was given");
+    Executor::Of(executor).Rebind(uses, base);
+  });
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is fixed.
+void opzFreeDims(int64_t* dims) { delete[] dims; }
+
+aclnnStatus opzExecute(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                       aclrtStream stream) {
+  return op::detail::RunPhase2(__func__, workspace, workspaceSize, executor, stream);
+}
