@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
-#include "api/acl/locks.h"
 #include "opdev/error.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 namespace {
@@ -33,13 +33,13 @@ Allocation* Containing(const void* address) {
 }  // namespace
 
 void* AddAllocation(const Allocation& allocation) {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   Allocations().emplace(reinterpret_cast<uintptr_t>(allocation.block.get()), allocation);
   return allocation.block.get();
 }
 
 Block TakeAllocation(const void* address, Allocation::Kind kind) {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   Allocation* allocation = Containing(address);
   if (allocation == nullptr) {
     op::FailWith(ACL_ERROR_RT_MEMORY_FREE, address, " was already freed, or is not from ",
@@ -59,7 +59,7 @@ Block TakeAllocation(const void* address, Allocation::Kind kind) {
 }
 
 std::optional<Allocation> FindAllocation(const void* address) {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   const Allocation* allocation = Containing(address);
   return allocation == nullptr ? std::nullopt : std::optional(*allocation);
 }

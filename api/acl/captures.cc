@@ -1,5 +1,7 @@
 #include "api/acl/captures.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <exception>
 #include <mutex>
@@ -9,10 +11,18 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "api/acl/devices.h"
-#include "api/acl/locks.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 namespace {
+
+// Waiting for a whole device would spoil a capture on it. So such waits share this lock, and a
+// stream enters or leaves a capture only while holding it alone.
+constinit std::shared_mutex capture_gate;
+
+// Its holders are other threads, which the child of a fork does not have.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&capture_gate); });
 
 using Resources = std::vector<std::shared_ptr<const void>>;
 
@@ -63,7 +73,7 @@ void BeginCapture(Queue& queue) {
   graph->handle = graphs.Insert(graph);
   absl::Cleanup discard = [&] { graphs.Erase(graph->handle); };
 
-  const std::unique_lock gate(CaptureGate());
+  const std::unique_lock gate(capture_gate);
   queue.stream().BeginCapture();
   std::move(discard).Cancel();
   if (open_captures == nullptr) open_captures = new OpenCaptures;
@@ -83,7 +93,7 @@ void JoinCapture(Queue& queue, Graph& graph, const Event& event) {
   }
   queue.stream().Wait();
 
-  const std::unique_lock gate(CaptureGate());
+  const std::unique_lock gate(capture_gate);
   if (!graph.open) return;
   queue.stream().Follow(event);
   graph.members.push_back(&queue);
@@ -91,7 +101,7 @@ void JoinCapture(Queue& queue, Graph& graph, const Event& event) {
 }
 
 void* EndCapture(Queue& queue) {
-  std::unique_lock gate(CaptureGate());
+  std::unique_lock gate(capture_gate);
   Graph* graph = queue.capture();
   if (graph == nullptr || graph->members.front() != &queue) {
     op::FailWith(ACL_ERROR_RT_STREAM_CONTEXT, "no capture was begun on this stream");
@@ -115,7 +125,7 @@ void* EndCapture(Queue& queue) {
 }
 
 void SynchronizeDevice(int device) {
-  const std::shared_lock gate(CaptureGate());
+  const std::shared_lock gate(capture_gate);
   WaitForDevice(device);
   uint32_t code = 0;
   for (const auto& queue : queues.ShareAll()) {
@@ -125,14 +135,14 @@ void SynchronizeDevice(int device) {
 }
 
 void WaitForAllDevices() {
-  const std::shared_lock gate(CaptureGate());
+  const std::shared_lock gate(capture_gate);
   WaitForUsedDevices();
 }
 
 void Retire(std::shared_ptr<const void> resource) {
-  const std::shared_lock gate(CaptureGate());
+  const std::shared_lock gate(capture_gate);
   if (open_captures != nullptr) {
-    const auto lock = LockTables();
+    const auto lock = LockProcessTables();
     open_captures->postponed.push_back(std::move(resource));
     return;
   }
@@ -143,7 +153,7 @@ void Retire(std::shared_ptr<const void> resource) {
 
 void RetireMemory(Block memory) {
   {
-    const std::shared_lock gate(CaptureGate());
+    const std::shared_lock gate(capture_gate);
     if (open_captures != nullptr) {
       for (Graph* graph : open_captures->graphs) graph->Keep(memory);
     }

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
-#include "api/acl/locks.h"
 #include "opdev/device.h"
 #include "opdev/last_error.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 namespace {
@@ -28,7 +28,7 @@ Pool& ThePool() {
 
 uint32_t* AcquireWord(int device) {
   Block block;
-  auto lock = LockTables();
+  auto lock = LockProcessTables();
   Pool& pool = ThePool();
   if (pool.free_words.empty()) {
     lock.unlock();
@@ -51,7 +51,7 @@ uint32_t* AcquireWord(int device) {
 FaultWord::FaultWord(int device) : word_(AcquireWord(device)) {}
 
 FaultWord::~FaultWord() {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   ThePool().free_words.push_back(word_);
 }
 

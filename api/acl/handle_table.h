@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "api/acl/locks.h"
 #include "opdev/error.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 
@@ -23,7 +23,7 @@ class HandleTable {
   constexpr explicit HandleTable(const char* noun) : noun_(noun) {}
 
   void* Insert(std::shared_ptr<T> object) {
-    const auto lock = LockTables();
+    const auto lock = LockProcessTables();
     const uint64_t index = first_free_;
     if (index == size_) Grow();
     Slot& slot = SlotAt(index);
@@ -40,18 +40,18 @@ class HandleTable {
 
   // Null unless the handle is live.
   std::shared_ptr<T> TryShare(const void* handle) const {
-    const auto lock = LockTables();
+    const auto lock = LockProcessTables();
     const Slot* slot = Find(handle);
     return slot == nullptr ? nullptr : slot->object;
   }
 
   std::shared_ptr<T> Share(const void* handle) const {
-    const auto lock = LockTables();
+    const auto lock = LockProcessTables();
     return Require(handle).object;
   }
 
   std::vector<std::shared_ptr<T>> ShareAll() const {
-    const auto lock = LockTables();
+    const auto lock = LockProcessTables();
     std::vector<std::shared_ptr<T>> objects;
     for (uint64_t index = 0; index < size_; ++index) {
       if (SlotAt(index).object != nullptr) objects.push_back(SlotAt(index).object);
@@ -60,7 +60,7 @@ class HandleTable {
   }
 
   std::shared_ptr<T> Erase(const void* handle) {
-    const auto lock = LockTables();
+    const auto lock = LockProcessTables();
     Slot& slot = Require(handle);
     slot.next_free = std::exchange(first_free_, slot.handle.exchange(0) % kMaxSize);
     return std::move(slot.object);

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "api/acl/devices.h"
-#include "api/acl/locks.h"
+#include "opdev/process_lock.h"
 #include "opdev/queue.h"
 
 namespace opzero {
@@ -39,7 +39,7 @@ uint32_t TakeAll(const std::vector<std::shared_ptr<FaultWord>>& words) {
 }  // namespace
 
 void Graph::Keep(std::shared_ptr<const void> resource) {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   kept.push_back(std::move(resource));
 }
 
@@ -82,13 +82,13 @@ void Queue::Synchronize() {
 uint32_t Queue::TakeFault() {
   const uint32_t code = fault_.Take();
   if (!watching_) return code;
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   return std::max(code, TakeAll(watched_));
 }
 
 void Queue::Watch(const std::shared_ptr<FaultWord>& word) {
   FaultWords previous;  // Outlives the lock, which a word's destructor takes.
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   if (std::ranges::find(watched_, word) != watched_.end()) return;
   previous = std::exchange(watched_, {word});
   for (const auto& other : previous) {
@@ -100,7 +100,7 @@ void Queue::Watch(const std::shared_ptr<FaultWord>& word) {
 
 Queue::FaultWords Queue::StopWatching() {
   if (!watching_) return {};
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   watching_ = false;
   return std::exchange(watched_, {});
 }

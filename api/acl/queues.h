@@ -30,7 +30,7 @@ struct Graph {
   const std::shared_ptr<FaultWord> fault;
   std::vector<std::shared_ptr<const void>> kept;
 
-  // These two change only under the capture gate. The first member began the capture.
+  // These two change only under the gate in captures.cc. The first member began the capture.
   std::atomic<bool> open = true;
   std::vector<Queue*> members;
 
@@ -46,7 +46,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   int device() const { return device_; }
   Stream& stream() const { return *stream_; }
 
-  // The open capture that this stream belongs to, or null. Set under the capture gate.
+  // The open capture that this stream belongs to, or null. Set under the same gate.
   Graph* capture() const { return capture_; }
   void set_capture(Graph* graph) { capture_ = graph; }
   // `action` completes "the stream cannot be".

@@ -14,8 +14,8 @@
 #include "api/acl/captures.h"
 #include "api/acl/devices.h"
 #include "api/acl/handle_table.h"
-#include "api/acl/locks.h"
 #include "opdev/last_error.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 namespace {
@@ -46,7 +46,7 @@ bool AnyMapped(const void* address, size_t bytes) {
 }
 
 void AddMapping(const void* address, const std::shared_ptr<Physical>& physical) {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   op::Require(!physical->mapped, "the physical memory is already mapped");
   op::Require(!AnyMapped(address, physical->bytes), "part of the ", physical->bytes, " bytes at ",
               address, " is already mapped");
@@ -55,7 +55,7 @@ void AddMapping(const void* address, const std::shared_ptr<Physical>& physical) 
 }
 
 std::shared_ptr<Physical> MappedAt(const void* address) {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   const auto entry = Mappings().find(reinterpret_cast<uintptr_t>(address));
   op::Require(entry != Mappings().end(), "no mapping starts at ", address);
   return entry->second;
@@ -63,7 +63,7 @@ std::shared_ptr<Physical> MappedAt(const void* address) {
 
 // The caller's reference keeps the memory from being freed under the lock.
 void RemoveMapping(const void* address, Physical& physical) {
-  const auto lock = LockTables();
+  const auto lock = LockProcessTables();
   physical.mapped = false;
   Mappings().erase(reinterpret_cast<uintptr_t>(address));
 }
@@ -122,7 +122,7 @@ aclError aclrtReserveMemAddress(void** address, size_t size, size_t alignment, v
 aclError aclrtReleaseMemAddress(void* address) {
   return Guard(__func__, [&] {
     if (const std::optional<Allocation> range = FindAllocation(address)) {
-      const auto lock = LockTables();
+      const auto lock = LockProcessTables();
       op::Require(!AnyMapped(range->block.get(), range->bytes), "part of the range at ", address,
                   " is still mapped");
     }
