@@ -19,9 +19,9 @@ constexpr int kEmptyPages = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 // The entry whose span holds `address`, or null.
 template <typename Map>
 auto* Holder(Map& entries, uintptr_t address) {
-  auto above = entries.upper_bound(address);
-  const bool held = above != entries.begin() && (--above)->second.span.Holds(address);
-  return held ? &above->second : nullptr;
+  const auto above = entries.upper_bound(address);
+  auto* below = above != entries.begin() ? &std::prev(above)->second : nullptr;
+  return below != nullptr && below->span.Holds(address) ? below : nullptr;
 }
 
 }  // namespace

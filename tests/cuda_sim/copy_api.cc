@@ -4,7 +4,9 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <vector>
 
 #include "tests/cuda_sim/address_space.h"
 #include "tests/cuda_sim/scheduler.h"
@@ -93,8 +95,8 @@ void RequireDirection(const Rows& to, const Rows& from, cudaMemcpyKind kind) {
 }
 
 Task StagedCopy(const Rows& to, const Rows& from, Extent extent) {
-  auto buffer = std::make_shared_for_overwrite<std::byte[]>(extent.width * extent.height);
-  const Rows staged = {AddressOf(buffer.get()), extent.width, Place::kPageable};
+  auto buffer = std::make_shared<std::vector<std::byte>>(extent.width * extent.height);
+  const Rows staged = {AddressOf(buffer->data()), extent.width, Place::kPageable};
   CopyNow(staged, from, extent);
   return {[to, staged, extent, buffer = std::move(buffer)] { CopyNow(to, staged, extent); }};
 }
@@ -120,7 +122,7 @@ void Copy(void* destination, size_t destination_pitch, const void* source, size_
     return;
   }
   const OperationPtr copy = scheduler.Enqueue(*stream, {[=] { CopyNow(to, from, extent); }});
-  const int device_sides = (to.place == Place::kDevice) + (from.place == Place::kDevice);
+  const auto device_sides = std::ranges::count(std::array{to.place, from.place}, Place::kDevice);
   const bool waits = mode == Mode::kBlocking ? device_sides < 2
                                              : device_sides == 0 || to.place == Place::kPageable;
   if (waits) scheduler.Finish(copy);

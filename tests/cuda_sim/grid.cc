@@ -47,7 +47,7 @@ void Arrive(context::transfer_t from) {
 }
 
 void Jump(context::fcontext_t to, context::fcontext_t* save) {
-  Arrive(context::jump_fcontext(to, save));
+  Arrive(context::jump_fcontext(to, static_cast<void*>(save)));
 }
 
 // Counts through `size` from first to last, or back. False once it has come round.
@@ -80,7 +80,7 @@ class Runner {
 
   Span stacks() const { return stacks_; }
   void Run(const Grid& grid);
-  [[noreturn]] void Abandon(cudaError_t code, std::string cause);
+  [[noreturn]] void Abandon(cudaError_t code, std::string&& cause);
   int BlockBarrier(bool predicate);
   const LaneValues& Exchange(Collective collective, uint64_t value);
 
@@ -118,6 +118,7 @@ thread_local bool in_kernel = false;
 
 void Runner::Run(const Grid& grid) {
   grid_ = grid;
+  fault_.reset();
   thread_count_ = grid.threads.x * grid.threads.y * grid.threads.z;
   position.block_size = grid.threads;
   position.grid_size = grid.blocks;
@@ -133,7 +134,7 @@ void Runner::Run(const Grid& grid) {
   in_kernel = true;
   Jump(NextContext(), &host_);
   in_kernel = false;
-  if (fault_) throw *std::exchange(fault_, std::nullopt);
+  if (fault_) throw Failure(*fault_);
 }
 
 void Runner::BeginBlock() {
@@ -186,7 +187,7 @@ context::fcontext_t Runner::NextContext() {
   stack_ = free_stacks_.back();
   free_stacks_.pop_back();
   // Staggered, or the tops of all stacks would fall in the same cache sets.
-  const size_t stagger = stack_ * 9 * kCacheLineBytes % (kStackBytes / 8);
+  const size_t stagger = size_t{stack_} * 9 * kCacheLineBytes % (kStackBytes / 8);
   return context::make_fcontext(PointerTo(stacks_.begin + (stack_ + 1) * kStackStride - stagger),
                                 kStackBytes - stagger, FiberMain);
 }
@@ -241,7 +242,7 @@ const LaneValues& Runner::Exchange(Collective collective, uint64_t value) {
   return values;
 }
 
-void Runner::Abandon(cudaError_t code, std::string cause) {
+void Runner::Abandon(cudaError_t code, std::string&& cause) {
   const auto [x, y, z] = position.block_index;
   fault_.emplace(code, "kernel ", grid_.kernel_name, ", block (", x, ", ", y, ", ", z, "), thread ",
                  position.thread, ": ", std::string(std::move(cause)));
@@ -256,7 +257,9 @@ Runner& TheRunner() { return *(runner = &Global<Runner>()); }
 void RunGrid(const Grid& grid) { TheRunner().Run(grid); }
 Span ThreadStacks() { return TheRunner().stacks(); }
 bool InKernel() { return in_kernel; }
-void AbandonKernel(cudaError_t code, std::string cause) { runner->Abandon(code, std::move(cause)); }
+void AbandonKernel(cudaError_t code, std::string&& cause) {
+  runner->Abandon(code, std::move(cause));
+}
 
 int SimBlockBarrier(bool predicate) { return runner->BlockBarrier(predicate); }
 void SimWarpBarrier() { runner->Exchange(Collective::kBarrier, 0); }

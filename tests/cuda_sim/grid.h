@@ -42,7 +42,7 @@ extern Position position;
 Span ThreadStacks();
 bool InKernel();
 
-[[noreturn]] void AbandonKernel(cudaError_t code, std::string cause);
+[[noreturn]] void AbandonKernel(cudaError_t code, std::string&& cause);
 
 // Ends the running kernel with an error. The stack is not unwound, so a part must own nothing.
 template <typename... Parts>

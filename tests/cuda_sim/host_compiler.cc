@@ -22,9 +22,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // Each joins a source's headers, in place of any with its name.
-constexpr std::pair<const char*, const char*> kOwnHeaders[] = {
+constexpr auto kOwnHeaders = std::to_array<std::pair<const char*, const char*>>({
 #include "tests/cuda_sim/own_headers.inc"
-};
+});
 
 constexpr std::array kFlags = {
     "-c", "-pipe", "-w", "-nostdinc", "-std=c++20", "-O1", "-ffp-contract=off", "-fno-math-errno",
@@ -73,11 +73,13 @@ size_t ClosingBracket(std::string_view text, size_t open) {
 void AppendEntries(std::string_view text, std::string& entries) {
   constexpr std::string_view kKernel = "__global__";
   constexpr std::string_view kBounds = "__launch_bounds__";
-  for (size_t at = text.find(kKernel); at != text.npos; at = text.find(kKernel, at + 1)) {
+  for (size_t at = text.find(kKernel); at != std::string_view::npos;
+       at = text.find(kKernel, at + 1)) {
     const size_t line = text.rfind('\n', at) + 1;
     if (absl::StrContains(text.substr(line, at - line), "//")) continue;
     std::string_view bounds;
-    for (size_t open = text.find('(', at); open != text.npos; open = text.find('(', open)) {
+    for (size_t open = text.find('(', at); open != std::string_view::npos;
+         open = text.find('(', open)) {
       const std::string_view head = absl::StripTrailingAsciiWhitespace(text.substr(0, open));
       const std::string_view word = head.substr(head.find_last_of(" \t\n)") + 1);
       if (word != kBounds) {

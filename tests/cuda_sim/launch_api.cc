@@ -61,10 +61,10 @@ void RequireWithin(dim3 size, const std::array<unsigned, 3>& limits, const char*
   }
 }
 
-void RequireRunnable(const Kernel& kernel, dim3 blocks, dim3 threads, int device) {
-  RequireWithin(blocks, kMaxGrid, "grid");
-  RequireWithin(threads, kMaxBlock, "block");
-  const unsigned count = threads.x * threads.y * threads.z;
+void RequireRunnable(const Kernel& kernel, dim3 grid, dim3 block, int device) {
+  RequireWithin(grid, kMaxGrid, "grid");
+  RequireWithin(block, kMaxBlock, "block");
+  const unsigned count = block.x * block.y * block.z;
   Require(count <= kMaxThreads, cudaErrorInvalidConfiguration, "a block of ", count,
           " threads, above the limit of ", kMaxThreads);
   Require(count <= kernel.entry.max_threads, cudaErrorInvalidValue, "a block of ", count,
@@ -123,7 +123,7 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* pKernel, cudaLibrary_t library, c
 // Stands for loading the kernel now rather than at its first launch, and tells what is known here.
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
   return Api([&] {
-    const Kernel& kernel = *Global<Kernels>().Get(std::bit_cast<cudaKernel_t>(func));
+    const Kernel& kernel = *Global<Kernels>().Get(std::bit_cast<cudaKernel_t>(AddressOf(func)));
     RequireRunnable(kernel, {}, {}, ThisThread().device);
     cudaFuncAttributes& result = Out(attr) = {};
     result.maxThreadsPerBlock = static_cast<int>(kernel.entry.max_threads);
@@ -135,7 +135,7 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
                              size_t sharedMem, cudaStream_t stream) {
   return Api([&] {
     auto& machine = Global<Machine>();
-    const auto& kernel = Global<Kernels>().Get(std::bit_cast<cudaKernel_t>(func));
+    const auto& kernel = Global<Kernels>().Get(std::bit_cast<cudaKernel_t>(AddressOf(func)));
     const StreamPtr queue = Global<Scheduler>().GetStream(stream);
     const int device = ThisThread().device;
     Require(queue->device == device, cudaErrorInvalidResourceHandle, "the stream is on device ",

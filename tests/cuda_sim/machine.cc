@@ -38,7 +38,8 @@ void RequireDevice(int device) {
 
 bool Machine::ShouldFail(Call call) {
   uint64_t& left = calls_until_failure[call];
-  return left != 0 && --left == 0;
+  if (left == 0) return false;
+  return --left == 0;
 }
 
 void Machine::ThrowAnyFault() const {

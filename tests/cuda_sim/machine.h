@@ -104,7 +104,7 @@ class HandleTable {
   Handle Add(Object object) {
     // Clear of the small numbers that stand for default streams.
     const auto handle = std::bit_cast<Handle>(++Global<Machine>().handles << 8);
-    objects_.emplace(handle, std::move(object));
+    objects_[handle] = std::move(object);
     return handle;
   }
 

@@ -104,7 +104,7 @@ class Scheduler {
   void FinishDevice(int device);
   void DropQueuedWork();
 
-  void BeginCapture(Stream& stream, cudaStreamCaptureMode mode);
+  static void BeginCapture(Stream& stream, cudaStreamCaptureMode mode);
   Graph EndCapture(Stream& stream);
   // For a call that CUDA deems unsafe during a capture, unless the mode is relaxed.
   void RequireNoStrictCapture(const char* call);

@@ -49,7 +49,7 @@ class SignalStack {
     stack_t current;
     sigaltstack(nullptr, &current);
     if ((current.ss_flags & SS_DISABLE) == 0) return;
-    bytes_ = std::make_unique_for_overwrite<std::byte[]>(kBytes);
+    bytes_ = std::make_unique_for_overwrite<std::array<std::byte, kBytes>>();
     const stack_t stack = {.ss_sp = bytes_.get(), .ss_size = kBytes};
     sigaltstack(&stack, nullptr);
   }
@@ -63,7 +63,7 @@ class SignalStack {
  private:
   static constexpr size_t kBytes = size_t{128} << 10;
 
-  std::unique_ptr<std::byte[]> bytes_;
+  std::unique_ptr<std::array<std::byte, kBytes>> bytes_;
 };
 
 }  // namespace

@@ -149,7 +149,7 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   return Api([&] {
     RequireCaptureMode(mode);
-    Global<Scheduler>().BeginCapture(StreamOf(stream), mode);
+    Scheduler::BeginCapture(StreamOf(stream), mode);
   });
 }
 

@@ -34,7 +34,7 @@ cudaError_t LoadImage(const std::string& image, cudaLibrary_t* library) {
 }
 
 TEST_F(Compiling, TheRealNvrtcRefusesWhatOnlyTheHostAccepts) {
-  const std::string host_only = KernelText("*p.out = __builtin_ia32_bsrsi(p.n);");
+  const std::string host_only = KernelText("*p.out = opzero::cuda_sim::SimLane();");
   EXPECT_THAT(Compile(host_only).log, HasSubstr("NVRTC failed for sm_90"));
   const ScopedVariable off("OPZERO_SIM_NVRTC", "");
   EXPECT_EQ(Compile(host_only).result, NVRTC_SUCCESS);

@@ -154,7 +154,7 @@ TEST_F(KernelFault, OverrunOfASharedOrLocalArray) {
   cudaKernel_t shared = Kernel(R"(
     __shared__ int first[64];
     __shared__ int second[64];
-    int* chosen = p.in ? first : second;
+    int* volatile chosen = p.in ? first : second;
     chosen[p.n] = 1;)");
   cudaKernel_t local = Kernel("int values[4] = {1, 2, 3, 4}; p.out[0] = values[p.n];");
   int* out = Device(1);

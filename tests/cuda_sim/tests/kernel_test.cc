@@ -32,7 +32,7 @@ TEST_P(InEitherOrder, EveryThreadRunsOnceAndKeepsItsIndexAcrossABarrier) {
     const int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     const int thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
     p.out[block * blockDim.x * blockDim.y * blockDim.z + thread] = ticket;)");
-  constexpr size_t kThreads = size_t{2 * 3 * 4} * (5 * 3 * 7);
+  constexpr size_t kThreads = size_t{24} * 105;
   int* out = Device(kThreads);
   Ok(Launch(kernel, {2, 3, 4}, {5, 3, 7}, {out, Device(std::vector{0})}));
   std::vector<int> expected = Iota(kThreads);

@@ -10,9 +10,9 @@ namespace opzero::cuda_sim {
 namespace {
 
 // The back end's own, so that the real NVRTC accepts what these tests run.
-constexpr std::pair<const char*, const char*> kPrelude[] = {
+constexpr auto kPrelude = std::to_array<std::pair<const char*, const char*>>({
 #include "tests/cuda_sim/tests/real_prelude.inc"
-};
+});
 
 }  // namespace
 
@@ -23,7 +23,8 @@ Compiled Compile(std::string_view text, int architecture) {
   const std::string target = absl::StrCat("--gpu-architecture=sm_", architecture);
   const std::array options = {target.c_str(), "-default-device", "-std=c++20", "--fmad=false"};
   nvrtcProgram program = nullptr;
-  nvrtcCreateProgram(&program, source.c_str(), "test.cu", 1, &kPrelude->second, &kPrelude->first);
+  nvrtcCreateProgram(&program, source.c_str(), "test.cu", 1, &kPrelude[0].second,
+                     &kPrelude[0].first);
   Compiled compiled = {nvrtcCompileProgram(program, options.size(), options.data())};
   size_t size = 0;
   nvrtcGetProgramLogSize(program, &size);
@@ -113,10 +114,10 @@ std::vector<int> SimulatorTest::Read(const int* address, size_t count) const {
   return values;
 }
 
-cudaError_t SimulatorTest::LaunchOn(cudaStream_t on, cudaKernel_t kernel, dim3 blocks, dim3 threads,
+cudaError_t SimulatorTest::LaunchOn(cudaStream_t on, cudaKernel_t kernel, dim3 grid, dim3 block,
                                     Arguments arguments) {
   void* parameter = &arguments;
-  return cudaLaunchKernel(kernel, blocks, threads, &parameter, 0, on);
+  return cudaLaunchKernel(kernel, grid, block, &parameter, 0, on);
 }
 
 std::string SimulatorTest::Outcome(cudaKernel_t kernel, dim3 blocks, dim3 threads,

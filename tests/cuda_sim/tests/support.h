@@ -62,7 +62,7 @@ class SimulatorTest : public ::testing::Test {
   cudaError_t Launch(cudaKernel_t kernel, dim3 blocks, dim3 threads, Arguments arguments) const {
     return LaunchOn(stream, kernel, blocks, threads, arguments);
   }
-  static cudaError_t LaunchOn(cudaStream_t on, cudaKernel_t kernel, dim3 blocks, dim3 threads,
+  static cudaError_t LaunchOn(cudaStream_t on, cudaKernel_t kernel, dim3 grid, dim3 block,
                               Arguments arguments);
   // Launches and waits. Returns the error's name and message, or "", and clears a fault.
   std::string Outcome(cudaKernel_t kernel, dim3 blocks, dim3 threads, Arguments arguments) const;
