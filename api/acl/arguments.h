@@ -9,7 +9,8 @@
 
 namespace opzero::runtime {
 
-inline void RequireNotNull(const void* pointer, const char* name) {
+template <typename T>
+void RequireNotNull(const T* pointer, const char* name) {
   op::Require(pointer != nullptr, name, " is null");
 }
 

@@ -20,7 +20,7 @@ namespace opzero::runtime {
 template <typename T>
 class HandleTable {
  public:
-  constexpr explicit HandleTable(const char* noun) : noun_(noun) {}
+  constexpr explicit HandleTable(const char* noun) noexcept : noun_(noun) {}
 
   void* Insert(std::shared_ptr<T> object) {
     const auto lock = LockProcessTables();

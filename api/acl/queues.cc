@@ -23,7 +23,7 @@ constinit std::array<std::atomic<Queue*>, kMaxDevices> default_queues{};
   return *default_queues[device];
 }
 
-[[gnu::noinline]] void Record(const Work& work, Graph& graph, Stream& stream) {
+[[gnu::cold, gnu::noinline]] void Record(const Work& work, Graph& graph, Stream& stream) {
   // A flavor that records only kernels needs the copy too: it holds the plan, and so their code.
   const std::shared_ptr<const Work> kept = work.Keep();
   graph.Keep(kept);
@@ -55,7 +55,7 @@ void Queue::RequireNotCapturing(const char* action) const {
 
 void Queue::Run(const Work& work) {
   Enqueue([&](Stream& stream) {
-    if (Graph* graph = capture()) [[unlikely]] {
+    if (Graph* graph = capture()) {
       Record(work, *graph, stream);
     } else {
       stream.Run(work, fault_.address());

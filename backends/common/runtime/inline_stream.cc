@@ -106,9 +106,9 @@ class InlineStream final : public Stream {
   void Do(const Step& step) {
     if (capturing()) [[unlikely]] {
       recorder_->Add(step);
-    } else {
-      step();
+      return;
     }
+    step();
   }
 
   std::shared_ptr<Recorder> recorder_;
