@@ -1,24 +1,32 @@
 // P1: offsets and counts beyond 32 bits.
 #include "tests/harness/harness.h"
+#include "tests/harness/simulator.h"
 
 namespace harness {
 namespace {
 
 using AddressingTest = DeviceTest;
 
-// uint8 [3, 4] with rows 2^31 bytes apart, where element (r, c) is 10r + c. Only those twelve
-// bytes of its storage are ever touched.
+// uint8 [3, 4] with rows 2^31 bytes apart, where element (r, c) is 10r + c. There is memory only
+// where the rows are, so an offset that is cut to 32 bits reads the wrong row or faults.
 class FarRows {
  public:
   FarRows() {
-    const Dims shape = {3, 4};
-    const Dims strides = {kRowStride, 1};
-    const int64_t size = 2 * kRowStride + 4;
-    Succeed(aclrtMalloc(&base_, size, ACL_MEM_MALLOC_NORMAL_ONLY));
-    for (int64_t row = 0; row < 3; ++row) {
+    aclrtPhysicalMemProp memory = {.memAttr = ACL_HBM_MEM_HUGE,
+                                   .location = {.id = 0, .type = ACL_MEM_LOCATION_TYPE_DEVICE}};
+    size_t granule = 0;
+    Succeed(
+        aclrtMemGetAllocationGranularity(&memory, ACL_RT_MEM_ALLOC_GRANULARITY_MINIMUM, &granule));
+    Succeed(aclrtReserveMemAddress(&base_, 2 * kRowStride + granule, 0, nullptr, 0));
+    for (int64_t row = 0; row < kRows; ++row) {
+      Succeed(aclrtMallocPhysical(&granules_[row], granule, &memory, 0));
+      Succeed(aclrtMapMem(RowAt(row), granule, 0, granules_[row], 0));
       const Array values = Iota(ACL_UINT8, {4}, 10 * row);
       Succeed(aclrtMemcpy(RowAt(row), 4, values.element(0), 4, ACL_MEMCPY_HOST_TO_DEVICE));
     }
+    const Dims shape = {kRows, 4};
+    const Dims strides = {kRowStride, 1};
+    const int64_t size = 2 * kRowStride + 4;
     descriptor_ = aclCreateTensor(shape.data(), 2, ACL_UINT8, strides.data(), 0, ACL_FORMAT_ND,
                                   &size, 1, base_);
   }
@@ -26,7 +34,11 @@ class FarRows {
   FarRows& operator=(const FarRows&) = delete;
   ~FarRows() {
     aclDestroyTensor(descriptor_);
-    aclrtFree(base_);
+    for (int64_t row = 0; row < kRows; ++row) {
+      aclrtUnmapMem(RowAt(row));
+      aclrtFreePhysical(granules_[row]);
+    }
+    aclrtReleaseMemAddress(base_);
   }
 
   // `op`, with this tensor in place of its first argument.
@@ -41,11 +53,13 @@ class FarRows {
   }
 
  private:
+  static constexpr int64_t kRows = 3;
   static constexpr int64_t kRowStride = int64_t{1} << 31;
 
   void* RowAt(int64_t row) const { return static_cast<std::byte*>(base_) + row * kRowStride; }
 
   void* base_ = nullptr;
+  std::array<aclrtDrvMemHandle, kRows> granules_{};
   aclTensor* descriptor_ = nullptr;
 };
 
@@ -71,7 +85,7 @@ TEST_F(AddressingTest, RowsFarApart) {
 }
 
 TEST_F(AddressingTest, ASumOfMoreElementsThan32BitsCount) {
-  if (IsFlavor("cuda_sim")) GTEST_SKIP() << "too many elements to simulate";
+  if (IsSimulated()) GTEST_SKIP() << "too many elements to simulate";
   const int64_t count = (int64_t{1} << 32) + 3;
   Call call(OP(aclnnReduceSum), {In(Vector(ACL_UINT8, {1})).Expanded({count}), Dims{0}, false,
                                  ACL_INT64, Out(Array(ACL_INT64, {}, {4294967299}))});

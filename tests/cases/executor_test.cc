@@ -185,7 +185,7 @@ void OnEightThreads(const std::function<void(int)>& work) {
   }
 }
 
-// The simulator runs one launch at a time, thread by thread, so more rounds show nothing new there.
+// The simulator would need most of a minute for the full number.
 int SharingRounds() { return IsSimulated() ? 10 : 200; }
 
 // No other case sums int32 into float32, so the cache is cold.

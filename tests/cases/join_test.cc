@@ -128,7 +128,8 @@ TEST_F(JoinTest, BadArgumentsAreRefused) {
   }
   ExpectRefused(OP(aclnnCat), {TensorList{Floats({}), Floats({})}, 0, Blank(ACL_FLOAT, {2})},
                 {"dim", "0"});
-  ExpectRefused(OP(aclnnStack), {TensorList{Floats(Dims(8, 1))}, 0, Blank(ACL_FLOAT, {1})}, {"inputs", "[1, 1, 1, 1, 1, 1, 1, 1]"});
+  ExpectRefused(OP(aclnnStack), {TensorList{Floats(Dims(8, 1))}, 0, Blank(ACL_FLOAT, {1})},
+                {"inputs", "[1, 1, 1, 1, 1, 1, 1, 1]"});
 }
 
 }  // namespace

@@ -137,7 +137,8 @@ TEST_F(MovementTest, BadExpansionsAreRefused) {
   ExpectRefused(expand, {x, Dims{2, -3}, out}, {"shape", "-3"});
   ExpectRefused(expand, {x, Dims{-1, 2, 3}, out}, {"shape", "-1"});
   ExpectRefused(expand, {x, Dims{2, kLargest}, out}, {"shape", "9223372036854775807"});
-  ExpectRefused(expand, {x, Dims{1, 1, 1, 1, 1, 1, 1, 2, 3}, out}, {"shape", "[1, 1, 1, 1, 1, 1, 1, 2, 3]"});
+  ExpectRefused(expand, {x, Dims{1, 1, 1, 1, 1, 1, 1, 2, 3}, out},
+                {"shape", "[1, 1, 1, 1, 1, 1, 1, 2, 3]"});
   ExpectRefused(expand, {x, Dims{2, 4}, out}, {"out", "[2, 3]", "[2, 4]"});
 }
 

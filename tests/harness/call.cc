@@ -131,7 +131,9 @@ testing::AssertionResult Call::Compare(bool outputs_written) const {
         if (!wrong.empty()) return testing::AssertionFailure() << "argument " << i << ": " << wrong;
       }
     }
-    if (outside != storage->contents) {
+    // Much faster than ==, which compares std::byte one at a time.
+    if (!outside.empty() &&
+        std::memcmp(outside.data(), storage->contents.data(), outside.size()) != 0) {
       return testing::AssertionFailure()
              << "argument " << user << ": byte "
              << std::ranges::mismatch(outside, storage->contents).in1 - outside.begin()
