@@ -1,7 +1,6 @@
 #include "backends/cuda/fused/schedule.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "absl/numeric/int128.h"
@@ -16,11 +15,6 @@ constexpr int64_t kFewSteps = 4;
 constexpr int64_t kMaxParts = 4096;
 // Keeps each array of the workspace aligned for any element.
 constexpr int64_t kCellMultiple = 16;
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a - 1) / b + 1; }
-
-// The least n with 2^n >= value.
-int BitsFor(int64_t value) { return std::countr_zero(std::bit_ceil(static_cast<uint64_t>(value))); }
 
 // As many threads to a chunk as leave few lanes idle in the last chunk of a line.
 int ThreadBitsForKeptAxis(int64_t extent, int lanes) {

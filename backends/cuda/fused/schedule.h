@@ -1,6 +1,7 @@
 // How threads and blocks share a domain of exact sizes. It does not depend on the device.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "backends/cuda/fused/layout.h"
@@ -21,6 +22,13 @@ struct Tuning {
   // Whatever the blocks: a longer chain of additions would lose accuracy.
   int64_t longest_chain = 256;
 };
+
+constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a - 1) / b + 1; }
+
+// The least n with 2^n >= value.
+constexpr int BitsFor(int64_t value) {
+  return std::countr_zero(std::bit_ceil(static_cast<uint64_t>(value)));
+}
 
 // A Divisor for numbers below 2^(bits - 1), where `bits` is 32 or 64.
 Divisor MakeDivisor(uint64_t value, int bits);

@@ -1,0 +1,68 @@
+#include <cstdlib>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cuda/families/launch.h"
+#include "backends/cuda/families/lines.h"
+#include "level0/families.h"
+#include "opdev/registry.h"
+
+namespace opzero::cuda {
+namespace {
+
+constexpr KernelFunction kScan = {"scan.cuh", "Scan", "ScanArguments"};
+
+ScanArguments ArgumentsFor(const op::KernelCall& call) {
+  const int axis = ScanCall::Of(call).axis;
+  const op::KernelTensor& x = call.inputs[0];
+  const op::Strides& out = call.outputs[0].strides;
+  const op::Dims others = OtherAxes(out, axis);
+  int64_t neighbours = 1;
+  for (int other = 0; other < out.size(); ++other) {
+    if (std::abs(out[other]) < std::abs(out[axis])) neighbours *= x.shape[other];
+  }
+  const Lines lines = MakeLines(x.shape, others, {x.strides, out});
+  return {.schedule = ScheduleScan(lines.count, x.shape[axis], neighbours),
+          .lines = lines,
+          .x = {.step = x.strides[axis]},
+          .out = {.step = out[axis]}};
+}
+
+class Scan final : public BoundKernel {
+ public:
+  explicit Scan(const op::KernelCall& call)
+      : sum_type_(op::ComputeType(call.inputs[0].dtype)),
+        kernel_(LoadKernel(kScan, absl::StrCat(ArithmeticName(call.inputs[0].dtype), ", ",
+                                               ArithmeticName(sum_type_)))),
+        arguments_(ArgumentsFor(call)) {}
+
+  uint64_t workspace_size() const override {
+    return ScanWorkspaceSize(arguments_.schedule, op::SizeOf(sum_type_));
+  }
+  int launch_count() const override { return ScanLaunchCount(arguments_.schedule); }
+
+  void Run(const KernelArguments& launch) const override {
+    ScanArguments p = arguments_;
+    p.x.address = launch.addresses[0];
+    p.out.address = launch.addresses[1];
+    LaunchScan(kernel_, p, launch);
+  }
+
+ private:
+  op::DataType sum_type_;
+  DeviceKernel kernel_;
+  ScanArguments arguments_;
+};
+
+class ScanFamily final : public KernelFamily {
+ public:
+  std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+    return std::make_unique<Scan>(call);
+  }
+};
+
+const bool kRegistered =
+    RegisterKernelFamily(ScanCall::kName, "cuda", std::make_unique<ScanFamily>());
+
+}  // namespace
+}  // namespace opzero::cuda

@@ -1,0 +1,124 @@
+// Running sums along lines. The order of additions depends only on the schedule.
+#pragma once
+
+#include "opzero/lines.cuh"
+
+template <typename Sum>
+__forceinline__ Sum Plus(Sum a, Sum b) {
+  return Add(a, b);
+}
+__forceinline__ Bool Plus(Bool a, Bool b) { return Or(a, b); }
+
+template <typename Sum>
+struct Prefix {
+  Sum before;
+  Sum total;
+};
+
+// Sums `own` over the threads on this thread's line: those before it, and all.
+template <typename Sum>
+__forceinline__ Prefix<Sum> ScanThreads(const ScanSchedule& schedule, Sum own, Sum* shared) {
+  const int thread = static_cast<int>(threadIdx.x);
+  const int side = 1 << schedule.side_bits;
+  const int team = side << schedule.along_bits;
+  const int span = Min(team, kWarpSize);
+  const int within = thread & (span - 1);
+  const int last = span - side + (within & (side - 1));
+
+  Sum before = {};
+  if (side < span) {
+    for (int distance = side; distance < span; distance *= 2) {
+      const Sum earlier = ShuffleUp(own, distance);
+      if (within >= distance) own = Plus(earlier, own);
+    }
+    const Sum earlier = ShuffleUp(own, side);
+    if (within >= side) before = earlier;
+  }
+  if (team == span) return {before, Shuffle(own, (thread - within + last) & (kWarpSize - 1))};
+
+  shared[thread] = own;
+  BlockBarrier();
+  Sum total = {};
+  const int first = thread & -team;
+  for (int warp = first; warp < first + team; warp += kWarpSize) {
+    if (warp == thread - within) before = Plus(total, before);
+    total = Plus(total, shared[warp + last]);
+  }
+  BlockBarrier();
+  return {before, total};
+}
+
+// Line(p, number) has Read(position), which gives a term, and Write(position, term, sum), where the
+// sum includes the term.
+template <typename Sum, typename Line, typename Arguments>
+__forceinline__ void ScanLines(const Arguments& p) {
+  __shared__ Sum shared[kBlockThreads];
+  const ScanSchedule& schedule = p.schedule;
+  const int thread = static_cast<int>(threadIdx.x);
+  const int along = 1 << schedule.along_bits;
+  const int place = thread >> schedule.side_bits & (along - 1);
+  const int team = thread >> (schedule.side_bits + schedule.along_bits);
+  const int part = static_cast<int>(blockIdx.y);
+  const int64_t begin = part * schedule.part_length;
+  const int64_t end = Min(begin + schedule.part_length, schedule.length);
+  Sum* const part_sums = static_cast<Sum*>(schedule.part_sums);
+
+  for (int64_t block = blockIdx.x; block < schedule.blocks; block += gridDim.x) {
+    const int64_t number = (block << (kBlockBits - schedule.along_bits)) +
+                           (team << schedule.side_bits) +
+                           (thread & ((1 << schedule.side_bits) - 1));
+    const bool live = number < schedule.lines;
+    const Line line(p, live ? number : 0);
+
+    Sum carry = {};
+    if (!schedule.only_sums && part > 0) {
+      for (int earlier = place; live && earlier < part; earlier += along) {
+        carry = Plus(carry, part_sums[number * schedule.parts + earlier]);
+      }
+      carry = ScanThreads(schedule, carry, shared).total;
+    }
+
+    for (int64_t step = begin; step < end; step += along * kScanItems) {
+      const int64_t first = step + place * kScanItems;
+      const int count =
+          live ? static_cast<int>(Min<int64_t>(Max<int64_t>(end - first, 0), kScanItems)) : 0;
+      Sum terms[kScanItems];
+      Sum sum = {};
+#pragma unroll
+      for (int i = 0; i < kScanItems; ++i) terms[i] = i < count ? line.Read(first + i) : Sum{};
+#pragma unroll
+      for (const Sum term : terms) sum = Plus(sum, term);
+      const Prefix<Sum> prefix = ScanThreads(schedule, sum, shared);
+      sum = Plus(carry, prefix.before);
+      carry = Plus(carry, prefix.total);
+      if (schedule.only_sums) continue;
+#pragma unroll
+      for (int i = 0; i < kScanItems; ++i) {
+        sum = Plus(sum, terms[i]);
+        if (i < count) line.Write(first + i, terms[i], sum);
+      }
+    }
+    if (schedule.only_sums && live && place == 0) part_sums[number * schedule.parts + part] = carry;
+  }
+}
+
+template <typename T, typename Sum>
+struct SummedLine {
+  __forceinline__ SummedLine(const ScanArguments& p, int64_t number)
+      : p(p), starts(Locate(p.lines, number)) {}
+
+  __forceinline__ Sum Read(int64_t position) const {
+    return Cast<Sum>(At<T>(p.x, starts.of[0], position));
+  }
+  __forceinline__ void Write(int64_t position, Sum /*term*/, Sum sum) const {
+    At<T>(p.out, starts.of[1], position) = Cast<T>(sum);
+  }
+
+  const ScanArguments& p;
+  Starts starts;
+};
+
+template <typename T, typename Sum>
+__forceinline__ void Scan(const ScanArguments& p) {
+  ScanLines<Sum, SummedLine<T, Sum>>(p);
+}

@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <string_view>
+
+#include "backends/cuda/families/launch.h"
+#include "backends/cuda/families/lines.h"
+#include "backends/cuda/families/pair_sort.h"
+#include "level0/families.h"
+#include "opdev/registry.h"
+
+namespace opzero::cuda {
+namespace {
+
+constexpr KernelFunction kInOrder = {"scatter.cuh", "ScatterInOrder", "ScatterArguments"};
+constexpr KernelFunction kKeys = {"scatter.cuh", "ScatterKeys", "ScatterArguments"};
+constexpr KernelFunction kRuns = {"scatter.cuh", "ScatterRuns", "ScatterArguments"};
+
+// With this many lines, a thread for each keeps the device busy.
+constexpr int64_t kManyLines = int64_t{1} << 16;
+// With fewer, a sort is quicker than having each thread read more indices than this.
+constexpr int64_t kLongestWalk = 1024;
+constexpr int64_t kUpdatesPerShare = 4;
+
+constexpr bool SameCombine(Combine ours, l0op::ScatterCombine theirs) {
+  return static_cast<int>(ours) == static_cast<int>(theirs);
+}
+static_assert(SameCombine(Combine::kAssign, l0op::ScatterCombine::kAssign) &&
+              SameCombine(Combine::kAdd, l0op::ScatterCombine::kAdd) &&
+              SameCombine(Combine::kMultiply, l0op::ScatterCombine::kMultiply));
+
+// 16-bit floats are only ever assigned.
+std::string_view ElementName(const op::KernelCall& call) {
+  const op::DataType dtype = call.outputs[0].dtype;
+  return op::kHalfTypes.Contains(dtype) ? StorageName(dtype) : ArithmeticName(dtype);
+}
+
+Lines LinesOver(const op::KernelCall& call, const op::Dims& axes) {
+  return MakeLines(call.inputs[0].shape, axes,
+                   {call.inputs[0].strides, call.inputs[1].strides, call.outputs[0].strides});
+}
+
+ScatterArguments InOrderArguments(const op::KernelCall& call) {
+  const auto [axis, combine, wraps, fault] = ScatterCall::Of(call);
+  const op::KernelTensor& index = call.inputs[0];
+  const op::KernelTensor& out = call.outputs[0];
+  const Lines lines = LinesOver(call, OtherAxes(out.strides, axis));
+  const int64_t shares = std::min({DivideUp(kManyLines, lines.count),
+                                   DivideUp(index.shape[axis], kUpdatesPerShare), out.shape[axis]});
+  return {.lines = lines,
+          .index = {.step = index.strides[axis]},
+          .source = {.step = call.inputs[1].strides[axis]},
+          .out = {.step = out.strides[axis]},
+          .length = WideDivisor(index.shape[axis]),
+          .out_length = WideDivisor(out.shape[axis]),
+          .combine = static_cast<Combine>(combine),
+          .wide_indices = index.dtype == op::DataType::kInt64,
+          .wraps = wraps,
+          .fault_code = fault,
+          .line_count = WideDivisor(lines.count),
+          .shares = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(shares)))};
+}
+
+// Whole slices are sorted once, and not once for each column.
+ScatterArguments SortedArguments(const op::KernelCall& call, ScatterArguments p) {
+  op::Dims distinct;
+  op::Dims repeated;
+  for (const int64_t axis : OtherAxes(call.outputs[0].strides, ScatterCall::Of(call).axis)) {
+    (call.inputs[0].strides[static_cast<int>(axis)] == 0 ? repeated : distinct).push_back(axis);
+  }
+  p.lines = LinesOver(call, distinct);
+  p.columns = LinesOver(call, repeated);
+  p.column_count = WideDivisor(p.columns.count);
+  p.skipped = p.lines.count * p.out_length.value;
+  p.pairs.count = p.lines.count * static_cast<int64_t>(p.length.value);
+  return p;
+}
+
+ScatterArguments WithAddresses(ScatterArguments p, const op::KernelLaunch& launch) {
+  p.index.address = launch.addresses[0];
+  p.source.address = launch.addresses[1];
+  p.out.address = launch.addresses[2];
+  p.fault = launch.fault;
+  return p;
+}
+
+class InOrderScatter final : public BoundKernel {
+ public:
+  InOrderScatter(std::string_view element, const ScatterArguments& arguments)
+      : kernel_(LoadKernel(kInOrder, element)), arguments_(arguments) {}
+
+  void Run(const KernelArguments& launch) const override {
+    const ScatterArguments p = WithAddresses(arguments_, launch);
+    kernel_.Launch(GridOfItems(p.lines.count * p.shares), &p, launch.stream);
+  }
+
+ private:
+  DeviceKernel kernel_;
+  ScatterArguments arguments_;
+};
+
+class SortedScatter final : public BoundKernel {
+ public:
+  SortedScatter(std::string_view element, const ScatterArguments& arguments)
+      : keys_(LoadKernel(kKeys)),
+        runs_(LoadKernel(kRuns, element)),
+        arguments_(arguments),
+        sort_(arguments.pairs.count, static_cast<int>(std::bit_width(arguments.skipped))) {}
+
+  uint64_t workspace_size() const override { return sort_.workspace_size(); }
+  int launch_count() const override { return 3; }
+
+  void Run(const KernelArguments& launch) const override {
+    ScatterArguments p = WithAddresses(arguments_, launch);
+    p.pairs = sort_.Unsorted(launch);
+    keys_.Launch(GridOfItems(p.pairs.count), &p, launch.stream);
+    p.pairs = sort_.Run(p.pairs, launch);
+    runs_.Launch(GridOfItems(p.pairs.count * p.columns.count), &p, launch.stream);
+  }
+
+ private:
+  DeviceKernel keys_;
+  DeviceKernel runs_;
+  ScatterArguments arguments_;
+  PairSort sort_;
+};
+
+class ScatterFamily final : public KernelFamily {
+ public:
+  std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+    const ScatterArguments in_order = InOrderArguments(call);
+    if (in_order.lines.count < kManyLines && in_order.length.value > kLongestWalk) {
+      const ScatterArguments sorted = SortedArguments(call, in_order);
+      if (sorted.pairs.count <= PairSort::kMaxCount) {
+        return std::make_unique<SortedScatter>(ElementName(call), sorted);
+      }
+    }
+    return std::make_unique<InOrderScatter>(ElementName(call), in_order);
+  }
+};
+
+const bool kRegistered =
+    RegisterKernelFamily(ScatterCall::kName, "cuda", std::make_unique<ScatterFamily>());
+
+}  // namespace
+}  // namespace opzero::cuda
