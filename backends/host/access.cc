@@ -55,7 +55,7 @@ void ForEachPlace(const Walk& walk, const Tile& tile, Visitor visit) {
 
 Value Repeated(const std::byte* element, int size, std::byte* reg) {
   Fill(reg, element, kGranule, size);
-  return {{reg, 0}, false, true};
+  return {reg, 0, false, true};
 }
 
 // May write kFillOverrun bytes too many.
@@ -68,45 +68,64 @@ void ReadRun(std::byte* out, const std::byte* in, int64_t stride, int64_t count)
   }
 }
 
-// Each row is a left edge, a run in which the pad of kX is in range, and a right edge.
+// The part of a tile's `count` coordinates along kX or kY at which the pad is in range.
+Interval Middle(const Walk& walk, const Tile& tile, int axis, int64_t count) {
+  const int64_t begin = std::clamp<int64_t>(walk.in_range[axis].begin - tile.at[axis], 0, count);
+  return {begin, std::clamp(walk.in_range[axis].end - tile.at[axis], begin, count)};
+}
+
+// Reads `rows` evenly spaced rows: the middle of each as a run, and then the edges by columns.
 template <int64_t kSize>
-Value ReadPaddedRows(const Walk& walk, std::byte* base, const Tile& tile, const std::byte* fill,
+void ReadPaddedRows(const Walk& walk, const Tile& tile, const std::byte* in, int64_t rows,
+                    std::byte* out) {
+  const int64_t cols = tile.cols;
+  const int64_t x_stride = walk.strides[kX] * walk.pads[kX].step;
+  const int64_t y_stride = walk.strides[kY] * walk.pads[kY].step;
+  const auto column = [&](int64_t x) {
+    return in + Along(walk, kX, tile.at[kX] + x).position * kSize;
+  };
+  const auto [left, right] = Middle(walk, tile, kX, cols);
+  if (left < right) {
+    const std::byte* run = column(left);
+    for (int64_t y = 0; y < rows; ++y) {
+      CopyRun<kSize>(out + (y * cols + left) * kSize, 1, run + y * y_stride * kSize, x_stride,
+                     right - left);
+    }
+  }
+  if (walk.pads[kX].mode == PadMode::kConstant) return;
+  for (const Interval edge : {Interval{0, left}, Interval{right, cols}}) {
+    for (int64_t x = edge.begin; x < edge.end; ++x) {
+      CopyRun<kSize>(out + x * kSize, cols, column(x), y_stride, rows);
+    }
+  }
+}
+
+template <int64_t kSize>
+Value ReadPaddedTile(const Walk& walk, std::byte* base, const Tile& tile, const std::byte* fill,
                      std::byte* reg) {
   const Place outer = Outer(walk, tile);
   if (!outer.inside) return Repeated(fill, kSize, reg);
-  const AxisPad pad = walk.pads[kX];
-  const int64_t first = tile.at[kX];
-  const int64_t cols = tile.cols;
-  const int64_t left = std::clamp<int64_t>(walk.x_begin - first, 0, cols);
-  const int64_t right = std::clamp(walk.x_end - first, left, cols);
-  const int64_t x_stride = walk.strides[kX];
-  const int64_t run_stride = x_stride * pad.step;
-  const int64_t run_offset = x_stride * (pad.start + pad.step * (first + left)) * kSize;
-  const auto edge = [&](std::byte* out, const std::byte* row, int64_t begin, int64_t end) {
-    if (pad.mode == PadMode::kConstant) {
-      Fill<kSize>(out + begin * kSize, fill, end - begin);
-      return;
+  const auto [left, right] = Middle(walk, tile, kX, tile.cols);
+  const auto [top, bottom] = Middle(walk, tile, kY, tile.rows);
+  const bool has_sides = right - left < tile.cols;
+  const bool has_ends = bottom - top < tile.rows;
+  if (!has_sides && !has_ends) {
+    const Place corner = outer + Along(walk, kX, tile.at[kX]) + Along(walk, kY, tile.at[kY]);
+    return Read({base + corner.position * kSize, walk.strides[kX] * walk.pads[kX].step,
+                 walk.strides[kY] * walk.pads[kY].step},
+                tile, kSize, reg);
+  }
+  if ((has_sides && walk.pads[kX].mode == PadMode::kConstant) ||
+      (has_ends && walk.pads[kY].mode == PadMode::kConstant)) {
+    Fill<kSize>(reg, fill, tile.count());
+  }
+  for (int64_t y = 0; y < tile.rows;) {
+    const int64_t rows = y == top ? std::max<int64_t>(bottom - top, 1) : 1;
+    if (const Place row = outer + Along(walk, kY, tile.at[kY] + y); row.inside) {
+      ReadPaddedRows<kSize>(walk, tile, base + row.position * kSize, rows,
+                            reg + y * tile.cols * kSize);
     }
-    for (int64_t x = begin; x < end; ++x) {
-      const int64_t j = pad.Resolve(pad.start + pad.step * (first + x));
-      std::memcpy(out + x * kSize, row + j * x_stride * kSize, kSize);
-    }
-  };
-  std::byte* out = reg;
-  for (int64_t y = 0; y < tile.rows; ++y, out += cols * kSize) {
-    const Place place = outer + Along(walk, kY, tile.at[kY] + y);
-    if (!place.inside) {
-      Fill<kSize>(out, fill, cols);
-      continue;
-    }
-    std::byte* row = base + place.position * kSize;
-    if (tile.rows == 1 && right - left == cols) {
-      return Read({row + run_offset, run_stride, 0}, tile, kSize, reg);
-    }
-    if (left > 0) edge(out, row, 0, left);
-    if (right > left)
-      ReadRun<kSize>(out + left * kSize, row + run_offset, run_stride, right - left);
-    if (right < cols) edge(out, row, right, cols);
+    y += rows;
   }
   return InRegister(reg, tile.count(), kSize);
 }
@@ -119,8 +138,8 @@ class Gatherer {
         address_(address),
         tile_(tile),
         indices_(indices),
-        data_(reinterpret_cast<const Index*>(indices.value.source.data)),
-        repeats_(indices.value.source.repeats()),
+        data_(reinterpret_cast<const Index*>(indices.value.data)),
+        repeats_(indices.value.repeats()),
         length_(walk.gather.length),
         wrap_(walk.gather.wraps ? length_ : 0),
         stride_(walk.gather.stride * kSize) {}
@@ -149,10 +168,8 @@ class Gatherer {
     return static_cast<uint64_t>(index) < static_cast<uint64_t>(length_);
   }
 
-  // Takes any index, since a prefetch cannot fault.
   void Prefetch(const std::byte* base, int64_t index) const {
-    const auto offset = static_cast<uint64_t>(index) * static_cast<uint64_t>(stride_);
-    __builtin_prefetch(base + static_cast<int64_t>(offset));
+    if (InRange(index)) __builtin_prefetch(base + index * stride_);
   }
 
   void Reject(std::byte* out, int64_t count) const {
@@ -243,8 +260,8 @@ class Gatherer {
 
 template <int64_t kSize>
 Value LookUp(const std::byte* table, const Value& keys, int64_t count, std::byte* reg) {
-  const auto* key = reinterpret_cast<const uint16_t*>(keys.source.data);
-  if (keys.source.repeats()) return Repeated(table + *key * kSize, kSize, reg);
+  const auto* key = reinterpret_cast<const uint16_t*>(keys.data);
+  if (keys.repeats()) return Repeated(table + *key * kSize, kSize, reg);
   const auto look_up = [&](int64_t i) {
     std::memcpy(reg + i * kSize, table + key[i] * kSize, kSize);
   };
@@ -261,7 +278,7 @@ Value LookUp(const std::byte* table, const Value& keys, int64_t count, std::byte
 
 Value InRegister(std::byte* reg, int64_t count, int size) {
   if (count == 1) return Repeated(reg, size, reg);
-  return {{reg, kGranule * size}, false, false};
+  return {reg, AdvanceOf(size), false, false};
 }
 
 Value Copy(const Plane& from, const Tile& tile, int size, std::byte* reg) {
@@ -288,7 +305,7 @@ Value Copy(const Plane& from, const Tile& tile, int size, std::byte* reg) {
       }
     });
   }
-  return {{reg, kGranule * size}, false, even_rows};
+  return {reg, AdvanceOf(size), false, even_rows};
 }
 
 void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg) {
@@ -310,7 +327,7 @@ void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg) {
 Value ReadPadded(const Walk& walk, void* address, const Tile& tile, const std::byte* fill,
                  std::byte* reg) {
   return VisitSize(walk.size, [&]<int64_t kSize> {
-    return ReadPaddedRows<kSize>(walk, static_cast<std::byte*>(address), tile, fill, reg);
+    return ReadPaddedTile<kSize>(walk, static_cast<std::byte*>(address), tile, fill, reg);
   });
 }
 

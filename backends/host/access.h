@@ -11,10 +11,16 @@ namespace opzero::host {
 
 // A tile's worth of elements.
 struct Value {
-  Source source;
-  bool exact;      // It lies in a tensor, so nothing may be read past its end.
-  bool even_rows;  // Each row is known to repeat one element.
+  const std::byte* data;
+  int32_t advance;  // As in Source; narrow, so that a Value is returned in two registers.
+  bool exact;       // It lies in a tensor, so nothing may be read past its end.
+  bool even_rows;   // Each row is known to repeat one element.
+
+  bool repeats() const { return advance == 0; }
+  Source source() const { return {data, advance}; }
 };
+
+constexpr int32_t AdvanceOf(int size) { return static_cast<int32_t>(kGranule) * size; }
 
 // The first `count` elements of a register. A lone element is made to repeat.
 Value InRegister(std::byte* reg, int64_t count, int size);
@@ -43,7 +49,7 @@ Value Copy(const Plane& from, const Tile& tile, int size, std::byte* reg);
 // Leaves the elements where they lie if it can.
 inline Value Read(const Plane& from, const Tile& tile, int size, std::byte* reg) {
   if (!from.IsDense(tile) || tile.count() < kGranule) return Copy(from, tile, size, reg);
-  return {{from.data, kGranule * size}, true, false};
+  return {from.data, AdvanceOf(size), true, false};
 }
 
 void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg);

@@ -27,10 +27,10 @@ Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::
 void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const {
   if (mode_ == Mode::kColumns) {
     if (tiles_before == 0) Reset(Partial(0));
-    Combine(Partial(0), value.source, tile.count());
+    Combine(Partial(0), value.source(), tile.count());
   } else {
-    const std::byte* elements = value.source.data;
-    if (value.source.repeats()) {
+    const std::byte* elements = value.data;
+    if (value.repeats()) {
       Fill(spare_, elements, tile.count(), reduction_.size);
       elements = spare_;
     }
@@ -41,7 +41,7 @@ void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const
     }
     if (single_tile_) return;
     if (tiles_before == 0) Reset(Partial(0));
-    Combine(Partial(0), InRegister(result_, 1, reduction_.size).source, count_);
+    Combine(Partial(0), InRegister(result_, 1, reduction_.size).source(), count_);
   }
   const int64_t tiles = tiles_before + 1;
   for (int level = 1; level < kAccumulatorLevels; ++level) {

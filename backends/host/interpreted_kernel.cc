@@ -29,7 +29,8 @@ InterpretedKernel::InterpretedKernel(const Program& program) {
   if (program.reduce_passes > 0) {
     keeping_ = MakeSchedule(nodes, program.reduce_passes, /*keep=*/true);
   }
-  demands_ = {UsesOf(program), recomputing_.cost, OnlyReducedLoad(recomputing_)};
+  demands_ = {UsesOf(program), recomputing_.cost, recomputing_.busy_bytes,
+              OnlyReducedLoad(recomputing_)};
 }
 
 std::unique_ptr<BoundKernel> InterpretedKernel::Bind(const Geometry& geometry) const {

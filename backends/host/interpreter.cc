@@ -31,7 +31,8 @@ Interpreter::Interpreter(const Schedule& schedule, const Tiling& tiling,
       values_(reinterpret_cast<Value*>(scratch)),
       registers_(scratch + ValueBytes(schedule)),
       kept_(Register(schedule.register_bytes)),
-      panels_(kept_ + KeptBytes(schedule, tiling)) {}
+      panels_(kept_ + KeptBytes(schedule, tiling)),
+      next_gathered_{registers_, 0} {}
 
 void Interpreter::RunUniformSteps() {
   static constexpr Tile kOrigin{.at = {}, .rows = 1, .cols = 1};
@@ -74,7 +75,7 @@ int64_t Interpreter::SavedBytes(const Schedule& schedule, const Tiling& tiling) 
 void Interpreter::SaveResults(const Stage& stage, const Block& block, std::byte* saved) const {
   const int64_t count = RoundUp(RowTile(block).count(), kGranule);
   for (const Reduction& reduction : stage.reductions) {
-    std::memcpy(saved, values_[reduction.value].source.data, count * reduction.size);
+    std::memcpy(saved, values_[reduction.value].data, count * reduction.size);
     saved += count * kMaxElementSize;
   }
 }
@@ -120,9 +121,9 @@ void Interpreter::FillPanels(const Block& block) {
 
 Value Interpreter::SpreadValue(const Spread& spread, const Block& block) const {
   const Value& from = values_[spread.from];
-  if (from.source.repeats() || tiling_.tile[kY] == 1) return from;
+  if (from.repeats() || tiling_.tile[kY] == 1) return from;
   const bool columns = tiling_.mode == Mode::kColumns;
-  const Plane plane{const_cast<std::byte*>(from.source.data), columns ? 1 : 0, columns ? 0 : 1};
+  const Plane plane{const_cast<std::byte*>(from.data), columns ? 1 : 0, columns ? 0 : 1};
   const Tile tile{.rows = std::min(block.first.rows, tiling_.tile[kY]), .cols = block.first.cols};
   return Copy(plane, tile, spread.size, Register(spread.place));
 }
@@ -139,9 +140,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
         value = Load(step, tile);
         break;
       case Action::kGather:
-        value =
-            Gather(tiling_.walks[step.slot], arguments_.addresses[step.slot], tile,
-                   {values_[step.args[0]], step.index_size, arguments_.fault}, Destination(step));
+        value = Gather(step, tile);
         break;
       case Action::kIndex:
         value = Positions(tiling_.walks[step.slot], tile, Destination(step));
@@ -153,7 +152,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
         value = Compute(step, tile);
         break;
       case Action::kRecall:
-        value = {{Destination(step), kGranule * step.size}, false, false};
+        value = {Destination(step), AdvanceOf(step.size), false, false};
         break;
       case Action::kAccumulate:
         Accumulator(stage_->reductions[step.slot], tiling_, registers_, width_)
@@ -168,10 +167,10 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
   void* address = arguments_.addresses[step.slot];
   std::byte* reg = Register(step.place);
   if (walk.padded != 0 || walk.outside) {
-    const std::byte* fill = step.args[0] == kNoValue ? nullptr : values_[step.args[0]].source.data;
+    const std::byte* fill = step.args[0] == kNoValue ? nullptr : values_[step.args[0]].data;
     const Value value = ReadPadded(walk, address, tile, fill, reg);
     if (!step.copies || !value.exact) return value;
-    std::memcpy(reg, value.source.data, tile.count() * step.size);
+    std::memcpy(reg, value.data, tile.count() * step.size);
     return InRegister(reg, tile.count(), step.size);
   }
   if (walk.panel != kNoPanel) {
@@ -183,6 +182,29 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
   return step.copies ? Copy(plane, tile, step.size, reg) : Read(plane, tile, step.size, reg);
 }
 
+Value Interpreter::Gather(const Step& step, const Tile& tile) {
+  const Walk& walk = tiling_.walks[step.slot];
+  void* address = arguments_.addresses[step.slot];
+  const Value& indices = values_[step.args[0]];
+  // Where whole rows are gathered, only the next index tells which one comes next.
+  if (indices.repeats() && walk.strides[kX] == 1 && step.prefetch != kNoSlot &&
+      tile.at[kY] + 1 < tiling_.extents[kY]) {
+    if (const Walk& load = tiling_.walks[step.prefetch]; load.padded == 0 && !load.outside) {
+      const std::byte* next = PlaneOf(load, arguments_.addresses[step.prefetch], tile).data +
+                              load.strides[kY] * load.size;
+      const int64_t index = load.size == 4 ? *reinterpret_cast<const int32_t*>(next)
+                                           : *reinterpret_cast<const int64_t*>(next);
+      if (index >= 0 && index < walk.gather.length) {
+        const int64_t shift = index * walk.gather.stride + walk.strides[kY];
+        next_gathered_ = {PlaneOf(walk, address, tile).data + shift * walk.size,
+                          AdvanceOf(walk.size)};
+      }
+    }
+  }
+  return host::Gather(walk, address, tile, {indices, step.index_size, arguments_.fault},
+                      Destination(step));
+}
+
 [[gnu::always_inline]] inline Value Interpreter::Compute(const Step& step, const Tile& tile) const {
   Operands operands{.out = Destination(step), .ahead = Ahead(step, tile)};
   bool repeats = !step.kept;
@@ -190,12 +212,12 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
   bool even_rows = true;
   for (int i = 0; i < step.loop.arity; ++i) {
     const Value& arg = values_[step.args[i]];
-    operands.in[i] = arg.source;
-    repeats &= arg.source.repeats();
+    operands.in[i] = arg.source();
+    repeats &= arg.repeats();
     exact |= arg.exact;
     even_rows &= arg.even_rows;
   }
-  const Value result{{operands.out, repeats ? 0 : kGranule * step.size}, false, even_rows};
+  const Value result{operands.out, repeats ? 0 : AdvanceOf(step.size), false, even_rows};
   if (step.slot != kNoSlot) {
     Store(step, tile, operands, exact);
   } else if (exact) {
@@ -223,7 +245,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
 
 [[gnu::always_inline]] inline Source Interpreter::Ahead(const Step& step, const Tile& tile) const {
   if (step.prefetch == kNoSlot || tiling_.walks[step.prefetch].lookahead == 0) {
-    return {registers_, 0};
+    return next_gathered_;
   }
   const Walk& walk = tiling_.walks[step.prefetch];
   return {

@@ -49,6 +49,7 @@ class Interpreter {
   Value SpreadValue(const Spread& spread, const Block& block) const;
   void RunSteps(std::span<const Step> steps, const Tile& tile);
   Value Load(const Step& step, const Tile& tile) const;
+  Value Gather(const Step& step, const Tile& tile);
   Value Compute(const Step& step, const Tile& tile) const;
   void Store(const Step& step, const Tile& tile, Operands& operands, bool exact) const;
   Source Ahead(const Step& step, const Tile& tile) const;
@@ -60,6 +61,7 @@ class Interpreter {
   std::byte* registers_;
   std::byte* kept_;
   std::byte* panels_;
+  Source next_gathered_;  // What a loop prefetches if it has no load to look after.
 
   // Of the pass that is running.
   const Stage* stage_ = nullptr;

@@ -125,11 +125,12 @@ TEST(Math, TranscendentalsAreAccurateOverTheWholeRange) {
     x.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   }
   for (const Function& function : kFunctions) {
+    // The baseline uses the C library, whose tanhf is up to 2.2 ulp out.
+    const double limit = function.primitive == Primitive::kTanh ? 2.2 : 2;
     ForEachTarget([&] {
       const std::vector<float> y = Apply(function.primitive, x);
       for (size_t i = 0; i < x.size(); ++i) {
-        // The baseline uses the C library, whose tanhf is a little over 2 ulp out.
-        ASSERT_LE(Ulps(y[i], function.exact(x[i])), 2.2)
+        ASSERT_LE(Ulps(y[i], function.exact(x[i])), limit)
             << op::InfoOf(function.primitive).name << " of " << x[i] << " gave " << y[i];
       }
     });

@@ -143,7 +143,11 @@ class Scheduler {
               .slot = node.opcode == Opcode::kApply ? node.store : node.slot,
               .args = node.args};
     if (step.action == Action::kLoop) step.loop = FindLoop(SignatureOf(node, nodes_));
-    if (step.action == Action::kGather) step.index_size = op::SizeOf(nodes_[node.args[0]].dtype);
+    if (step.action == Action::kGather) {
+      const Node& index = nodes_[node.args[0]];
+      step.index_size = op::SizeOf(index.dtype);
+      if (index.opcode == Opcode::kLoad && !index.aliased) step.prefetch = index.slot;
+    }
     return step;
   }
 
@@ -210,7 +214,10 @@ class Scheduler {
     for (Step& step : steps) {
       if (!step.kept && step.action != Action::kAccumulate) {
         std::vector<int32_t>& free = free_registers_[step.size];
-        if (free.empty()) free.push_back(NewRegister(step.size));
+        if (free.empty()) {
+          free.push_back(NewRegister(step.size));
+          schedule_.busy_bytes += step.size;
+        }
         step.place = free.back();
         free.pop_back();
         holder[step.value] = &step;

@@ -33,8 +33,9 @@ struct Step {
   int32_t index_size = 0;
   int32_t value = 0;
   int32_t place = 0;
-  int32_t slot = kNoSlot;      // Of the scalar or access. A loop that has one stores to it.
-  int32_t prefetch = kNoSlot;  // The load whose coming elements a loop fetches meanwhile.
+  int32_t slot = kNoSlot;  // Of the scalar or access. A loop that has one stores to it.
+  // The load whose coming elements a loop fetches meanwhile, or that gives a gather its indices.
+  int32_t prefetch = kNoSlot;
   std::array<int32_t, 3> args = {kNoValue, kNoValue, kNoValue};
   Loop loop;
 };
@@ -72,7 +73,8 @@ struct Schedule {
   std::vector<Step> uniform_steps;
   std::vector<Stage> stages;
   int32_t value_count = 0;
-  int32_t register_bytes = 0;  // Per element, as are these two.
+  int32_t register_bytes = 0;  // Per element, as are the rest.
+  int32_t busy_bytes = 0;      // Of the registers that every tile writes.
   int32_t kept_bytes = 0;
   int32_t cost = 0;
 };

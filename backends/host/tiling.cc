@@ -9,7 +9,6 @@
 namespace opzero::host {
 namespace {
 
-constexpr int64_t kTileElements = 1024;
 // Rows of the domain that lie side by side are read in longer runs, since each run is a new stream.
 constexpr int64_t kColumnTileElements = 4096;
 // Elements that are reduced where they lie need no register, and come fastest in long runs.
@@ -38,7 +37,8 @@ int64_t EvenPart(int64_t extent, int64_t most) {
 }
 
 // The coordinates in [0, extent) at which `pad` is in range.
-std::pair<int64_t, int64_t> InRange(AxisPad pad, int64_t extent) {
+Interval InRange(AxisPad pad, int64_t extent) {
+  if (pad.mode == PadMode::kNone) return {0, extent};
   if (pad.step == 0) return {0, pad.InRange(pad.start) ? extent : 0};
   if (pad.step < 0) {
     pad.start = pad.length - 1 - pad.start;
@@ -146,7 +146,7 @@ class Tiler {
       kept_.erase(0);
     } else {
       folds_in_place_ = lone && row_length >= kGranule && IsDenseAndOnlyReduced();
-      const int64_t longest = folds_in_place_ ? kFoldTileElements / 8 : kTileElements / 2;
+      const int64_t longest = folds_in_place_ ? kFoldTileElements / 8 : tile_elements_ / 2;
       const bool segments = lone && !kept_.empty() && row_length <= longest;
       tiling_.mode = segments ? Mode::kSegments : Mode::kRow;
     }
@@ -168,17 +168,16 @@ class Tiler {
       walk.pads[axis] = access.pads[from];
       walk.padded |= 1U << axis;
     }
-    walk.x_end = tiling_.extents[kX];
-    if (op::HasAxis(walk.padded, kX)) {
-      std::tie(walk.x_begin, walk.x_end) = InRange(walk.pads[kX], tiling_.extents[kX]);
+    for (const int axis : {kX, kY}) {
+      walk.in_range[axis] = InRange(walk.pads[axis], tiling_.extents[axis]);
     }
   }
 
   void ChooseTile() {
     const int64_t width = tiling_.extents[kX];
     const int64_t height = tiling_.extents[kY];
-    const int64_t fitting = std::clamp<int64_t>(kTileElements / width, 1, height);
-    int64_t widest = kTileElements;
+    const int64_t fitting = std::clamp<int64_t>(tile_elements_ / width, 1, height);
+    int64_t widest = tile_elements_;
     bool several_rows = width < kLongRun;
     switch (tiling_.mode) {
       case Mode::kMap:
@@ -208,7 +207,7 @@ class Tiler {
     const int64_t width = tiling_.extents[kX];
     const int64_t height = tiling_.extents[kY];
     if (tiling_.mode == Mode::kSegments) {
-      const int64_t most = std::min(kFoldTileElements / width, kTileElements);
+      const int64_t most = std::min(kFoldTileElements / width, tile_elements_);
       tiling_.tile[kX] = width;
       tiling_.tile[kY] = DivideUp(height, RoundUp(DivideUp(height, most), shares));
     } else {
@@ -296,6 +295,8 @@ class Tiler {
   int panel_axis_ = kNoAxis;
   int64_t panel_element_bytes_ = 0;
   int64_t panel_narrowest_ = kMaxElementSize;
+  // Steps cost less in larger tiles, as long as the registers stay in the first-level cache.
+  int64_t tile_elements_ = demands_.busy_bytes <= 12 ? 2048 : 1024;
   bool folds_in_place_ = false;
   double points_ = 1;
   Tiling tiling_;

@@ -47,6 +47,7 @@ struct Use {
 struct Demands {
   std::vector<Use> uses;  // By slot.
   int cost = 0;           // Per point, as in CostOf.
+  int busy_bytes = 0;     // As in Schedule.
   // The load that the program does nothing with but reduce, if that is all it does per element.
   int32_t only_reduces = kNoSlot;
 };
@@ -54,6 +55,11 @@ struct Demands {
 std::vector<Use> UsesOf(const Program& program);
 
 inline constexpr int64_t kNoPanel = -1;
+
+struct Interval {
+  int64_t begin;
+  int64_t end;
+};
 
 // An access in the tiling's order of axes.
 struct Walk {
@@ -67,9 +73,8 @@ struct Walk {
   // A load that is fastest along kY is first transposed, a block at a time, to this offset.
   int64_t panel = kNoPanel;
   int64_t lookahead = 0;  // Elements from here to those worth prefetching, or 0.
-  // Where the pad of kX is in range.
-  int64_t x_begin = 0;
-  int64_t x_end = 0;
+  // The coordinates along kX and kY at which the pad is in range.
+  std::array<Interval, 2> in_range;
   Access::Gather gather;
   std::array<AxisPad, op::kMaxRank> pads;
 };

@@ -29,7 +29,7 @@ void RunShort(const Loop& loop, const Operands& operands, int64_t count) {
   Operands padded = From(operands, loop.arity, 0, result.data(), false);
   for (int i = 0; i < loop.arity; ++i) {
     Source& in = padded.in[i];
-    if (in.repeats()) continue;
+    if (in.advance == 0) continue;
     std::memset(inputs[i].data(), 0, in.advance);
     std::memcpy(inputs[i].data(), in.data, count * (in.advance / kGranule));
     in.data = inputs[i].data();

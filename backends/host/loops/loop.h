@@ -22,8 +22,6 @@ struct Source {
   const std::byte* data;
   // Bytes from one granule to the next. With 0, one granule of equal elements stands for them all.
   int64_t advance;
-
-  bool repeats() const { return advance == 0; }
 };
 
 struct Operands {

@@ -77,7 +77,7 @@ bool TransposeAs(Transposition t) {
   constexpr int64_t kRows = 16 / sizeof(T);
   constexpr int64_t kCols = 2 * kRows;
   constexpr int64_t kPerLine = kCacheLine / sizeof(T);
-  constexpr int64_t kAhead = std::max<int64_t>(kCols, 16);
+  constexpr int64_t kAhead = std::max<int64_t>(kCols, 8);
   if (t.rows < kRows || t.cols < kCols) return false;
   for (int64_t next_x = 0; next_x < t.cols; next_x += kCols) {
     const int64_t x = std::min(next_x, t.cols - kCols);
