@@ -41,7 +41,9 @@ fs::path FindCompiler() {
   const std::string chosen = Environment("OPZERO_SIM_CXX");
   const std::vector<std::string> names =
       chosen.empty() ? std::vector<std::string>{"c++", "g++", "clang++"} : std::vector{chosen};
-  const std::vector<std::string> folders = absl::StrSplit(Environment("PATH"), ':');
+  const std::string search = Environment("PATH");
+  const std::vector<std::string> folders =
+      absl::StrSplit(search.empty() ? "/usr/bin:/bin" : search, ':');
   for (const std::string& name : names) {
     for (const std::string& folder : folders) {
       // An absolute name replaces the folder.

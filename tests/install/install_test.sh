@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Installs one flavor, moves it, and uses it as a client would, with an empty environment.
+set -euo pipefail
+
+flavor=$1 custom_op=$PWD/$2 sources=$PWD/tests/install
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+# expect PATTERN PROGRAM...: the program succeeds and its output matches.
+expect() {
+  local pattern=$1 output
+  shift
+  output=$(env -i "$@") || fail "$* exited with $?: $output"
+  [[ $output =~ $pattern ]] || fail "$* printed '$output', not /$pattern/"
+}
+
+# The second time is an upgrade.
+for _ in 1 2; do
+  BUILD_WORKING_DIRECTORY=$TEST_TMPDIR tools/install/install.sh tools/install/include \
+    "tools/install/lib64_$flavor" "first prefix"
+done
+cd "$TEST_TMPDIR"
+mv "first prefix" moved
+lib=$PWD/moved/lib64
+link=("-L$lib" "-Wl,-rpath,$lib")
+c99=(cc -std=c99 -pedantic -Wall -Wextra -Werror -Imoved/include)
+
+links=$(find moved -type l ! -lname libopzero.so)
+[[ -z $links ]] || fail "links that leave the prefix: $links"
+
+system='^(libc|libm|libdl|libpthread|librt|libnvrtc)\.so'
+outside=$(env -i ldd "$lib/libopzero.so" |
+  awk -v lib="$lib/" -v allowed="$system" '$2 == "=>" && index($3, lib) != 1 && $1 !~ allowed')
+[[ -z $outside ]] || fail "libraries from outside the prefix: $outside"
+
+exports=$(nm --dynamic --defined-only --just-symbols "$lib/libopzero.so")
+grep -qx _ZTIN2op5ErrorE <<<"$exports" || fail "op::Error's typeinfo is not exported"
+if grep -E '^_Z(T[ISV])?N?K?(St|6opzero|4absl|6spdlog|3hwy)|^(cuda|nvrtc)' <<<"$exports"; then
+  fail "internal symbols are exported"
+fi
+
+case $flavor in
+  legacy) sum='gives -1 -1 -1' ;;
+  cuda) sum='(gives 21 42 63|has no device: .*(driver|device).*)' ;;
+  *) sum='gives 21 42 63' ;;
+esac
+"${c99[@]}" "$sources/add.c" -o add "${link[@]}" -lopzero
+expect "^$flavor $sum$" ./add
+"${c99[@]}" "$sources/add.c" -o add "${link[@]}" -lascendcl -lnnopbase -lopapi -lacl_op_compiler
+expect "^$flavor $sum$" ./add
+
+c++ "$custom_op" -o custom_op "${link[@]}" -lopzero
+if [[ $(env -i ./add) == *"no device"* ]]; then
+  # It gets as far as its first allocation.
+  [[ $(env -i ./custom_op 2>&1) == "custom_op: aclrtMalloc"* ]] || fail "custom_op did not start"
+  refusal=aclrtSetDevice
+else
+  # That refusal is an op::Error, thrown in the client's code and caught in the library.
+  expect "refused with: aclnnExpectedDeviation.*values" ./custom_op
+  refusal=12345
+fi
+
+"${c99[@]}" "$sources/load.c" -o load -ldl
+expect $refusal ./load libstdc++.so.6 "$lib/libopzero.so"
+expect $refusal ./load "$lib/libopzero.so" libstdc++.so.6

@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# Usage: carry.sh ENVIRONMENT TOOLKIT FOLDER BINARY...
+# Copies binaries into FOLDER, and the libraries that they need into FOLDER/opzero, so that the
+# folder works wherever it is moved.
+set -euo pipefail
+
+environment=$1 toolkit=$2 folder=$3
+shift 3
+PATH=$environment/bin:$PATH
+private=$folder/opzero
+mkdir -p "$private"
+
+copy() { x86_64-conda-linux-gnu-strip --strip-unneeded -o "$2" "$1" && chmod 755 "$2"; }
+
+needed=$(ldd "$@" | awk '$2 == "=>" { print $1, $3 }' | sort -u -k1,1)
+renames=()
+carried=()
+while read -r soname path; do
+  case $soname:$path in
+    *:not)
+      echo "carry.sh: $soname was not found" >&2
+      exit 1
+      ;;
+    libcudart.*) install -m 755 "$path" "$private/$soname" ;;
+    # A process must have only one thread pool and one unwinder, so these keep their names.
+    libgomp.*:"$environment"/* | libgcc_s.*:"$environment"/*)
+      copy "$path" "$private/$soname"
+      carried+=("$private/$soname")
+      ;;
+    # Under its usual name, a library would lose to a client's older copy: Abseil needs a newer
+    # libstdc++ than many systems have.
+    *:"$environment"/*)
+      name=libopzero-${soname#lib}
+      copy "$path" "$private/$name"
+      patchelf --set-soname "$name" "$private/$name"
+      renames+=(--replace-needed "$soname" "$name")
+      carried+=("$private/$name")
+      ;;
+  esac
+done <<<"$needed"
+
+relink() {
+  patchelf "${renames[@]}" "$1"
+  patchelf --set-rpath "$2" "$1"
+}
+
+for library in "${carried[@]}"; do relink "$library" "\$ORIGIN"; done
+
+search=\$ORIGIN/opzero
+# NVRTC is too large to carry.
+if [[ $needed == *libnvrtc* ]]; then search+=:$toolkit/lib64:/usr/local/cuda/lib64; fi
+for binary in "$@"; do
+  copy "$binary" "$folder/${binary##*/}"
+  relink "$folder/${binary##*/}" "$search"
+done

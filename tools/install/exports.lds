@@ -1,0 +1,16 @@
+/* What libopzero.so exports: the C functions, and what the installed C++ headers declare. */
+{
+  global:
+    acl*;
+    Acl*;
+    opz*;
+    /* Mangled, since a pattern over demangled names would match return types too. */
+    _ZN2op*;
+    _ZNK2op*;
+    _ZT[ISV]N2op*;
+    _ZN4l0op*;
+    _ZN13aclOpExecutor*;
+    _ZNK13aclOpExecutor*;
+  local:
+    *;
+};
