@@ -15,7 +15,12 @@ create() {
   fi
   echo "opzero: fetching the packages of $spec into $prefix" >&2
   rm -rf "$prefix"
-  "$manager" env create --quiet --yes --prefix "$prefix" --file "$spec" >&2 9>&-
+  # With --quiet, micromamba would not say why it failed.
+  if ! "$manager" env create --yes --prefix "$prefix" --file "$spec" &>"$prefix.log" 9>&-; then
+    tail -n 30 "$prefix.log" >&2
+    echo "opzero: $manager could not create the environment; its log is $prefix.log" >&2
+    exit 1
+  fi
   touch "$prefix/.complete"
 }
 

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Usage: run.sh LINTERS SCRATCH [--fix|""] FILE...
+# The part of tools/lint that runs clang-tidy.
+set -euo pipefail
+
+bin=$1 scratch=$2 fix=$3
+shift 3
+build=$(tools/environment.sh environment.yml)
+toolkit=${CUDA_HOME:-/usr/local/cuda}
+
+# Only the generated headers. Set OPZERO_LINT_BUILT to use those of the last build.
+if [[ -z ${OPZERO_LINT_BUILT:-} ]]; then
+  ./bazelw build --output_groups=compilation_prerequisites_INTERNAL_ //... &>"$scratch/build.log" ||
+    { cat "$scratch/build.log" >&2 && exit 1; }
+fi
+
+common=(-w --target=x86_64-conda-linux-gnu "--gcc-toolchain=$build"
+  "--sysroot=$build/x86_64-conda-linux-gnu/sysroot"
+  -isystem "$build/include" -isystem "$toolkit/include")
+for folder in . api opdev bazel-bin bazel-bin/api/aclnnop/include \
+  bazel-bin/api/acl/_virtual_includes/runtime_header; do
+  common+=(-iquote "$PWD/$folder")
+done
+# Highway would repeat each file for every instruction set; AVX2 stands for them all.
+cxx=("${common[@]}" -std=c++20 -fopenmp -march=haswell -maes -DHWY_COMPILE_ONLY_STATIC
+  -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL)
+"$bin/clang-22" -xc++-header -fpch-instantiate-templates "${cxx[@]}" tools/tidy/precompiled.h \
+  -o "$scratch/precompiled.pch"
+
+c_files=() cxx_files=()
+for file in "$@"; do
+  if [[ $file == *.c ]]; then
+    c_files+=("$file")
+  elif [[ ! -e $toolkit/include/nvrtc.h && $file == *cuda* ]]; then
+    echo "lint: no CUDA toolkit, so clang-tidy skips $file" >&2
+  else
+    cxx_files+=("$file")
+  fi
+done
+
+# Two processes must not fix one header at once.
+processes=$(if [[ -n $fix ]]; then echo 1; else nproc; fi)
+tidy() { xargs -r -P "$processes" -I {} "$bin/clang-tidy" --quiet ${fix:+"$fix"} {} -- "$@"; }
+
+status=0
+printf '%s\n' "${c_files[@]}" | tidy "${common[@]}" -std=c99 || status=1
+printf '%s\n' "${cxx_files[@]}" | tidy -xc++ "${cxx[@]}" -include-pch "$scratch/precompiled.pch" ||
+  status=1
+exit $status
