@@ -39,16 +39,17 @@ while read -r soname path; do
   esac
 done <<<"$needed"
 
+# An RPATH, unlike a RUNPATH, also serves NVRTC when it opens its library of built-ins.
 relink() {
   patchelf "${renames[@]}" "$1"
-  patchelf --set-rpath "$2" "$1"
+  patchelf --force-rpath --set-rpath "$2" "$1"
 }
 
 for library in "${carried[@]}"; do relink "$library" "\$ORIGIN"; done
 
 search=\$ORIGIN/opzero
 # NVRTC is too large to carry.
-if [[ $needed == *libnvrtc* ]]; then search+=:$toolkit/lib64:/usr/local/cuda/lib64; fi
+if [[ $needed == *libnvrtc* ]]; then search+=:$toolkit/lib64; fi
 for binary in "$@"; do
   copy "$binary" "$folder/${binary##*/}"
   relink "$folder/${binary##*/}" "$search"
