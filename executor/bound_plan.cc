@@ -8,6 +8,7 @@
 #include "executor/geometry.h"
 #include "executor/workspace.h"
 #include "opdev/error.h"
+#include "opdev/profiler.h"
 
 namespace opzero {
 namespace {
@@ -25,6 +26,17 @@ bool HasMemory(const Graph& graph, const Operand& operand) {
          (operand.temporary || graph[operand.node].kind != NodeKind::kIndex);
 }
 
+// For the profiler, so it saturates rather than fails.
+void CountBytes(const op::Shape& shape, const op::Strides& strides, op::DataType dtype,
+                bool gathered, int64_t& total) {
+  int64_t bytes = op::SizeOf(dtype);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (strides[axis] == 0 && !gathered) continue;
+    if (__builtin_mul_overflow(bytes, shape[axis], &bytes)) bytes = INT64_MAX;
+  }
+  if (__builtin_add_overflow(total, bytes, &total)) total = INT64_MAX;
+}
+
 }  // namespace
 
 BoundPlan::BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const Backend& backend)
@@ -38,18 +50,21 @@ BoundPlan::BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const
 
 BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
                                          const Backend& backend) const {
-  BoundStep bound{.addresses = std::vector<Address>(step.operands.size())};
+  BoundStep bound{.addresses = std::vector<Address>(step.operands.size()), .name = step.name()};
   // An offset moves into the address, where a kernel sees its alignment.
   const auto address = [&](size_t slot, int64_t& offset) {
     const Operand& operand = step.operands[slot];
-    if (!HasMemory(graph, operand)) return;
     bound.addresses[slot] = {operand.temporary ? kWorkspace : graph[operand.node].slot,
                              std::exchange(offset, 0) * op::SizeOf(graph.dtype(operand.node))};
   };
   if (step.kind == Step::Kind::kFused) {
     Geometry geometry = GeometryOf(graph, plan_->paths, step);
     for (size_t slot = 0; slot < step.operands.size(); ++slot) {
+      const Operand& operand = step.operands[slot];
+      if (!HasMemory(graph, operand)) continue;
       address(slot, geometry.accesses[slot].offset);
+      CountBytes(geometry.extents, geometry.accesses[slot].strides, graph.dtype(operand.node),
+                 operand.gather != kNoValue, bound.bytes);
     }
     for (const Value scalar : step.scalars) bound.scalar_slots.push_back(graph[scalar].slot);
     bound.kernel = step.kernel->Bind(geometry);
@@ -60,13 +75,15 @@ BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
       const Operand& operand = step.operands[slot];
       Layout layout = LayoutOf(graph, operand);
       address(slot, layout.offset);
+      CountBytes(layout.shape, layout.strides, graph.dtype(operand.node), false, bound.bytes);
       (operand.written ? call.outputs : call.inputs)
           .push_back({graph.dtype(operand.node), layout.shape, layout.strides});
     }
     bound.kernel = step.call->family->Bind(call);
   } else {
     bound.uploaded_slot = graph[step.node].slot;
-    bound.kernel = backend.BindUpload(BytesOf(graph, step.node));
+    bound.bytes = BytesOf(graph, step.node);
+    bound.kernel = backend.BindUpload(bound.bytes);
   }
   return bound;
 }
@@ -109,6 +126,8 @@ void BoundPlan::Run(std::span<const Memory> memories, std::span<const op::Scalar
       (reinterpret_cast<uintptr_t>(workspace) + kWorkspaceAlignment - 1) & -kWorkspaceAlignment;
   const auto pointer = [](uintptr_t address) { return std::bit_cast<void*>(address); };
   for (const BoundStep& step : steps_) {
+    TraceSpan span("kernel", step.name);
+    span.set_bytes(step.bytes);
     absl::FixedArray<void*, 256> addresses(step.addresses.size());
     for (size_t slot = 0; slot < addresses.size(); ++slot) {
       const auto [memory, offset] = step.addresses[slot];

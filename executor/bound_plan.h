@@ -36,6 +36,8 @@ class BoundPlan {
     std::vector<int32_t> scalar_slots;
     int32_t uploaded_slot = -1;
     int64_t scratch_offset = 0;
+    const char* name = nullptr;
+    int64_t bytes = 0;  // Read and written, counting a repeated element once.
   };
 
   BoundStep BindStep(const Step& step, const Graph& graph, const Backend& backend) const;

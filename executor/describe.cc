@@ -36,17 +36,15 @@ void DescribeOperands(const Graph& graph, const Step& step, std::ostream& out) {
 }
 
 void DescribeStep(const Graph& graph, const Step& step, std::ostream& out) {
-  if (step.kind == Step::Kind::kCall) {
-    out << step.call->op << '\n';
-  } else if (step.kind == Step::Kind::kUpload) {
-    out << "upload of a constant\n";
-  } else if (step.domain.reduced_axes == 0) {
-    out << "map over " << graph.shape(step.domain.node) << '\n';
-  } else {
+  out << step.name();
+  if (step.kind == Step::Kind::kFused) {
     const op::Shape shape = graph.shape(step.domain.node);
-    out << "reduction of " << shape << " to "
-        << op::ReducedShape(shape, step.domain.reduced_axes, true) << '\n';
+    out << " of " << shape;
+    if (step.domain.reduced_axes != 0) {
+      out << " to " << op::ReducedShape(shape, step.domain.reduced_axes, true);
+    }
   }
+  out << '\n';
   if (!step.why_separate.empty()) out << "    separate because " << step.why_separate << '\n';
   DescribeOperands(graph, step, out);
   for (const std::string_view line :

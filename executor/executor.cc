@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "executor/describe.h"
-#include "executor/plan_cache.h"
 #include "opdev/log.h"
 #include "opdev/process_lock.h"
+#include "opdev/profiler.h"
 #include "opdev/queue.h"
 
 namespace opzero {
@@ -126,13 +126,14 @@ Executor& Executor::Of(const aclOpExecutor* handle) {
   return executor;
 }
 
-void Executor::Plan() {
+CacheResult Executor::Plan() {
   FindOverlaps(graph(), overlaps_);
   Prepared prepared = Prepare(graph(), overlaps_);
   plan_ = std::move(prepared.plan);
   if (prepared.result == CacheResult::kPlannedAnew && Log().should_log(spdlog::level::debug)) {
     Log().debug("new plan for {}", DescribeAsText(name_, *this, *plan_));
   }
+  return prepared.result;
 }
 
 const std::string& Executor::Describe(std::string_view format) {
@@ -173,6 +174,7 @@ void Executor::Launch(void* workspace, uint64_t workspace_size, aclrtStream stre
               ", but the plan needs ", needed, " bytes");
   op::Require(workspace != nullptr || needed == 0, "workspace is null, but the plan needs ", needed,
               " bytes");
+  const TraceSpan span("phase 2", name_);
   const Owner used_up(repeatable_ ? nullptr : this);
   Submit(stream, BorrowedRun(plan_, graph(), workspace));
 }

@@ -8,6 +8,7 @@
 
 #include "executor/bound_plan.h"
 #include "executor/overlap.h"
+#include "executor/plan_cache.h"
 #include "opdev/recorder.h"
 
 namespace opzero {
@@ -43,7 +44,7 @@ class Executor : public Recorder {
   std::span<const TensorArgument> arguments() const { return arguments_; }
 
   // Ends the recording.
-  void Plan();
+  CacheResult Plan();
   const BoundPlan& plan() const { return *plan_; }
   const std::string& Describe(std::string_view format);
 

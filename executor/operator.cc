@@ -10,6 +10,7 @@
 #include "executor/executor.h"
 #include "opdev/last_error.h"
 #include "opdev/process_lock.h"
+#include "opdev/profiler.h"
 
 namespace op {
 namespace {
@@ -143,6 +144,7 @@ aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments
       RecordNested(info, arguments, body, *executor);
       return;
     }
+    opzero::TraceSpan span("phase 1", info.name);
     CheckArguments(info, arguments);
     Executor::Owner owner = Executor::Acquire(info.name);
     NoteTensors(info, arguments, *owner);
@@ -153,7 +155,7 @@ aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments
       if (!owner->first_error()) throw;
     }
     if (const std::optional<Error>& error = owner->first_error()) throw Error(*error);
-    owner->Plan();
+    span.set_cache(NameOf(owner->Plan()));
     *workspace_size = owner->plan().workspace_size();
     *executor = owner.release();
   });

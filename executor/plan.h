@@ -48,6 +48,11 @@ struct Domain {
 struct Step {
   enum class Kind : uint8_t { kFused, kCall, kUpload };
 
+  const char* name() const {
+    if (kind == Kind::kFused) return domain.reduced_axes == 0 ? "map" : "reduction";
+    return kind == Kind::kCall ? call->op.c_str() : "upload";
+  }
+
   Kind kind = Kind::kFused;
   std::vector<Operand> operands;  // By access slot; for a call, inputs and then outputs.
   std::vector<Value> covered;     // The nodes that it computes.

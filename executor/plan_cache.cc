@@ -9,6 +9,7 @@
 #include "executor/bounded_cache.h"
 #include "executor/planner.h"
 #include "opdev/process_lock.h"
+#include "opdev/profiler.h"
 
 namespace opzero {
 namespace {
@@ -40,6 +41,7 @@ std::shared_ptr<const Plan> SharedPlan(const Sketch& sketch, CacheResult& result
   JoinKey(key, std::span(sketch.nodes), std::span(sketch.call_operands),
           std::span(sketch.overlaps));
   if (const auto lock = LockProcessTables(); auto plan = plans->Find(key)) return plan;
+  const TraceSpan span("compile", "plan");
   // Threads that meet a new graph together each plan it, rather than wait for one another.
   auto plan = std::make_shared<const Plan>(MakePlan(sketch, ActiveBackend()));
   result = CacheResult::kPlannedAnew;

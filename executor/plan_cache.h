@@ -13,6 +13,11 @@ namespace opzero {
 
 enum class CacheResult : uint8_t { kHit, kBoundAnew, kPlannedAnew };
 
+inline const char* NameOf(CacheResult result) {
+  constexpr const char* kNames[] = {"hit", "new shape", "miss"};
+  return kNames[static_cast<int>(result)];
+}
+
 struct Prepared {
   std::shared_ptr<const BoundPlan> plan;
   CacheResult result;

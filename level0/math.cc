@@ -1,6 +1,7 @@
 // The ops that are one expression.
 #include "level0/math.h"
 
+#include "aclnn_kernels/lowering.h"
 #include "level0/add.h"
 #include "level0/maximum.h"
 #include "level0/minimum.h"
@@ -49,15 +50,23 @@ OPZ_BINARY(NotEqual, kAllTypes, a != b)
 OPZ_BINARY(Less, kRealTypes, a < b)
 OPZ_BINARY(LessEqual, kRealTypes, a <= b)
 
-static const op::Elementwise kSelect("Select",
-                                     [](const Expr& condition, const Expr& a, const Expr& b) {
-                                       return op::Select(condition, a, b);
-                                     },
-                                     {kAllTypes, {"condition", "self", "other"}});
+// Not an expression, where the condition would take part in promotion.
+static const op::Op kSelect("Select", kAllTypes);
 
 const aclTensor* Select(const aclTensor* condition, const aclTensor* self, const aclTensor* other,
                         aclOpExecutor* executor) {
-  return kSelect(executor, {condition, self, other});
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
+    op::ExpectType({condition, "condition"}, op::kBoolType);
+    const op::Shape shape =
+        op::BroadcastShape({{condition, "condition"}, {self, "self"}, {other, "other"}});
+    const DataType dtype = op::PromoteTypes(self->dtype(), other->dtype());
+    const Value mask = recorder.ReadOperand(condition, shape);
+    const Value chosen = graph.Cast(recorder.ReadOperand(self, shape), dtype);
+    const Value otherwise = graph.Cast(recorder.ReadOperand(other, shape), dtype);
+    return recorder.Result(graph.Apply(Primitive::kSelect, mask, chosen, otherwise), self);
+  };
+  return Record(kSelect, executor, {{"condition", condition}, {"self", self}, {"other", other}},
+                lower);
 }
 
 }  // namespace l0op

@@ -33,8 +33,7 @@ const aclTensor* Combine(const op::Op& op, Primitive combine, const aclTensor* s
                   const DataType dtype = op::PromoteTypes(self->dtype(), other->dtype());
                   const op::Scalar factor = Factor(alpha, dtype);
                   const auto read = [&](const aclTensor* tensor) {
-                    Value value = recorder.Read(tensor);
-                    if (tensor->rank() != 0) value = graph.Broadcast(value, shape);
+                    const Value value = recorder.ReadOperand(tensor, shape);
                     return graph.Cast(graph.Cast(value, dtype), factor.dtype());
                   };
                   const Value first = read(self);

@@ -123,8 +123,7 @@ class Lowering {
   Value Lower(const Formula::Step& step, std::span<const op::Argument> operands) {
     switch (step.kind) {
       case Kind::kOperand: {
-        Value value = recorder_.Read(operands[step.number].tensor);
-        if (graph_[value].rank != 0) value = graph_.Broadcast(value, shape_);
+        const Value value = recorder_.ReadOperand(operands[step.number].tensor, shape_);
         // A mask stays one until arithmetic needs more of it.
         return graph_.dtype(value) == DataType::kBool ? value : graph_.Cast(value, dtype_);
       }

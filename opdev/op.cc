@@ -58,8 +58,11 @@ void AppendAttribute(const Argument& argument, std::vector<int64_t>& attributes)
 void OfferToKernels(const opzero::RegistryEntry& entry, OpTraits traits,
                     std::span<const Argument> arguments, Results& results, Recorder& recorder) {
   if (results.tensors[0]->num_elements() == 0) return;
-  KernelCall call;
-  std::vector<Value> inputs;
+  thread_local KernelCall call;  // Kept for its storage.
+  call.inputs.clear();
+  call.outputs.clear();
+  call.attributes.clear();
+  absl::InlinedVector<Value, 8> inputs;
   Value initial = opzero::kNoValue;
   for (const Argument& argument : arguments) {
     if (!argument.is_tensor()) {

@@ -49,7 +49,7 @@ enum class ParameterKind : uint8_t {
 };
 
 namespace c_type {
-#define OPZ_ALIAS(kind, type) using kind = type;
+#define OPZ_ALIAS(kind, type) using kind = type;  // NOLINT(bugprone-macro-parentheses)
 OPZ_PARAMETER_KINDS(OPZ_ALIAS)
 #undef OPZ_ALIAS
 }  // namespace c_type

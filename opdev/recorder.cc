@@ -177,8 +177,8 @@ uint32_t Recorder::FaultCodeFor(const char* problem) const {
   return code;
 }
 
-std::vector<int64_t> Recorder::ConstantIntegers(const aclTensor* handle,
-                                                std::string_view name) const {
+Recorder::Integers Recorder::ConstantIntegers(const aclTensor* handle,
+                                              std::string_view name) const {
   const Descriptor& tensor = DescriptorOf(handle);
   const Value constant = tensor.buffer == kNoBuffer ? kNoValue : buffers_[tensor.buffer].constant;
   op::Require(constant != kNoValue && op::IsDense(tensor.shape(), tensor.strides()), name,
@@ -186,7 +186,7 @@ std::vector<int64_t> Recorder::ConstantIntegers(const aclTensor* handle,
   op::Require(op::kIndexTypes.Contains(tensor.dtype()), name, " has dtype ", tensor.dtype(),
               ", not int32 or int64");
   const auto* bytes = reinterpret_cast<const std::byte*>(&graph_.scalars()[graph_[constant].slot]);
-  std::vector<int64_t> integers(tensor.num_elements());
+  Integers integers(tensor.num_elements());
   for (int64_t i = 0; i < tensor.num_elements(); ++i) {
     const std::byte* element = bytes + (tensor.offset() + i) * op::SizeOf(tensor.dtype());
     integers[i] = op::Scalar::FromBytes(element, tensor.dtype()).ToInt64();

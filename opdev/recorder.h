@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "opdev/descriptor.h"
 #include "opdev/graph.h"
 #include "opdev/op_executor.h"
@@ -41,6 +42,11 @@ class Recorder : public aclOpExecutor {
 
   // What the tensor holds now. A blocked tensor's value is its storage.
   Value Read(const aclTensor* tensor);
+  // As an argument of a primitive whose result has `shape`.
+  Value ReadOperand(const aclTensor* tensor, const op::Shape& shape) {
+    const Value value = Read(tensor);
+    return tensor->rank() == 0 ? value : graph_.Broadcast(value, shape);
+  }
   // The value has the tensor's dtype and element count, and is taken in row-major order.
   void Write(const aclTensor* tensor, Value value);
 
@@ -56,7 +62,8 @@ class Recorder : public aclOpExecutor {
   aclTensorList& NewList();
 
   // The entries of an int32 or int64 host constant; fails for any other tensor.
-  std::vector<int64_t> ConstantIntegers(const aclTensor* tensor, std::string_view name) const;
+  using Integers = absl::InlinedVector<int64_t, size_t{2} * op::kMaxRank>;
+  Integers ConstantIntegers(const aclTensor* tensor, std::string_view name) const;
 
   // The code under which a kernel reports `problem`, a string literal, as this operator's.
   uint32_t FaultCodeFor(const char* problem) const;

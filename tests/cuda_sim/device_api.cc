@@ -1,4 +1,5 @@
 // The CUDA runtime's calls about devices.
+#include <cuda_profiler_api.h>
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
@@ -155,6 +156,14 @@ cudaError_t cudaDeviceDisablePeerAccess(int peerDevice) {
     Require(peers[peerDevice], cudaErrorPeerAccessNotEnabled, "peer access is not on");
     peers[peerDevice] = false;
   });
+}
+
+// No profiler is ever attached.
+cudaError_t cudaProfilerStart() {
+  return Api([] {});
+}
+cudaError_t cudaProfilerStop() {
+  return Api([] {});
 }
 
 }  // extern "C"

@@ -13,6 +13,7 @@
 #include "opdev/device.h"
 #include "opdev/error.h"
 #include "opdev/log.h"
+#include "opdev/profiler.h"
 
 namespace opzero::cuda {
 namespace {
@@ -55,6 +56,8 @@ cudaKernel_t LoadCubin(const std::string& cubin, const std::string& entry) {
 }
 
 cudaKernel_t Build(const KernelSource& source, int architecture, std::string& cubin) {
+  TraceSpan span("compile", source.entry.c_str());
+  span.set_cache("hit");
   const DiskCache cache(DiskCache::DefaultFolder());
   const std::string key = CompilationKey(source, architecture);
   if (std::optional<std::string> cached = cache.Find(key)) {
@@ -65,6 +68,7 @@ cudaKernel_t Build(const KernelSource& source, int architecture, std::string& cu
       Log().info("compiling a cached kernel again: {}", error.what());
     }
   }
+  span.set_cache("miss");
   Log().debug("compiling the kernel {} for sm_{}", source.entry, architecture);
   Log().trace("{}", source.text);
   cubin = Compilation(source, architecture).Cubin();
