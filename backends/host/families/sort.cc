@@ -1,0 +1,175 @@
+// Sort and top-k. Threads take whole lines, or else parts of one line, which they then merge.
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <span>
+
+#include "backends/host/families/family.h"
+#include "backends/host/families/lines.h"
+#include "backends/host/families/sort_words.h"
+#include "backends/host/families/sorted_runs.h"
+#include "backends/host/loops/bits.h"
+#include "backends/host/loops/loop.h"
+#include "backends/host/threads.h"
+#include "level0/families.h"
+
+namespace opzero::host {
+namespace {
+
+enum Operand : uint8_t { kInput, kValues, kPositions };
+
+// How many elements are packed at a time.
+constexpr int64_t kChunk = 256;
+
+struct Line {
+  Strided input;
+  Strided values;
+  Strided positions;
+};
+
+// Values are read from the input again, because a key does not tell zeros or NaNs apart.
+template <int64_t kSize, typename Position, typename Word>
+void Unpack(std::span<const Word> words, const Line& line, int64_t rank) {
+  const Strided input = line.input;
+  const Strided values = line.values.From(rank);
+  const Strided positions = line.positions.From(rank);
+  for (int64_t i = 0; i < std::ssize(words); ++i) {
+    const auto position = static_cast<Position>(PositionOf(words[i]));
+    std::memcpy(values.At(i), input.At(position), kSize);
+    std::memcpy(positions.At(i), &position, sizeof position);
+  }
+}
+
+template <typename Word>
+class Sort final : public BoundKernel {
+ public:
+  explicit Sort(const op::KernelCall& call)
+      : lines_(Lines::Along(call, SortCall::Of(call).axis)),
+        k_(SortCall::Of(call).k),
+        rule_(KeyRule::For(call.inputs[0].dtype, SortCall::Of(call).descending)) {
+    const int size = op::SizeOf(call.inputs[0].dtype);
+    pack_ = FindPack<Word>(size);
+    VisitSize(size, [&]<int64_t kSize> {
+      copy_ = CopyRun<kSize>;
+      unpack_ = call.outputs[1].dtype == op::DataType::kInt32 ? Unpack<kSize, int32_t, Word>
+                                                              : Unpack<kSize, int64_t, Word>;
+    });
+    ChooseShares();
+  }
+
+  uint64_t workspace_size() const override { return shares_ * room_ * sizeof(Word); }
+
+  void Run(const KernelArguments& arguments) const override {
+    auto* words = static_cast<Word*>(arguments.workspace);
+    if (splits_lines_) {
+      ForEachLine(arguments, {0, lines_.count()},
+                  [&](const Line& line) { SortInParts(line, words); });
+      return;
+    }
+    RunShares(shares_, [&](int share) {
+      ForEachLine(arguments, ShareOf(lines_.count(), share, shares_), [&](const Line& line) {
+        unpack_(Smallest(line.input, {0, lines_.length()}, words + share * room_), line, 0);
+      });
+    });
+  }
+
+ private:
+  using Words = std::span<const Word>;
+
+  void ChooseShares() {
+    // Sorting an element takes about as long as moving this many, and merging adds a quarter.
+    constexpr double kSortingWork = 16;
+    constexpr double kWithMerging = 1.25;
+    const auto count = static_cast<double>(lines_.count());
+    const double work =
+        static_cast<double>(lines_.length()) + kSortingWork * static_cast<double>(k_);
+    const int parts = std::min(SharesFor(work), Merger<Word>::kMostRuns);
+    const auto takers =
+        static_cast<int>(std::min<int64_t>(SharesFor(count * work), lines_.count()));
+    splits_lines_ =
+        kWithMerging * count / parts < static_cast<double>(DivideUp(lines_.count(), takers));
+    shares_ = splits_lines_ ? parts : takers;
+    const int64_t longest = splits_lines_ ? DivideUp(lines_.length(), parts) : lines_.length();
+    room_ = std::min(longest, 2 * k_ + kChunk);
+    if (shares_ > 1) room_ = RoundUp(room_, kCacheLine / sizeof(Word));
+  }
+
+  template <typename Visitor>
+  void ForEachLine(const KernelArguments& arguments, Range range, Visitor visit) const {
+    lines_.ForEachBundle(arguments, range, [&](const Lines::Bundle& bundle) {
+      for (int64_t i = 0; i < bundle.count; ++i) {
+        visit(Line{bundle.Along(kInput, i), bundle.Along(kValues, i), bundle.Along(kPositions, i)});
+      }
+    });
+  }
+
+  // The k smallest words of part of a line, in order. Whenever the room for them runs out, it
+  // keeps only the best k, and from then on admits only what beats the worst of those.
+  Words Smallest(const Strided& input, Range part, Word* words) const {
+    std::array<uint64_t, kChunk> gathered;
+    const Word* bound = nullptr;
+    int64_t held = 0;
+    const int64_t end = part.first + part.count;
+    for (int64_t first = part.first; first < end; first += kChunk) {
+      const int64_t count = std::min(kChunk, end - first);
+      if (held + count > room_) {
+        SelectWords(words, held, k_);
+        held = k_;
+        bound = words + k_ - 1;
+      }
+      std::byte* elements = input.At(first);
+      if (input.stride != 1) {
+        elements = reinterpret_cast<std::byte*>(gathered.data());
+        copy_(elements, 1, input.At(first), input.stride, count);
+      }
+      held += pack_(rule_, elements, first, count, bound, words + held);
+    }
+    SortWords(words, held);
+    return {words, words + std::min(held, k_)};
+  }
+
+  void SortInParts(const Line& line, Word* words) const {
+    std::array<Words, Merger<Word>::kMostRuns> runs;
+    RunShares(shares_, [&](int share) {
+      runs[share] =
+          Smallest(line.input, ShareOf(lines_.length(), share, shares_), words + share * room_);
+    });
+    constexpr double kMergingWork = 4;
+    const int mergers = std::min(shares_, SharesFor(kMergingWork * static_cast<double>(k_)));
+    RunShares(mergers, [&](int share) {
+      const Range ranks = ShareOf(k_, share, mergers);
+      Merger<Word> merger(std::span<const Words>(runs.data(), shares_), ranks.first);
+      for (int64_t done = 0; done < ranks.count;) {
+        const Words batch = merger.Next();
+        const int64_t count = std::min<int64_t>(std::ssize(batch), ranks.count - done);
+        unpack_(batch.first(count), line, ranks.first + done);
+        done += count;
+      }
+    });
+  }
+
+  Lines lines_;
+  int64_t k_;
+  KeyRule rule_;
+  PackFunction<Word> pack_ = nullptr;
+  decltype(&CopyRun<1>) copy_ = nullptr;
+  void (*unpack_)(Words, const Line&, int64_t) = nullptr;
+  bool splits_lines_ = false;
+  int shares_ = 1;
+  int64_t room_ = 0;  // Words of workspace for each share.
+};
+
+std::unique_ptr<BoundKernel> BindSort(const op::KernelCall& call) {
+  const op::KernelTensor& x = call.inputs[0];
+  const bool fits = op::BitsOf(x.dtype) <= kPositionBits<NarrowWord> &&
+                    x.shape[SortCall::Of(call).axis] <= std::numeric_limits<uint32_t>::max();
+  return fits ? BindAs<Sort<NarrowWord>>(call) : BindAs<Sort<WideWord>>(call);
+}
+
+[[maybe_unused]] const bool kRegistered = RegisterFamily(SortCall::kName, BindSort);
+
+}  // namespace
+}  // namespace opzero::host
