@@ -72,6 +72,20 @@ TEST_F(MaskedScatterTest, AShortSrcLeavesTheRestAndIsReported) {
   }
 }
 
+// The source runs out in the first thread's part, and then in the last one's.
+TEST_F(MaskedScatterTest, AShortSrcForManyElements) {
+  const Array x = Random(ACL_FLOAT, {331, 307});
+  for (const int64_t width : {1, 307}) {
+    const Array mask = Random(ACL_BOOL, {331, width});
+    for (const int64_t length : {1009, 40009}) {
+      const Array src = Random(ACL_FLOAT, {length});
+      ExpectFault(OP(aclnnInplaceMaskedScatter),
+                  {InOut(x, ref::MaskedScatter(x, mask, src), kPaddedRows), mask, src},
+                  {"aclnnInplaceMaskedScatter"});
+    }
+  }
+}
+
 TEST_F(MaskedScatterTest, BadArgumentsAreRefused) {
   const Operator op = OP(aclnnInplaceMaskedScatter);
   const Array x = Iota(ACL_FLOAT, {3});

@@ -37,6 +37,15 @@ TEST_F(ScanTest, EveryLengthAroundAWarpOrABlock) {
   ExpectCumsum(In(Random(ACL_FLOAT, {300007})), 0);
 }
 
+TEST_F(ScanTest, ManyLongColumns) {
+  ExpectCumsum(In(RandomWhole(ACL_FLOAT, {2051, 53}, 1, 9)), 0);
+  ExpectCumsum(In(RandomWhole(ACL_DOUBLE, {5, 1031}, 1, 9)), 0);
+}
+
+TEST_F(ScanTest, ManyLongColumnsInEachBatch) {
+  ExpectCumsum(In(RandomWhole(ACL_FLOAT, {2, 601, 37}, 1, 9)), 1);
+}
+
 TEST_F(ScanTest, TheCastComesFirstAndTheAccumulatorIsWide) {
   const Operator cumsum = OP(aclnnCumsum);
   ExpectRuns(cumsum, {Vector(ACL_FLOAT, {2049, -2048}), 0, ACL_FLOAT16,

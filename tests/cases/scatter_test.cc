@@ -126,6 +126,19 @@ TEST_F(ScatterTest, ManyCollisionsGiveTheSameBitsOnEveryRun) {
              {table, 0, rows, gradients, 1, Out(ref::IndexAdd(table, 0, rows, gradients))});
 }
 
+TEST_F(ScatterTest, ManyIndicesInEachOfAFewLines) {
+  const Array x = Random(ACL_FLOAT, {3, 401, 4});
+  const Array src = Random(ACL_FLOAT, {2, 1031, 3});
+  const Array index = RandomWhole(ACL_INT32, {2, 1031, 3}, -401, 400);
+  for (const Combine combine : {Combine::kOverwrite, Combine::kAdd, Combine::kMultiply}) {
+    ExpectScatter(x, 1, index, src, combine);
+  }
+  const Tensor shared = In(RandomWhole(ACL_INT64, {2, 1031, 1}, 0, 400)).Expanded({2, 1031, 3});
+  ExpectRuns(OP(aclnnScatterAdd),
+             {x, 1, shared, In(src, kReversed),
+              Out(ref::Scatter(x, 1, shared.values(), src, Combine::kAdd), kGapped)});
+}
+
 TEST_F(ScatterTest, SixteenBitFloatsAccumulateInFloat32) {
   const Array zero(ACL_BF16, {1});
   const Array index(ACL_INT64, {1000});
@@ -181,6 +194,27 @@ TEST_F(ScatterTest, OneBadIndexAmongMany) {
   index.Set(12345, (int64_t{1} << 32) + 7);
   ExpectFault(OP(aclnnIndexAdd), {x, 0, index, src, 1, Out(ref::IndexAdd(x, 0, index, src))},
               {"aclnnIndexAdd"});
+}
+
+// Threads divide narrow rows by their index, and wide ones by column.
+TEST_F(ScatterTest, OneBadIndexAmongManyRows) {
+  for (const int64_t width : {67, 5003}) {
+    const int64_t count = 150000 / width;
+    const Array x = Random(ACL_FLOAT, {11, width});
+    const Array src = Random(ACL_FLOAT, {count, width});
+    Array index = RandomWhole(ACL_INT64, {count}, 0, 10);
+    index.Set(count / 2, 11);
+    ExpectFault(OP(aclnnIndexAdd), {x, 0, index, src, 1, Out(ref::IndexAdd(x, 0, index, src))},
+                {"aclnnIndexAdd"});
+  }
+}
+
+TEST_F(ScatterTest, FillsWholeRows) {
+  for (const aclDataType dtype : {ACL_INT8, ACL_FLOAT, ACL_COMPLEX128}) {
+    const Array x = Random(dtype, {5, 67});
+    ExpectRuns(OP(aclnnInplaceIndexFillTensor),
+               {InOut(x, ref::IndexFill(x, 0, {3, -1}, 7)), 0, Dims{3, -1}, 7});
+  }
 }
 
 TEST_F(ScatterTest, BadScattersAreRefused) {

@@ -38,6 +38,15 @@ TEST_F(SortTest, TiesKeepTheirOrderAtEveryLength) {
   }
 }
 
+// On CUDA the row's number shares a key with the element, unless that has 64 bits.
+TEST_F(SortTest, SeveralLongRowsStayApart) {
+  for (const aclDataType dtype : {ACL_INT8, ACL_DOUBLE}) {
+    const Array x = RandomWhole(dtype, {2, 4099, 3}, -9, 9);
+    ExpectSort(In(x, kReversed), 1, dtype == ACL_DOUBLE, ACL_INT32, kGapped);
+    ExpectTopk(x, 5, 1, dtype != ACL_DOUBLE);
+  }
+}
+
 TEST_F(SortTest, ManyRows) {
   ExpectSort(In(Random(ACL_FLOAT, {70001, 3})), 1, false);
   ExpectSort(In(Random(ACL_FLOAT, {5003, 7})), 0, true);
@@ -97,6 +106,14 @@ TEST_F(SortTest, TopkIsTheStartOfAStableSort) {
   for (const int64_t k : {0, 1, 5, 131}) ExpectTopk(x, k, -1, k % 2 == 1);
   ExpectTopk(x, 3, 0, false);
   ExpectTopk(Random(ACL_FLOAT16, {2, 32003}), 40, 1, true);
+}
+
+// Rising values beat every threshold so far, and equal ones must beat none.
+TEST_F(SortTest, TopkOfLongRows) {
+  ExpectTopk(Iota(ACL_FLOAT, {100003}), 7, 0, true);
+  ExpectTopk(RandomWhole(ACL_INT8, {100003}, -9, 9), 30011, 0, false);
+  ExpectTopk(RandomBits(ACL_DOUBLE, {100003}), 300, 0, true);
+  ExpectTopk(RandomWhole(ACL_FLOAT, {2003, 3}, -9, 9), 1, 0, false);
 }
 
 TEST_F(SortTest, EmptyAndRankZero) {
