@@ -64,10 +64,10 @@ TEST_F(Level0CopyTest, TensorMove) {
 
 // "shape/strides+offset flags", or "false" followed by the same for a parameter that was not reset.
 std::string Describe(bool regular, const l0op::ContiguousParam& param) {
-  const std::string text = ref::ToString(ToDims(param.shape)) + "/" +
-                           ref::ToString(ToDims(param.strides)) + "+" +
-                           std::to_string(param.offset) + (param.permuted ? " permuted" : "") +
-                           (param.gapped ? " gapped" : "") + (param.broadcast ? " broadcast" : "");
+  std::string text = ref::ToString(ToDims(param.shape)) + "/" +
+                     ref::ToString(ToDims(param.strides)) + "+" + std::to_string(param.offset) +
+                     (param.permuted ? " permuted" : "") + (param.gapped ? " gapped" : "") +
+                     (param.broadcast ? " broadcast" : "");
   if (regular) return text;
   return text == "[]/[]+0" ? "false" : "false " + text;
 }

@@ -73,7 +73,10 @@ void ForEachIndex(const Dims& shape, const std::function<void(const Dims&, int64
   const int64_t count = Count(shape);
   for (int64_t position = 0; position < count; ++position) {
     visit(index, position);
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 
