@@ -159,7 +159,7 @@ TEST_F(Level0PadTest, PadV3Crops) {
 
 TEST_F(Level0PadTest, Dilation) {
   const Array x = Floats({1, 2, 3});
-  ExpectResult(Dilation({2}, {1, 0}), {x}, Floats({9, 1, 9, 2, 9, 3}), kOneLaunch);
+  ExpectResult(Dilation({2}, {1, 0}), {x}, Floats({9, 1, 9, 2, 9, 3}));
   ExpectResult(Dilation({1}, {}), {x}, x);
   ExpectResult(L0(l0op::Dilation(t[0], e->AllocIntArray({3}), nullptr, -2.9F, e)),
                {Vector(ACL_INT8, {1, 2})}, Vector(ACL_INT8, {1, -2, -2, 2}));
@@ -168,7 +168,7 @@ TEST_F(Level0PadTest, Dilation) {
   const Array image = RandomBits(ACL_FLOAT16, {2, 3, 37, 41});
   const Dims pads = {0, 0, 1, 0, 2, 2, 0, 3};
   ExpectResult(Dilation({1, 1, 2, 3}, pads), {In(image, kPermuted)},
-               ref::Dilate(image, {1, 1, 2, 3}, pads, 9), kOneLaunch);
+               ref::Dilate(image, {1, 1, 2, 3}, pads, 9));
   ExpectError(Dilation({0}, {}), {x}, {"Dilation", "dilations", "0"});
   ExpectError(Dilation({1, 1}, {}), {x}, {"Dilation", "dilations", "[1, 1]"});
   ExpectError(Dilation({INT64_MAX}, {}), {x}, {"Dilation", "9223372036854775807"});
