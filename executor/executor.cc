@@ -13,7 +13,7 @@ namespace opzero {
 namespace {
 
 // An executor that recorded more gives its storage back.
-constexpr Value kMaxNodesKept = 1024;
+constexpr size_t kMaxSizeKept = 4096;
 
 // Executors that no thread has at hand, as a list through a pointer of their own, so that giving
 // one back cannot fail.
@@ -104,7 +104,9 @@ Executor::Owner Executor::Acquire(const char* name) {
 }
 
 void Executor::Recycle::operator()(Executor* executor) const noexcept {
-  if (executor->graph().size() > kMaxNodesKept) *executor = {};
+  const size_t size = executor->graph().nodes().size() + executor->graph().scalars().size() +
+                      executor->call_key_.size();
+  if (size > kMaxSizeKept) *executor = {};
   executor->Clear();
   executor->arguments_.clear();
   executor->descriptions_.clear();
@@ -134,6 +136,42 @@ CacheResult Executor::Plan() {
     Log().debug("new plan for {}", DescribeAsText(name_, *this, *plan_));
   }
   return prepared.result;
+}
+
+CacheResult Executor::Repeat(const RecentCall& earlier) {
+  Adopt(earlier.graph, earlier.recorded_ops);
+  const std::span<Memory> memories = graph().memories();
+  for (size_t i = 0; i < memories.size(); ++i) {
+    if (earlier.argument_of_memory[i] < 0) continue;
+    memories[i].descriptor = arguments_[earlier.argument_of_memory[i]].recorded;
+    memories[i].base = DescriptorOf(memories[i].descriptor).base;
+  }
+  FindOverlaps(graph(), overlaps_);
+  if (overlaps_ != earlier.overlaps) return Plan();
+  plan_ = earlier.plan;
+  return CacheResult::kHit;
+}
+
+void Executor::SaveTo(RecentCall& entry) const {
+  const Graph& recorded = graph();
+  if (recorded.nodes().size() + recorded.scalars().size() > RecentCall::kMaxNodes ||
+      call_key_.size() > RecentCall::kMaxWords) {
+    return;
+  }
+  entry.key.clear();
+  entry.argument_of_memory.clear();
+  for (const Memory& memory : recorded.memories()) {
+    const auto argument =
+        std::ranges::find(arguments_, memory.descriptor, &TensorArgument::recorded);
+    if (memory.descriptor != nullptr && argument == arguments_.end()) return;
+    entry.argument_of_memory.push_back(
+        memory.descriptor == nullptr ? -1 : static_cast<int32_t>(argument - arguments_.begin()));
+  }
+  entry.graph = recorded;
+  entry.recorded_ops.assign(recorded_ops().begin(), recorded_ops().end());
+  entry.overlaps = overlaps_;
+  entry.plan = plan_;
+  entry.key = call_key_;
 }
 
 const std::string& Executor::Describe(std::string_view format) {

@@ -9,6 +9,7 @@
 #include "executor/bound_plan.h"
 #include "executor/overlap.h"
 #include "executor/plan_cache.h"
+#include "executor/recent_calls.h"
 #include "opdev/recorder.h"
 
 namespace opzero {
@@ -45,6 +46,12 @@ class Executor : public Recorder {
 
   // Ends the recording.
   CacheResult Plan();
+  // In place of recording and Plan: takes both from an earlier call with equal arguments.
+  CacheResult Repeat(const RecentCall& earlier);
+  // Keeps this planned call for Repeat, if it is small and touches only its arguments.
+  void SaveTo(RecentCall& entry) const;
+  std::vector<int64_t>& call_key() { return call_key_; }
+
   const BoundPlan& plan() const { return *plan_; }
   const std::string& Describe(std::string_view format);
 
@@ -57,6 +64,7 @@ class Executor : public Recorder {
 
  private:
   std::vector<TensorArgument> arguments_;
+  std::vector<int64_t> call_key_;
   std::vector<Overlap> overlaps_;
   // Kept for their storage.
   std::vector<Overlap> new_overlaps_;

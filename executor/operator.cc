@@ -53,7 +53,8 @@ void CheckArgument(const Parameter& parameter, void* argument) {
     for (size_t i = 0; i < members.size(); ++i) {
       Require(members[i] != nullptr, parameter.name, "[", i, "] is null");
       const opzero::Descriptor& member = opzero::DescriptorOf(members[i]);
-      if (member.defect != nullptr) member.CheckUsable(absl::StrCat(parameter.name, "[", i, "]"));
+      if (member.defect != nullptr)
+        member.CheckUsable(absl::StrCat(parameter.name, "[", i, "]").c_str());
     }
   }
 }
@@ -67,6 +68,9 @@ void NoteTensors(const OperatorInfo& info, std::span<void* const> arguments, Exe
     if (!IsTensor(kind) && kind != kInputList) continue;
     const void* parameter = PointerAt<const void>(arguments[i]);
     const auto note = [&](const aclTensor* given, size_t member) {
+      Require(given == nullptr || opzero::DescriptorOf(given).owner == nullptr,
+              info.parameters[i].name,
+              " belongs to an executor; op::CallOperator calls one operator inside another");
       const bool repeated =
           given != nullptr &&
           std::ranges::count(executor.arguments(), given, &Executor::TensorArgument::given) > 0;
@@ -114,6 +118,24 @@ void RecordNested(const OperatorInfo& info, std::span<void* const> arguments,
   }
 }
 
+opzero::CacheResult RecordAndPlan(const OperatorInfo& info, std::span<void* const> arguments,
+                                  const std::function<void(aclOpExecutor*)>& body,
+                                  Executor& executor) {
+  opzero::RecentCall* recent =
+      info.stateless ? &opzero::EntryForCall(info, arguments, executor.call_key()) : nullptr;
+  if (recent != nullptr && recent->key == executor.call_key()) return executor.Repeat(*recent);
+  try {
+    body(&executor);
+  } catch (...) {
+    // What a body makes of an earlier failure's null matters less than that failure.
+    if (!executor.first_error()) throw;
+  }
+  if (const std::optional<Error>& error = executor.first_error()) throw Error(*error);
+  const opzero::CacheResult result = executor.Plan();
+  if (recent != nullptr) executor.SaveTo(*recent);
+  return result;
+}
+
 }  // namespace
 
 std::vector<const OperatorInfo*> Operators() {
@@ -148,14 +170,7 @@ aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments
     CheckArguments(info, arguments);
     Executor::Owner owner = Executor::Acquire(info.name);
     NoteTensors(info, arguments, *owner);
-    try {
-      body(owner.get());
-    } catch (...) {
-      // What a body makes of an earlier failure's null matters less than that failure.
-      if (!owner->first_error()) throw;
-    }
-    if (const std::optional<Error>& error = owner->first_error()) throw Error(*error);
-    span.set_cache(NameOf(owner->Plan()));
+    span.set_cache(NameOf(RecordAndPlan(info, arguments, body, *owner)));
     *workspace_size = owner->plan().workspace_size();
     *executor = owner.release();
   });

@@ -152,12 +152,12 @@ const char* Descriptor::FindDefect() const {
   return nullptr;
 }
 
-void Descriptor::FailUnusable(std::string_view name) const {
+void Descriptor::FailUnusable(const char* name) const {
   op::Fail(name, " ", defect, ": shape ", shape_, ", strides ", strides_, ", offset ", offset_,
            ", storage shape ", storage_shape_, ", dtype ", dtype_, ", format ", given_format);
 }
 
-void Descriptor::CheckWritable(std::string_view name) const {
+void Descriptor::CheckWritable(const char* name) const {
   CheckUsable(name);
   if (num_elements_ == 0 || is_blocked()) return;
   for (int axis = 0; axis < rank(); ++axis) {

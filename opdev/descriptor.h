@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <utility>
 
 #include "opdev/layout.h"
@@ -38,13 +37,13 @@ struct Descriptor : aclTensor {
     storage_format_ = blocked;
   }
 
-  void CheckUsable(std::string_view name) const {
+  void CheckUsable(const char* name) const {
     if (defect != nullptr) [[unlikely]] {
       FailUnusable(name);
     }
   }
   // Also refuses a view that repeats an element along an axis.
-  void CheckWritable(std::string_view name) const;
+  void CheckWritable(const char* name) const;
 
   std::byte* base = nullptr;
   aclFormat given_format = ACL_FORMAT_ND;
@@ -55,7 +54,7 @@ struct Descriptor : aclTensor {
   const Descriptor* viewed = nullptr;
 
  private:
-  [[noreturn]] void FailUnusable(std::string_view name) const;
+  [[noreturn]] void FailUnusable(const char* name) const;
   const char* FindDefect() const;
 };
 

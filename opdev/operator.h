@@ -64,6 +64,7 @@ struct OperatorInfo {
   const char* header;
   const char* meaning;
   std::span<const Parameter> parameters;
+  bool stateless;
 };
 
 // Every operator that is linked in, by name.
@@ -112,11 +113,17 @@ void CallOperator(aclOpExecutor* executor, Phase1* phase1, const Arguments&... a
 
 }  // namespace op
 
-#define OPZ_OPERATOR(name, header, meaning, ...)                                                 \
+// (name, header, meaning, (kind, parameter)...) and then the body, which runs in every phase 1.
+#define OPZ_OPERATOR(...) OPZ_DEFINE_OPERATOR(false, __VA_ARGS__)
+// The same, for a body that depends on nothing but its arguments. A call with the arguments of a
+// recent one, at any addresses, then skips it.
+#define OPZ_STATELESS_OPERATOR(...) OPZ_DEFINE_OPERATOR(true, __VA_ARGS__)
+
+#define OPZ_DEFINE_OPERATOR(stateless, name, header, meaning, ...)                               \
   static void name##Body(OPZ_EACH(OPZ_NAMED_PARAMETER, __VA_ARGS__) aclOpExecutor* executor);    \
   static constexpr ::op::Parameter k##name##Parameters[] = {OPZ_EACH(OPZ_ENTRY, __VA_ARGS__)};   \
   static constexpr ::op::OperatorInfo k##name##Info = {#name, header, meaning,                   \
-                                                       k##name##Parameters};                     \
+                                                       k##name##Parameters, stateless};          \
   [[maybe_unused]] static const bool k##name##Registered =                                       \
       ::op::detail::RegisterOperator(k##name##Info);                                             \
   extern "C" aclnnStatus name##GetWorkspaceSize(                                                 \

@@ -81,6 +81,12 @@ class Recorder : public aclOpExecutor {
  protected:
   void Clear();
 
+  // Takes a finished recording in place of making one.
+  void Adopt(const Graph& graph, const std::vector<RecordedOp>& recorded_ops) {
+    graph_ = graph;
+    recorded_ops_ = recorded_ops;
+  }
+
   const char* name_ = "";  // The operator's.
 
  private:

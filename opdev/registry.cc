@@ -27,6 +27,7 @@ Registry& TheRegistry() {
 }
 
 std::atomic<bool> ops_pass_through = false;
+std::atomic<int32_t> kernel_count = 0;
 
 class BoundUserKernel final : public BoundKernel {
  public:
@@ -79,8 +80,11 @@ bool RegisterKernelFamily(std::string_view op, std::string_view flavor,
   entry.newest_kernel = &registry.kernels.emplace_back(
       static_cast<int32_t>(registry.kernels.size()), std::string(op), std::string(flavor),
       std::move(family), entry.newest_kernel.load());
+  ++kernel_count;
   return true;
 }
+
+int32_t RegisteredKernelCount() { return kernel_count; }
 
 const RegisteredKernel& KernelByNumber(int32_t number) {
   Registry& registry = TheRegistry();

@@ -39,6 +39,7 @@ const RegistryEntry& DeclareOp(std::string_view name, op::DataTypeSet dtypes, op
 bool RegisterKernelFamily(std::string_view op, std::string_view flavor,
                           std::unique_ptr<const KernelFamily> family);
 const RegisteredKernel& KernelByNumber(int32_t number);
+int32_t RegisteredKernelCount();
 
 // Makes every op return its first tensor argument and do nothing else.
 bool RegisterPassThroughForAll();

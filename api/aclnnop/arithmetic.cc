@@ -37,19 +37,19 @@ DataType ScalarRule(op::NamedTensor out, op::NamedTensor x, const op::Scalar& sc
 
 }  // namespace
 
-OPZ_OPERATOR(aclnnAdd, "aclnn_add.h", "torch.add(x, y, alpha=alpha)", (Input, x), (Input, y),
-             (Scalar, alpha), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnAdd, "aclnn_add.h", "torch.add(x, y, alpha=alpha)", (Input, x),
+                       (Input, y), (Scalar, alpha), (Output, out)) {
   Add(x, y, alpha, out, executor);
 }
 
-OPZ_OPERATOR(aclnnInplaceAdd, "aclnn_add.h", "x.add_(y, alpha=alpha)", (InOut, x), (Input, y),
-             (Scalar, alpha)) {
+OPZ_STATELESS_OPERATOR(aclnnInplaceAdd, "aclnn_add.h", "x.add_(y, alpha=alpha)", (InOut, x),
+                       (Input, y), (Scalar, alpha)) {
   op::ExpectBroadcastsTo(y, x->shape());
   Add(x, y, alpha, x, executor);
 }
 
-OPZ_OPERATOR(aclnnAdds, "aclnn_add.h", "torch.add(x, y, alpha=alpha), for a scalar y", (Input, x),
-             (Scalar, y), (Scalar, alpha), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnAdds, "aclnn_add.h", "torch.add(x, y, alpha=alpha), for a scalar y",
+                       (Input, x), (Scalar, y), (Scalar, alpha), (Output, out)) {
   const DataType dtype = ScalarRule(out, x, *y);
   const aclTensor* addend = executor->ConvertToTensor(*y, op::ComputeType(dtype));
   const aclTensor* sum =
@@ -57,8 +57,8 @@ OPZ_OPERATOR(aclnnAdds, "aclnn_add.h", "torch.add(x, y, alpha=alpha), for a scal
   Assign(Cast(sum, dtype, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnSub, "aclnn_sub.h", "torch.sub(x, y, alpha=alpha)", (Input, x), (Input, y),
-             (Scalar, alpha), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnSub, "aclnn_sub.h", "torch.sub(x, y, alpha=alpha)", (Input, x),
+                       (Input, y), (Scalar, alpha), (Output, out)) {
   op::ExpectType(x, op::kNumberTypes);
   op::ExpectType(y, op::kNumberTypes);
   const auto [a, b] = Promoted(out, executor, x, y);
@@ -67,27 +67,28 @@ OPZ_OPERATOR(aclnnSub, "aclnn_sub.h", "torch.sub(x, y, alpha=alpha)", (Input, x)
          executor);
 }
 
-OPZ_OPERATOR(aclnnMul, "aclnn_mul.h", "torch.mul", (Input, x), (Input, y), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnMul, "aclnn_mul.h", "torch.mul", (Input, x), (Input, y),
+                       (Output, out)) {
   const auto [a, b] = Promoted(out, executor, x, y);
   Assign(l0op::Mul(a, b, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnMuls, "aclnn_mul.h", "torch.mul, for a scalar y", (Input, x), (Scalar, y),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnMuls, "aclnn_mul.h", "torch.mul, for a scalar y", (Input, x),
+                       (Scalar, y), (Output, out)) {
   const DataType dtype = ScalarRule(out, x, *y);
   Assign(l0op::Scale(Cast(x, dtype, executor), *y, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnMaximum, "aclnn_maximum.h", "torch.maximum", (Input, x), (Input, y),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnMaximum, "aclnn_maximum.h", "torch.maximum", (Input, x), (Input, y),
+                       (Output, out)) {
   op::ExpectType(x, op::kRealTypes);
   op::ExpectType(y, op::kRealTypes);
   const auto [a, b] = Promoted(out, executor, x, y);
   Assign(l0op::Maximum(a, b, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnMinimum, "aclnn_minimum.h", "torch.minimum", (Input, x), (Input, y),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnMinimum, "aclnn_minimum.h", "torch.minimum", (Input, x), (Input, y),
+                       (Output, out)) {
   op::ExpectType(x, op::kRealTypes);
   op::ExpectType(y, op::kRealTypes);
   const auto [a, b] = Promoted(out, executor, x, y);

@@ -32,13 +32,15 @@ int64_t RepeatedLength(int64_t length, int64_t repeats, const char* name) {
 
 }  // namespace
 
-OPZ_OPERATOR(aclnnCast, "aclnn_cast.h", "x.to(dtype)", (Input, x), (Type, dtype), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnCast, "aclnn_cast.h", "x.to(dtype)", (Input, x), (Type, dtype),
+                       (Output, out)) {
   op::ExpectType(x, op::kAllTypes);
   op::ExpectOutput(out, x->shape(), {op::TypeArgument(dtype)});
   Assign(l0op::Cast(x, out->dtype(), executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnInplaceCopy, "aclnn_copy.h", "dst.copy_(src)", (InOut, dst), (Input, src)) {
+OPZ_STATELESS_OPERATOR(aclnnInplaceCopy, "aclnn_copy.h", "dst.copy_(src)", (InOut, dst),
+                       (Input, src)) {
   op::ExpectType(dst, op::kAllTypes);
   op::ExpectType(src, op::kAllTypes);
   if (!op::EqualButForUnitAxes(src->shape(), dst->shape()))
@@ -46,15 +48,15 @@ OPZ_OPERATOR(aclnnInplaceCopy, "aclnn_copy.h", "dst.copy_(src)", (InOut, dst), (
   Assign(src, dst, executor);
 }
 
-OPZ_OPERATOR(aclnnPermute, "aclnn_permute.h", "x.permute(dims)", (Input, x), (IntArray, dims),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnPermute, "aclnn_permute.h", "x.permute(dims)", (Input, x),
+                       (IntArray, dims), (Output, out)) {
   op::Dims order;
   op::ExpectMovedTo(out, op::PermutedShape(x->shape(), dims->values, dims.name, order), x);
   Assign(l0op::Transpose(x, dims, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnSlice, "aclnn_slice.h", "x[start:end:step] along dim", (Input, x), (Int, dim),
-             (Int, start), (Int, end), (Int, step), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnSlice, "aclnn_slice.h", "x[start:end:step] along dim", (Input, x),
+                       (Int, dim), (Int, start), (Int, end), (Int, step), (Output, out)) {
   const int axis = op::NormalizeAxis(dim, x->rank(), dim.name);
   Require(step > 0, "step is ", step.value, ", but must be positive");
   Shape shape = x->shape();
@@ -67,8 +69,8 @@ OPZ_OPERATOR(aclnnSlice, "aclnn_slice.h", "x[start:end:step] along dim", (Input,
   Assign(l0op::StridedSlice(x, axis, first, shape[axis], step, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnExpand, "aclnn_expand.h", "x.expand(shape)", (Input, x), (IntArray, shape),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnExpand, "aclnn_expand.h", "x.expand(shape)", (Input, x),
+                       (IntArray, shape), (Output, out)) {
   Shape result = WithLeadingAxes(x, shape);
   for (int axis = 0; axis < result.size(); ++axis) {
     const int64_t length = shape->values[axis];
@@ -81,14 +83,16 @@ OPZ_OPERATOR(aclnnExpand, "aclnn_expand.h", "x.expand(shape)", (Input, x), (IntA
   Assign(l0op::BroadcastTo(x, executor->AllocIntArray(result), executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnFlip, "aclnn_flip.h", "torch.flip", (Input, x), (IntArray, dims), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnFlip, "aclnn_flip.h", "torch.flip", (Input, x), (IntArray, dims),
+                       (Output, out)) {
   op::NormalizeAxes(dims->values, std::max(x->rank(), 1), dims.name);
   op::ExpectMovedTo(out, x->shape(), x);
   Assign(l0op::Flip(x, dims, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnRoll, "aclnn_roll.h", "torch.roll; an empty dims rolls the flattened tensor",
-             (Input, x), (IntArray, shifts), (IntArray, dims), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnRoll, "aclnn_roll.h",
+                       "torch.roll; an empty dims rolls the flattened tensor", (Input, x),
+                       (IntArray, shifts), (IntArray, dims), (Output, out)) {
   const bool flatten = dims->values.empty();
   Require(shifts->values.size() == (flatten ? 1 : dims->values.size()), "shifts is ",
           op::ListOf{shifts->values}, ", but dims is ", op::ListOf{dims->values});
@@ -105,8 +109,8 @@ OPZ_OPERATOR(aclnnRoll, "aclnn_roll.h", "torch.roll; an empty dims rolls the fla
   Assign(l0op::Reshape(rolled, x->shape(), executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnRepeat, "aclnn_repeat.h", "x.repeat(repeats)", (Input, x), (IntArray, repeats),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnRepeat, "aclnn_repeat.h", "x.repeat(repeats)", (Input, x),
+                       (IntArray, repeats), (Output, out)) {
   const Shape widened = WithLeadingAxes(x, repeats);
   Shape shape;
   for (int axis = 0; axis < widened.size(); ++axis) {
@@ -116,9 +120,9 @@ OPZ_OPERATOR(aclnnRepeat, "aclnn_repeat.h", "x.repeat(repeats)", (Input, x), (In
   Assign(l0op::Tile(l0op::Reshape(x, widened, executor), repeats, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnRepeatInterleaveIntWithDim, "aclnn_repeat_interleave.h",
-             "torch.repeat_interleave(x, repeats, dim, output_size=outputSize)", (Input, x),
-             (Int, repeats), (Int, dim), (Int, outputSize), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnRepeatInterleaveIntWithDim, "aclnn_repeat_interleave.h",
+                       "torch.repeat_interleave(x, repeats, dim, output_size=outputSize)",
+                       (Input, x), (Int, repeats), (Int, dim), (Int, outputSize), (Output, out)) {
   const int axis = op::NormalizeAxis(dim, x->rank(), dim.name);
   Shape shape = x->shape();
   shape[axis] = RepeatedLength(shape[axis], repeats, repeats.name);

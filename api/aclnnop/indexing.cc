@@ -58,8 +58,9 @@ const aclTensor* Slices(NamedTensor x, int axis, NamedTensor index, NamedTensor 
 
 }  // namespace
 
-OPZ_OPERATOR(aclnnGather, "aclnn_gather.h", "torch.gather; negative indices count from the end",
-             (Input, x), (Int, dim), (Input, index), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnGather, "aclnn_gather.h",
+                       "torch.gather; negative indices count from the end", (Input, x), (Int, dim),
+                       (Input, index), (Output, out)) {
   const int axis = op::AxisArgument(dim, x->rank());
   const NamedTensor self = Indexable(x, executor);
   const NamedTensor indices = Indexable(index, executor);
@@ -68,37 +69,39 @@ OPZ_OPERATOR(aclnnGather, "aclnn_gather.h", "torch.gather; negative indices coun
   Assign(l0op::GatherElements(self, axis, indices, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnGatherV2, "aclnn_gather_v2.h", "np.take(x, index, dim)", (Input, x), (Int, dim),
-             (Input, index), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnGatherV2, "aclnn_gather_v2.h", "np.take(x, index, dim)", (Input, x),
+                       (Int, dim), (Input, index), (Output, out)) {
   Take(x, op::AxisArgument(dim, x->rank()), index, true, out, executor);
 }
 
-OPZ_OPERATOR(aclnnIndexSelect, "aclnn_index_select.h", "torch.index_select", (Input, x), (Int, dim),
-             (Input, index), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnIndexSelect, "aclnn_index_select.h", "torch.index_select", (Input, x),
+                       (Int, dim), (Input, index), (Output, out)) {
   op::ExpectRank(index, 0, 1);
   Take(x, op::AxisArgument(dim, x->rank()), index, false, out, executor);
 }
 
-OPZ_OPERATOR(aclnnEmbedding, "aclnn_embedding.h", "torch.nn.functional.embedding(indices, weight)",
-             (Input, weight), (Input, indices), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnEmbedding, "aclnn_embedding.h",
+                       "torch.nn.functional.embedding(indices, weight)", (Input, weight),
+                       (Input, indices), (Output, out)) {
   op::ExpectRank(weight, 2, 2);
   Take(weight, 0, indices, false, out, executor);
 }
 
-OPZ_OPERATOR(aclnnScatter, "aclnn_scatter.h",
-             "torch.scatter; reduce is 0 to overwrite, 1 to add, 2 to multiply", (Input, x),
-             (Int, dim), (Input, index), (Input, src), (Int, reduce), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnScatter, "aclnn_scatter.h",
+                       "torch.scatter; reduce is 0 to overwrite, 1 to add, 2 to multiply",
+                       (Input, x), (Int, dim), (Input, index), (Input, src), (Int, reduce),
+                       (Output, out)) {
   op::Require(reduce >= 0 && reduce <= 2, "reduce is ", reduce.value, ", not 0, 1 or 2");
   Scatter(x, dim, index, src, static_cast<ScatterCombine>(reduce.value), out, executor);
 }
 
-OPZ_OPERATOR(aclnnScatterAdd, "aclnn_scatter_add.h", "torch.scatter_add", (Input, x), (Int, dim),
-             (Input, index), (Input, src), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnScatterAdd, "aclnn_scatter_add.h", "torch.scatter_add", (Input, x),
+                       (Int, dim), (Input, index), (Input, src), (Output, out)) {
   Scatter(x, dim, index, src, ScatterCombine::kAdd, out, executor);
 }
 
-OPZ_OPERATOR(aclnnIndexAdd, "aclnn_index_add.h", "torch.index_add", (Input, x), (Int, dim),
-             (Input, index), (Input, src), (Scalar, alpha), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnIndexAdd, "aclnn_index_add.h", "torch.index_add", (Input, x),
+                       (Int, dim), (Input, index), (Input, src), (Scalar, alpha), (Output, out)) {
   const int axis = op::AxisArgument(dim, x->rank());
   const aclTensor* slices = Slices(x, axis, index, src, executor);
   op::ExpectMovedTo(out, x->shape(), x);
@@ -109,8 +112,9 @@ OPZ_OPERATOR(aclnnIndexAdd, "aclnn_index_add.h", "torch.index_add", (Input, x), 
   Assign(l0op::InplaceIndexAddAiCore(copy, axis, index, slices, scale, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnInplaceIndexCopy, "aclnn_index_copy.h", "x.index_copy_(dim, index, src)",
-             (InOut, x), (Int, dim), (Input, index), (Input, src)) {
+OPZ_STATELESS_OPERATOR(aclnnInplaceIndexCopy, "aclnn_index_copy.h",
+                       "x.index_copy_(dim, index, src)", (InOut, x), (Int, dim), (Input, index),
+                       (Input, src)) {
   const int axis = op::AxisArgument(dim, x->rank());
   const aclTensor* slices = Slices(x, axis, index, src, executor);
   Assign(l0op::ScatterSlices(Indexable(x, executor), axis, index, slices, ScatterCombine::kAssign,
@@ -118,9 +122,9 @@ OPZ_OPERATOR(aclnnInplaceIndexCopy, "aclnn_index_copy.h", "x.index_copy_(dim, in
          x, executor);
 }
 
-OPZ_OPERATOR(aclnnInplaceIndexFillTensor, "aclnn_index_fill_tensor.h",
-             "x.index_fill_(dim, index, value), for indices on the host", (InOut, x), (Int, dim),
-             (IntArray, index), (Scalar, value)) {
+OPZ_STATELESS_OPERATOR(aclnnInplaceIndexFillTensor, "aclnn_index_fill_tensor.h",
+                       "x.index_fill_(dim, index, value), for indices on the host", (InOut, x),
+                       (Int, dim), (IntArray, index), (Scalar, value)) {
   op::ExpectType(x, op::kAllTypes);
   const int axis = op::AxisArgument(dim, x->rank());
   const int64_t length = op::LengthAlong(x->shape(), axis);
@@ -134,8 +138,8 @@ OPZ_OPERATOR(aclnnInplaceIndexFillTensor, "aclnn_index_fill_tensor.h",
          x, executor);
 }
 
-OPZ_OPERATOR(aclnnInplaceMaskedScatter, "aclnn_masked_scatter.h", "x.masked_scatter_(mask, src)",
-             (InOut, x), (Input, mask), (Input, src)) {
+OPZ_STATELESS_OPERATOR(aclnnInplaceMaskedScatter, "aclnn_masked_scatter.h",
+                       "x.masked_scatter_(mask, src)", (InOut, x), (Input, mask), (Input, src)) {
   op::ExpectType(x, op::kAllTypes);
   op::ExpectType(mask, op::kMaskTypes);
   op::ExpectBroadcastsTo(mask, x->shape());

@@ -46,7 +46,8 @@ void Join(Pieces pieces, op::DataType dtype, int axis, const Shape& shape, op::N
 
 }  // namespace
 
-OPZ_OPERATOR(aclnnCat, "aclnn_cat.h", "torch.cat", (InputList, inputs), (Int, dim), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnCat, "aclnn_cat.h", "torch.cat", (InputList, inputs), (Int, dim),
+                       (Output, out)) {
   const op::DataType dtype = JoinedType(inputs);
   Pieces pieces;
   Shape shape = {0};
@@ -71,8 +72,8 @@ OPZ_OPERATOR(aclnnCat, "aclnn_cat.h", "torch.cat", (InputList, inputs), (Int, di
   Join(std::move(pieces), dtype, axis, shape, out, executor);
 }
 
-OPZ_OPERATOR(aclnnStack, "aclnn_stack.h", "torch.stack", (InputList, inputs), (Int, dim),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnStack, "aclnn_stack.h", "torch.stack", (InputList, inputs), (Int, dim),
+                       (Output, out)) {
   const op::DataType dtype = JoinedType(inputs);
   Shape shape = inputs->values.front()->shape();
   Pieces pieces;

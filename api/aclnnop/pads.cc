@@ -39,26 +39,26 @@ void PadImage(op::NamedTensor x, Padding padding, int axes, const std::string& m
 
 }  // namespace
 
-OPZ_OPERATOR(aclnnConstantPadNd, "aclnn_constant_pad_nd.h",
-             "torch.nn.functional.pad(x, padding, value=value)", (Input, x), (IntArray, padding),
-             (Scalar, value), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnConstantPadNd, "aclnn_constant_pad_nd.h",
+                       "torch.nn.functional.pad(x, padding, value=value)", (Input, x),
+                       (IntArray, padding), (Scalar, value), (Output, out)) {
   Pad(x, padding, "constant", *value, out, executor);
 }
 
-OPZ_OPERATOR(aclnnReflectionPad1d, "aclnn_reflection_pad1d.h",
-             "torch.nn.functional.pad in reflect mode: left, right", (Input, x),
-             (IntArray, padding), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnReflectionPad1d, "aclnn_reflection_pad1d.h",
+                       "torch.nn.functional.pad in reflect mode: left, right", (Input, x),
+                       (IntArray, padding), (Output, out)) {
   PadImage(x, padding, 1, "reflect", out, executor);
 }
 
-OPZ_OPERATOR(aclnnReflectionPad2d, "aclnn_reflection_pad2d.h",
-             "torch.nn.functional.pad in reflect mode: left, right, top, bottom", (Input, x),
-             (IntArray, padding), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnReflectionPad2d, "aclnn_reflection_pad2d.h",
+                       "torch.nn.functional.pad in reflect mode: left, right, top, bottom",
+                       (Input, x), (IntArray, padding), (Output, out)) {
   PadImage(x, padding, 2, "reflect", out, executor);
 }
 
-OPZ_OPERATOR(aclnnReplicationPad2d, "aclnn_replication_pad2d.h",
-             "torch.nn.functional.pad in replicate mode: left, right, top, bottom", (Input, x),
-             (IntArray, padding), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnReplicationPad2d, "aclnn_replication_pad2d.h",
+                       "torch.nn.functional.pad in replicate mode: left, right, top, bottom",
+                       (Input, x), (IntArray, padding), (Output, out)) {
   PadImage(x, padding, 2, "edge", out, executor);
 }

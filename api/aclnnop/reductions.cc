@@ -46,34 +46,36 @@ void Softmax(op::NamedTensor x, op::Named<int64_t> dim, Scale scale, op::NamedTe
 
 }  // namespace
 
-OPZ_OPERATOR(aclnnReduceSum, "aclnn_reduce_sum.h", "torch.sum(x, dims, keepDim, dtype=dtype)",
-             (Input, x), (IntArray, dims), (Bool, keepDim), (Type, dtype), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnReduceSum, "aclnn_reduce_sum.h",
+                       "torch.sum(x, dims, keepDim, dtype=dtype)", (Input, x), (IntArray, dims),
+                       (Bool, keepDim), (Type, dtype), (Output, out)) {
   op::ExpectOutput(out, ReducedShape(x, dims, keepDim), {op::TypeArgument(dtype)});
   Assign(l0op::ReduceSumOp(Cast(x, out->dtype(), executor), dims, keepDim, executor), out,
          executor);
 }
 
-OPZ_OPERATOR(aclnnMean, "aclnn_mean.h", "torch.mean(x, dims, keepDim, dtype=dtype)", (Input, x),
-             (IntArray, dims), (Bool, keepDim), (Type, dtype), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnMean, "aclnn_mean.h", "torch.mean(x, dims, keepDim, dtype=dtype)",
+                       (Input, x), (IntArray, dims), (Bool, keepDim), (Type, dtype),
+                       (Output, out)) {
   op::ExpectOutput(out, ReducedShape(x, dims, keepDim),
                    {op::TypeArgument(dtype, op::kInexactTypes)});
   Assign(l0op::ReduceMean(Cast(x, out->dtype(), executor), dims, keepDim, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnAmax, "aclnn_amax.h", "torch.amax", (Input, x), (IntArray, dims), (Bool, keepDim),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnAmax, "aclnn_amax.h", "torch.amax", (Input, x), (IntArray, dims),
+                       (Bool, keepDim), (Output, out)) {
   ExtremeRule(x, dims, keepDim, out);
   Assign(l0op::ReduceMax(x, dims, keepDim, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnAmin, "aclnn_amin.h", "torch.amin", (Input, x), (IntArray, dims), (Bool, keepDim),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnAmin, "aclnn_amin.h", "torch.amin", (Input, x), (IntArray, dims),
+                       (Bool, keepDim), (Output, out)) {
   ExtremeRule(x, dims, keepDim, out);
   Assign(l0op::ReduceMin(x, dims, keepDim, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnArgMax, "aclnn_argmax.h", "torch.argmax, into int32 or int64", (Input, x),
-             (Int, dim), (Bool, keepDim), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnArgMax, "aclnn_argmax.h", "torch.argmax, into int32 or int64",
+                       (Input, x), (Int, dim), (Bool, keepDim), (Output, out)) {
   op::ExpectType(x, op::kRealTypes);
   const int axis = op::AxisArgument(dim, x->rank());
   op::ExpectElementsAlong(x, 1U << axis);
@@ -82,7 +84,8 @@ OPZ_OPERATOR(aclnnArgMax, "aclnn_argmax.h", "torch.argmax, into int32 or int64",
   Assign(l0op::ArgMax(x, dim, keepDim, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnDot, "aclnn_dot.h", "torch.dot", (Input, x), (Input, y), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnDot, "aclnn_dot.h", "torch.dot", (Input, x), (Input, y),
+                       (Output, out)) {
   op::ExpectType(x, op::kNumberTypes);
   op::ExpectRank(x, 1, 1);
   op::ExpectInput(y, x->shape(), x->dtype());
@@ -90,20 +93,20 @@ OPZ_OPERATOR(aclnnDot, "aclnn_dot.h", "torch.dot", (Input, x), (Input, y), (Outp
   Assign(l0op::Dot(x, y, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnCumsum, "aclnn_cumsum.h", "torch.cumsum(x, dim, dtype=dtype)", (Input, x),
-             (Int, dim), (Type, dtype), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnCumsum, "aclnn_cumsum.h", "torch.cumsum(x, dim, dtype=dtype)",
+                       (Input, x), (Int, dim), (Type, dtype), (Output, out)) {
   op::ExpectType(x, op::kAllTypes);
   op::AxisArgument(dim, x->rank());
   op::ExpectOutput(out, x->shape(), {op::TypeArgument(dtype)});
   Assign(l0op::Cumsum(Cast(x, out->dtype(), executor), dim, executor), out, executor);
 }
 
-OPZ_OPERATOR(aclnnSoftmax, "aclnn_softmax.h", "torch.softmax", (Input, x), (Int, dim),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnSoftmax, "aclnn_softmax.h", "torch.softmax", (Input, x), (Int, dim),
+                       (Output, out)) {
   Softmax(x, dim, Scale::kLinear, out, executor);
 }
 
-OPZ_OPERATOR(aclnnLogSoftmax, "aclnn_logsoftmax.h", "torch.log_softmax", (Input, x), (Int, dim),
-             (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnLogSoftmax, "aclnn_logsoftmax.h", "torch.log_softmax", (Input, x),
+                       (Int, dim), (Output, out)) {
   Softmax(x, dim, Scale::kLog, out, executor);
 }

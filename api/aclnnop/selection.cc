@@ -6,8 +6,8 @@ using l0op::Assign;
 using l0op::Cast;
 using op::DataType;
 
-OPZ_OPERATOR(aclnnSWhere, "aclnn_s_where.h", "torch.where", (Input, condition), (Input, x),
-             (Input, y), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnSWhere, "aclnn_s_where.h", "torch.where", (Input, condition),
+                       (Input, x), (Input, y), (Output, out)) {
   op::ExpectType(condition, op::kMaskTypes);
   const DataType dtype = op::PromotedFor(out, {x, y});
   op::ExpectOutputHolds(out, op::BroadcastShape({condition, x, y}), dtype);
@@ -16,8 +16,8 @@ OPZ_OPERATOR(aclnnSWhere, "aclnn_s_where.h", "torch.where", (Input, condition), 
          executor);
 }
 
-OPZ_OPERATOR(aclnnInplaceMaskedFillScalar, "aclnn_masked_fill_scalar.h",
-             "x.masked_fill_(mask, value)", (InOut, x), (Input, mask), (Scalar, value)) {
+OPZ_STATELESS_OPERATOR(aclnnInplaceMaskedFillScalar, "aclnn_masked_fill_scalar.h",
+                       "x.masked_fill_(mask, value)", (InOut, x), (Input, mask), (Scalar, value)) {
   op::ExpectType(x, op::kAllTypes);
   op::ExpectType(mask, op::kMaskTypes);
   op::ExpectBroadcastsTo(mask, x->shape());

@@ -15,8 +15,9 @@ int64_t SortRule(op::NamedTensor x, op::Named<int64_t> dim, op::NamedTensor indi
 
 }  // namespace
 
-OPZ_OPERATOR(aclnnSort, "aclnn_sort.h", "torch.sort, always stable", (Input, x), (Bool, stable),
-             (Int, dim), (Bool, descending), (Output, valuesOut), (Output, indicesOut)) {
+OPZ_STATELESS_OPERATOR(aclnnSort, "aclnn_sort.h", "torch.sort, always stable", (Input, x),
+                       (Bool, stable), (Int, dim), (Bool, descending), (Output, valuesOut),
+                       (Output, indicesOut)) {
   SortRule(x, dim, indicesOut);
   op::ExpectMovedTo(valuesOut, x->shape(), x);
   op::ExpectOutputShape(indicesOut, x->shape());
@@ -26,16 +27,16 @@ OPZ_OPERATOR(aclnnSort, "aclnn_sort.h", "torch.sort, always stable", (Input, x),
   Assign(indices, indicesOut, executor);
 }
 
-OPZ_OPERATOR(aclnnArgsort, "aclnn_argsort.h", "torch.argsort, always stable", (Input, x),
-             (Int, dim), (Bool, descending), (Output, out)) {
+OPZ_STATELESS_OPERATOR(aclnnArgsort, "aclnn_argsort.h", "torch.argsort, always stable", (Input, x),
+                       (Int, dim), (Bool, descending), (Output, out)) {
   SortRule(x, dim, out);
   op::ExpectOutputShape(out, x->shape());
   Assign(std::get<1>(l0op::Sort(x, dim, descending, true, out->dtype(), executor)), out, executor);
 }
 
-OPZ_OPERATOR(aclnnTopk, "aclnn_topk.h", "torch.topk, always sorted and stable", (Input, x),
-             (Int, k), (Int, dim), (Bool, largest), (Bool, sorted), (Output, valuesOut),
-             (Output, indicesOut)) {
+OPZ_STATELESS_OPERATOR(aclnnTopk, "aclnn_topk.h", "torch.topk, always sorted and stable",
+                       (Input, x), (Int, k), (Int, dim), (Bool, largest), (Bool, sorted),
+                       (Output, valuesOut), (Output, indicesOut)) {
   const int64_t length = SortRule(x, dim, indicesOut);
   op::Require(k >= (x->rank() == 0 ? 1 : 0) && k <= length, "k is ", k.value,
               ", but the axis has length ", length);

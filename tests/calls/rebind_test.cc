@@ -140,6 +140,33 @@ TEST_F(RebindTest, ARefusedAddressChangesNothing) {
   EXPECT_EQ(RunAndRead(14), (Ints{-2, -2}));
 }
 
+// All these calls have the same shapes, so each may be taken for a repeat of the one before.
+TEST_F(RebindTest, ARepeatedCallHasItsOwnAddressesScalarsAndOverlaps) {
+  const auto add = [&](int x, int y, int32_t factor, int out) {
+    aclScalar* alpha = aclCreateScalar(&factor, ACL_INT32);
+    aclOpExecutor* executor = nullptr;
+    Succeed(aclnnAddGetWorkspaceSize(Pair(x), Pair(y), alpha, Pair(out), &size_, &executor));
+    aclDestroyScalar(alpha);
+    const DeviceBuffer workspace{Bytes(size_)};
+    Succeed(aclnnAdd(workspace.data(), size_, executor, nullptr));
+    return Read(out, 2);
+  };
+  EXPECT_EQ(add(0, 2, 2, 14), (Ints{4, 7}));
+  EXPECT_EQ(add(4, 6, 2, 12), (Ints{16, 19}));
+  EXPECT_EQ(add(4, 6, 3, 12), (Ints{22, 26}));
+  EXPECT_EQ(add(4, 6, 3, 5), (Ints{22, 26}));
+  EXPECT_GT(size_, 0);
+  EXPECT_EQ(add(0, 2, 3, 14), (Ints{6, 10}));
+  EXPECT_EQ(size_, 0);
+
+  PlanSub(Pair(0), Pair(2), Pair(14));
+  Succeed(aclDestroyAclOpExecutor(executor_));
+  aclTensor* second = Pair(8);
+  PlanSub(Pair(0), second, Pair(14));
+  Succeed(opzRebindTensor(executor_, second, At(10)));
+  EXPECT_EQ(RunAndRead(14), (Ints{-10, -10}));
+}
+
 TEST_F(RebindTest, AUsedUpExecutorIsRefused) {
   aclOpExecutor* once = nullptr;
   Succeed(aclnnMulGetWorkspaceSize(Pair(2), Pair(4), Pair(14), &size_, &once));

@@ -1,0 +1,104 @@
+#include "executor/recent_calls.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <string_view>
+
+#include "absl/hash/hash.h"
+#include "opdev/registry.h"
+
+namespace opzero {
+namespace {
+
+using enum op::ParameterKind;
+
+constexpr size_t kEntries = 512;
+
+constexpr size_t kSizes[] = {
+// NOLINTNEXTLINE(bugprone-sizeof-expression): some of the types are pointers.
+#define OPZ_SIZE(kind, type) sizeof(type),
+    OPZ_PARAMETER_KINDS(OPZ_SIZE)
+#undef OPZ_SIZE
+};
+
+class KeyWriter {
+ public:
+  explicit KeyWriter(std::vector<int64_t>& key) : key_(key) { key.clear(); }
+
+  void Word(int64_t word) { key_.push_back(word); }
+
+  void Argument(op::ParameterKind kind, const void* argument) {
+    const void* pointer = kind <= kText ? *static_cast<const void* const*>(argument) : nullptr;
+    if (kind > kText) {
+      Bytes(argument, kSizes[static_cast<int>(kind)]);
+    } else if (pointer == nullptr) {
+      Word(-1);
+    } else if (kind <= kInOut) {
+      Tensor(static_cast<const aclTensor*>(pointer));
+    } else if (kind == kScalar || kind == kOptionalScalar) {
+      const auto& scalar = *static_cast<const aclScalar*>(pointer);
+      Word(static_cast<int64_t>(scalar.dtype()));
+      for (const uint64_t word : scalar.bits().words) Word(static_cast<int64_t>(word));
+    } else if (kind == kInputList) {
+      const auto& members = static_cast<const aclTensorList*>(pointer)->values;
+      Word(std::ssize(members));
+      for (const aclTensor* member : members) Tensor(member);
+    } else if (kind == kFloatArray) {
+      Entries(static_cast<const aclFloatArray*>(pointer)->values);
+    } else if (kind == kBoolArray) {
+      Entries(static_cast<const aclBoolArray*>(pointer)->values);
+    } else if (kind == kText) {
+      Entries(std::string_view(static_cast<const char*>(pointer)));
+    } else {
+      Entries(static_cast<const aclIntArray*>(pointer)->values);
+    }
+  }
+
+  uint64_t tensors_hash() const { return tensors_hash_; }
+
+ private:
+  void Bytes(const void* bytes, size_t count) { std::memcpy(&key_.emplace_back(), bytes, count); }
+
+  template <typename Range>
+  void Entries(const Range& entries) {
+    Word(std::ssize(entries));
+    for (const typename Range::value_type entry : entries) Bytes(&entry, sizeof entry);
+  }
+
+  void Tensor(const aclTensor* tensor) {
+    const Descriptor& descriptor = DescriptorOf(tensor);
+    const size_t first = key_.size();
+    Word(std::bit_cast<uint32_t>(std::array{
+        static_cast<int8_t>(tensor->dtype()), static_cast<int8_t>(descriptor.given_format),
+        static_cast<int8_t>(tensor->rank()), static_cast<int8_t>(tensor->storage_shape().size())}));
+    for (const int64_t length : tensor->shape()) Word(length);
+    for (const int64_t stride : tensor->strides()) Word(stride);
+    for (size_t i = first; i < key_.size(); ++i) tensors_hash_ = tensors_hash_ * 1000003 + key_[i];
+    for (const int64_t length : tensor->storage_shape()) Word(length);
+    Word(tensor->offset());
+  }
+
+  std::vector<int64_t>& key_;
+  uint64_t tensors_hash_ = 0;
+};
+
+}  // namespace
+
+RecentCall& EntryForCall(const op::OperatorInfo& info, std::span<void* const> arguments,
+                         std::vector<int64_t>& key) {
+  KeyWriter writer(key);
+  writer.Word(reinterpret_cast<intptr_t>(&info));
+  writer.Word(static_cast<int64_t>(ActiveBackend().BindingContext()));
+  writer.Word(RegisteredKernelCount());
+  for (size_t i = 0; i < arguments.size(); ++i)
+    writer.Argument(info.parameters[i].kind, arguments[i]);
+
+  thread_local std::array<std::unique_ptr<RecentCall>, kEntries> entries;
+  std::unique_ptr<RecentCall>& entry =
+      entries[absl::HashOf(&info, writer.tensors_hash()) % kEntries];
+  if (entry == nullptr) entry = std::make_unique<RecentCall>();
+  return *entry;
+}
+
+}  // namespace opzero
