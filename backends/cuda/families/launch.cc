@@ -1,12 +1,13 @@
 #include "backends/cuda/families/launch.h"
 
-#include <algorithm>
+#include <limits>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "backends/cuda/fused/schedule.h"
 #include "backends/cuda/fused/section.h"
+#include "opdev/error.h"
 
 namespace opzero::cuda {
 namespace {
@@ -49,8 +50,10 @@ std::string_view StorageName(op::DataType dtype) {
 }
 
 Grid GridOfBlocks(int64_t blocks) {
-  return {.blocks_x = static_cast<uint32_t>(std::min(blocks, Tuning().max_blocks)),
-          .threads = kBlockThreads};
+  // No tensor that fits on a device needs more.
+  op::Require(blocks <= std::numeric_limits<int32_t>::max(), "a CUDA kernel cannot have ", blocks,
+              " blocks");
+  return {.blocks_x = static_cast<uint32_t>(blocks), .threads = kBlockThreads};
 }
 
 Grid GridOfItems(int64_t items) { return GridOfBlocks(DivideUp(items, kBlockThreads)); }

@@ -27,8 +27,8 @@ std::string_view ArithmeticName(op::DataType dtype);
 // The same for a type that only has the size and alignment of `dtype`.
 std::string_view StorageName(op::DataType dtype);
 
-// Kernels go round again if they are given fewer blocks than this.
 Grid GridOfBlocks(int64_t blocks);
+// A thread for each item.
 Grid GridOfItems(int64_t items);
 
 inline int ScanLaunchCount(const ScanSchedule& schedule) { return schedule.parts > 1 ? 2 : 1; }

@@ -42,16 +42,8 @@ __forceinline__ T& At(const Strand& strand, int64_t start, int64_t position) {
   return static_cast<T*>(strand.address)[start + position * strand.step];
 }
 
-// Shares the numbers below `count` among the threads of the grid.
-template <typename Visit>
-__forceinline__ void ForEachItem(int64_t count, Visit visit) {
-  const int64_t threads = int64_t{gridDim.x} * kBlockThreads;
-#pragma unroll 1
-  for (int64_t item = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; item < count;
-       item += threads) {
-    visit(item);
-  }
-}
+// This thread's number in the grid.
+__forceinline__ int64_t Item() { return int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; }
 
 __forceinline__ uint64_t KeyAt(const Pairs& pairs, int64_t at) {
   return pairs.wide ? static_cast<const uint64_t*>(pairs.keys)[at]

@@ -62,44 +62,40 @@ __forceinline__ void ScanLines(const Arguments& p) {
   const int64_t begin = part * schedule.part_length;
   const int64_t end = Min(begin + schedule.part_length, schedule.length);
   Sum* const part_sums = static_cast<Sum*>(schedule.part_sums);
+  const int64_t number = (int64_t{blockIdx.x} << (kBlockBits - schedule.along_bits)) +
+                         (team << schedule.side_bits) + (thread & ((1 << schedule.side_bits) - 1));
+  const bool live = number < schedule.lines;
+  const Line line(p, live ? number : 0);
 
-  for (int64_t block = blockIdx.x; block < schedule.blocks; block += gridDim.x) {
-    const int64_t number = (block << (kBlockBits - schedule.along_bits)) +
-                           (team << schedule.side_bits) +
-                           (thread & ((1 << schedule.side_bits) - 1));
-    const bool live = number < schedule.lines;
-    const Line line(p, live ? number : 0);
-
-    Sum carry = {};
-    if (!schedule.only_sums && part > 0) {
-      for (int earlier = place; live && earlier < part; earlier += along) {
-        carry = Plus(carry, part_sums[number * schedule.parts + earlier]);
-      }
-      carry = ScanThreads(schedule, carry, shared).total;
+  Sum carry = {};
+  if (!schedule.only_sums && part > 0) {
+    for (int earlier = place; live && earlier < part; earlier += along) {
+      carry = Plus(carry, part_sums[number * schedule.parts + earlier]);
     }
-
-    for (int64_t step = begin; step < end; step += along * kScanItems) {
-      const int64_t first = step + place * kScanItems;
-      const int count =
-          live ? static_cast<int>(Min<int64_t>(Max<int64_t>(end - first, 0), kScanItems)) : 0;
-      Sum terms[kScanItems];
-      Sum sum = {};
-#pragma unroll
-      for (int i = 0; i < kScanItems; ++i) terms[i] = i < count ? line.Read(first + i) : Sum{};
-#pragma unroll
-      for (const Sum term : terms) sum = Plus(sum, term);
-      const Prefix<Sum> prefix = ScanThreads(schedule, sum, shared);
-      sum = Plus(carry, prefix.before);
-      carry = Plus(carry, prefix.total);
-      if (schedule.only_sums) continue;
-#pragma unroll
-      for (int i = 0; i < kScanItems; ++i) {
-        sum = Plus(sum, terms[i]);
-        if (i < count) line.Write(first + i, terms[i], sum);
-      }
-    }
-    if (schedule.only_sums && live && place == 0) part_sums[number * schedule.parts + part] = carry;
+    carry = ScanThreads(schedule, carry, shared).total;
   }
+
+  for (int64_t step = begin; step < end; step += along * kScanItems) {
+    const int64_t first = step + place * kScanItems;
+    const int count =
+        live ? static_cast<int>(Min<int64_t>(Max<int64_t>(end - first, 0), kScanItems)) : 0;
+    Sum terms[kScanItems];
+    Sum sum = {};
+#pragma unroll
+    for (int i = 0; i < kScanItems; ++i) terms[i] = i < count ? line.Read(first + i) : Sum{};
+#pragma unroll
+    for (const Sum term : terms) sum = Plus(sum, term);
+    const Prefix<Sum> prefix = ScanThreads(schedule, sum, shared);
+    sum = Plus(carry, prefix.before);
+    carry = Plus(carry, prefix.total);
+    if (schedule.only_sums) continue;
+#pragma unroll
+    for (int i = 0; i < kScanItems; ++i) {
+      sum = Plus(sum, terms[i]);
+      if (i < count) line.Write(first + i, terms[i], sum);
+    }
+  }
+  if (schedule.only_sums && live && place == 0) part_sums[number * schedule.parts + part] = carry;
 }
 
 template <typename T, typename Sum>

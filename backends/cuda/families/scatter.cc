@@ -129,11 +129,9 @@ class ScatterFamily final : public KernelFamily {
  public:
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
     const ScatterArguments in_order = InOrderArguments(call);
-    if (in_order.lines.count < kManyLines && in_order.length.value > kLongestWalk) {
-      const ScatterArguments sorted = SortedArguments(call, in_order);
-      if (sorted.pairs.count <= PairSort::kMaxCount) {
-        return std::make_unique<SortedScatter>(ElementName(call), sorted);
-      }
+    if (in_order.lines.count < kManyLines && in_order.length.value > kLongestWalk &&
+        op::NumElements(call.inputs[0].shape) <= PairSort::kMaxCount) {
+      return std::make_unique<SortedScatter>(ElementName(call), SortedArguments(call, in_order));
     }
     return std::make_unique<InOrderScatter>(ElementName(call), in_order);
   }

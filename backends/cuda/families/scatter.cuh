@@ -32,70 +32,69 @@ __forceinline__ bool Resolve(const ScatterArguments& p, int64_t& index) {
 template <typename T>
 __forceinline__ void ScatterInOrder(const ScatterArguments& p) {
   const auto length = static_cast<int64_t>(p.length.value);
-  ForEachItem(p.lines.count * p.shares, [&](int64_t item) {
-    const auto [share, line] = Divide(item, p.line_count);
-    const Starts starts = Locate(p.lines, line);
-    for (int64_t first = 0; first < length; first += kScatterBatch) {
-      int64_t indices[kScatterBatch];
+  const int64_t item = Item();
+  if (item >= p.lines.count * p.shares) return;
+  const auto [share, line] = Divide(item, p.line_count);
+  const Starts starts = Locate(p.lines, line);
+  for (int64_t first = 0; first < length; first += kScatterBatch) {
+    int64_t indices[kScatterBatch];
 #pragma unroll
-      for (int i = 0; i < kScatterBatch; ++i) {
-        indices[i] = IndexAt(p, starts.of[0], Min(first + i, length - 1));
-      }
-#pragma unroll
-      for (int i = 0; i < kScatterBatch; ++i) {
-        int64_t& index = indices[i];
-        if (first + i >= length || !Resolve(p, index) || (index & (p.shares - 1)) != share)
-          continue;
-        const T value = At<T>(p.source, starts.of[1], first + i);
-        T& out = At<T>(p.out, starts.of[2], index);
-        out = p.combine == Combine::kAssign ? value : Combined(p.combine, out, value);
-      }
+    for (int i = 0; i < kScatterBatch; ++i) {
+      indices[i] = IndexAt(p, starts.of[0], Min(first + i, length - 1));
     }
-  });
+#pragma unroll
+    for (int i = 0; i < kScatterBatch; ++i) {
+      int64_t& index = indices[i];
+      if (first + i >= length || !Resolve(p, index) || (index & (p.shares - 1)) != share) continue;
+      const T value = At<T>(p.source, starts.of[1], first + i);
+      T& out = At<T>(p.out, starts.of[2], index);
+      out = p.combine == Combine::kAssign ? value : Combined(p.combine, out, value);
+    }
+  }
 }
 
 __forceinline__ void ScatterKeys(const ScatterArguments& p) {
-  ForEachItem(p.pairs.count, [&](int64_t item) {
-    const auto [line, position] = Divide(item, p.length);
-    int64_t index = IndexAt(p, Locate(p.lines, line).of[0], position);
-    SetKey(p.pairs, item, Resolve(p, index) ? line * p.out_length.value + index : p.skipped);
-    p.pairs.values[item] = static_cast<uint32_t>(position);
-  });
+  const int64_t item = Item();
+  if (item >= p.pairs.count) return;
+  const auto [line, position] = Divide(item, p.length);
+  int64_t index = IndexAt(p, Locate(p.lines, line).of[0], position);
+  SetKey(p.pairs, item, Resolve(p, index) ? line * p.out_length.value + index : p.skipped);
+  p.pairs.values[item] = static_cast<uint32_t>(position);
 }
 
 // After a stable sort, the updates of a destination are a run of equal keys. Its last one alone
 // decides an assignment; otherwise the thread of its first one makes them all.
 template <typename T>
 __forceinline__ void ScatterRuns(const ScatterArguments& p) {
-  ForEachItem(p.pairs.count * p.columns.count, [&](int64_t item) {
-    const Division split = Divide(item, p.column_count);
-    int64_t at = split.quotient;
-    const uint64_t key = KeyAt(p.pairs, at);
-    const auto in_run = [&](int64_t other) {
-      return other >= 0 && other < p.pairs.count && KeyAt(p.pairs, other) == key;
-    };
-    const bool assigns = p.combine == Combine::kAssign;
-    if (key == p.skipped || in_run(assigns ? at + 1 : at - 1)) return;
+  const int64_t item = Item();
+  if (item >= p.pairs.count * p.columns.count) return;
+  const Division split = Divide(item, p.column_count);
+  int64_t at = split.quotient;
+  const uint64_t key = KeyAt(p.pairs, at);
+  const auto in_run = [&](int64_t other) {
+    return other >= 0 && other < p.pairs.count && KeyAt(p.pairs, other) == key;
+  };
+  const bool assigns = p.combine == Combine::kAssign;
+  if (key == p.skipped || in_run(assigns ? at + 1 : at - 1)) return;
 
-    const auto [line, destination] = Divide(key, p.out_length);
-    const Starts starts = Locate(p.columns, split.remainder, Locate(p.lines, line));
-    const auto source = [&](int64_t pair) {
-      return At<T>(p.source, starts.of[1], p.pairs.values[pair]);
-    };
-    T& out = At<T>(p.out, starts.of[2], destination);
-    if (assigns) {
-      out = source(at);
-      return;
-    }
-    T result = out;
-    for (; in_run(at + kScatterBatch - 1); at += kScatterBatch) {
-      T values[kScatterBatch];
+  const auto [line, destination] = Divide(key, p.out_length);
+  const Starts starts = Locate(p.columns, split.remainder, Locate(p.lines, line));
+  const auto source = [&](int64_t pair) {
+    return At<T>(p.source, starts.of[1], p.pairs.values[pair]);
+  };
+  T& out = At<T>(p.out, starts.of[2], destination);
+  if (assigns) {
+    out = source(at);
+    return;
+  }
+  T result = out;
+  for (; in_run(at + kScatterBatch - 1); at += kScatterBatch) {
+    T values[kScatterBatch];
 #pragma unroll
-      for (int i = 0; i < kScatterBatch; ++i) values[i] = source(at + i);
+    for (int i = 0; i < kScatterBatch; ++i) values[i] = source(at + i);
 #pragma unroll
-      for (const T value : values) result = Combined(p.combine, result, value);
-    }
-    for (; in_run(at); ++at) result = Combined(p.combine, result, source(at));
-    out = result;
-  });
+    for (const T value : values) result = Combined(p.combine, result, value);
+  }
+  for (; in_run(at); ++at) result = Combined(p.combine, result, source(at));
+  out = result;
 }

@@ -58,53 +58,49 @@ __forceinline__ void SortInBlock(const SortArguments& p) {
   const int length = static_cast<int>(p.length.value);
   const int thread = static_cast<int>(threadIdx.x);
 
-  for (int64_t first = int64_t{blockIdx.x} << p.tile_bits; first < p.lines.count;
-       first += int64_t{gridDim.x} << p.tile_bits) {
-    const int lines = static_cast<int>(Min<int64_t>(p.lines.count - first, 1 << p.tile_bits));
-    const int slots = lines << p.pitch_bits;
-    for (int slot = thread; slot < slots; slot += kBlockThreads) {
-      const int position = slot & (pitch - 1);
-      if (position >= length) continue;
-      keys[slot] = ReadKey<Bits>(p, first + (slot >> p.pitch_bits), position);
-      positions[slot] = static_cast<uint16_t>(position);
-    }
-    BlockBarrier();
+  const int64_t first = int64_t{blockIdx.x} << p.tile_bits;
+  const int lines = static_cast<int>(Min<int64_t>(p.lines.count - first, 1 << p.tile_bits));
+  const int slots = lines << p.pitch_bits;
+  for (int slot = thread; slot < slots; slot += kBlockThreads) {
+    const int position = slot & (pitch - 1);
+    if (position >= length) continue;
+    keys[slot] = ReadKey<Bits>(p, first + (slot >> p.pitch_bits), position);
+    positions[slot] = static_cast<uint16_t>(position);
+  }
+  BlockBarrier();
 
-    for (int run = 2; run <= pitch; run *= 2) {
-      for (int gap = run / 2; gap > 0; gap /= 2) {
-        const int partner = 2 * gap == run ? run - 1 : gap;
-        for (int pair = thread; 2 * pair < slots; pair += kBlockThreads) {
-          const int low = 2 * pair - (pair & (gap - 1));
-          const int high = low ^ partner;
-          if ((high & (pitch - 1)) < length) PutInOrder(keys, positions, low, high);
-        }
-        BlockBarrier();
+  for (int run = 2; run <= pitch; run *= 2) {
+    for (int gap = run / 2; gap > 0; gap /= 2) {
+      const int partner = 2 * gap == run ? run - 1 : gap;
+      for (int pair = thread; 2 * pair < slots; pair += kBlockThreads) {
+        const int low = 2 * pair - (pair & (gap - 1));
+        const int high = low ^ partner;
+        if ((high & (pitch - 1)) < length) PutInOrder(keys, positions, low, high);
       }
+      BlockBarrier();
     }
+  }
 
-    for (int slot = thread; slot < slots; slot += kBlockThreads) {
-      const int rank = slot & (pitch - 1);
-      if (rank < p.k) Emit<Bits>(p, first + (slot >> p.pitch_bits), rank, positions[slot]);
-    }
-    BlockBarrier();
+  for (int slot = thread; slot < slots; slot += kBlockThreads) {
+    const int rank = slot & (pitch - 1);
+    if (rank < p.k) Emit<Bits>(p, first + (slot >> p.pitch_bits), rank, positions[slot]);
   }
 }
 
 // The steps before, between and after radix sorts of all lines at once.
 template <typename Bits>
 __forceinline__ void SortAroundRadix(const SortArguments& p) {
-  ForEachItem(p.pairs.count, [&](int64_t item) {
-    const auto [line, position] = Divide(item, p.length);
-    if (p.stage == SortStage::kMakeKeys) {
-      uint64_t key = ReadKey<Bits>(p, line, position);
-      if constexpr (sizeof(Bits) < sizeof key)
-        key |= static_cast<uint64_t>(line) << 8 * sizeof(Bits);
-      SetKey(p.pairs, item, key);
-      p.pairs.values[item] = static_cast<uint32_t>(item);
-    } else if (p.stage == SortStage::kKeyByLine) {
-      SetKey(p.pairs, item, Divide(p.pairs.values[item], p.length).quotient);
-    } else if (position < p.k) {
-      Emit<Bits>(p, line, position, p.pairs.values[item] - (item - position));
-    }
-  });
+  const int64_t item = Item();
+  if (item >= p.pairs.count) return;
+  const auto [line, position] = Divide(item, p.length);
+  if (p.stage == SortStage::kMakeKeys) {
+    uint64_t key = ReadKey<Bits>(p, line, position);
+    if constexpr (sizeof(Bits) < sizeof key) key |= static_cast<uint64_t>(line) << 8 * sizeof(Bits);
+    SetKey(p.pairs, item, key);
+    p.pairs.values[item] = static_cast<uint32_t>(item);
+  } else if (p.stage == SortStage::kKeyByLine) {
+    SetKey(p.pairs, item, Divide(p.pairs.values[item], p.length).quotient);
+  } else if (position < p.k) {
+    Emit<Bits>(p, line, position, p.pairs.values[item] - (item - position));
+  }
 }
