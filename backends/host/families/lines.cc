@@ -69,8 +69,10 @@ Lines::Lines(const op::KernelCall& call, const Axis& along, const Axes& others)
 bool Lines::RunsAcross(size_t operand) const {
   // With fewer, the cost of each step outweighs that of passing over the memory once per line.
   constexpr int64_t kLeastLines = 4;
+  // A shorter line costs more to start than to walk.
+  constexpr int64_t kLeastLength = 8;
   return widest_bundle() >= kLeastLines &&
-         (length_ < kLeastLines ||
+         (length_ < kLeastLength ||
           std::abs(stride_across(operand)) < std::abs(stride_along(operand)));
 }
 

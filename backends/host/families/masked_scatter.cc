@@ -29,8 +29,8 @@ int64_t Count(const Strided& mask, int64_t count) {
 // Fills what the mask selects from the source's element `next` on, while its `length` lasts.
 // Returns `next` plus the number selected.
 template <int64_t kSize>
-int64_t Expand(Strided out, Strided mask, int64_t count, Strided source, int64_t next,
-               int64_t length) {
+int64_t Expand(const Strided& out, const Strided& mask, int64_t count, const Strided& source,
+               int64_t next, int64_t length) {
   if (next >= length) return next + Count(mask, count);
   if (mask.stride == 0) {
     const int64_t selected = Count(mask, count);

@@ -25,9 +25,12 @@ template <typename T>
 using Sum = std::conditional_t<kIsHalf<T>, float, T>;
 
 template <typename T>
-void Along(Strided out, Strided in, int64_t length, const std::byte* totals, int64_t earlier) {
+void Along(const Strided& out, const Strided& in, int64_t length, const std::byte* totals,
+           int64_t earlier) {
   auto* results = reinterpret_cast<T*>(out.data);
   const auto* terms = reinterpret_cast<const T*>(in.data);
+  const int64_t out_stride = out.stride;
+  const int64_t in_stride = in.stride;
   Sum<T> before{};
   for (int64_t block = 0; block < earlier; ++block) {
     before = Plus(before, reinterpret_cast<const Sum<T>*>(totals)[block]);
@@ -36,18 +39,20 @@ void Along(Strided out, Strided in, int64_t length, const std::byte* totals, int
     const int64_t end = std::min(length, first + kScanBlock);
     Sum<T> within{};
     for (int64_t i = first; i < end; ++i) {
-      within = Plus(within, Cast<Sum<T>>(terms[i * in.stride]));
-      results[i * out.stride] = Cast<T>(Plus(before, within));
+      within = Plus(within, Cast<Sum<T>>(terms[i * in_stride]));
+      results[i * out_stride] = Cast<T>(Plus(before, within));
     }
     before = Plus(before, within);
   }
 }
 
 template <typename T>
-void Across(Strided out, int64_t out_along, Strided in, int64_t in_along, int64_t lines,
-            int64_t length) {
+void Across(const Strided& out, int64_t out_along, const Strided& in, int64_t in_along,
+            int64_t lines, int64_t length) {
   // A page of each row at a time.
   constexpr int64_t kWidth = 4096 / sizeof(Sum<T>);
+  const int64_t out_stride = out.stride;
+  const int64_t in_stride = in.stride;
   std::array<Sum<T>, kWidth> before;
   std::array<Sum<T>, kWidth> within;
   for (int64_t line = 0; line < lines; line += kWidth) {
@@ -58,8 +63,8 @@ void Across(Strided out, int64_t out_along, Strided in, int64_t in_along, int64_
       T* HWY_RESTRICT results = reinterpret_cast<T*>(out.At(line)) + at * out_along;
       const T* HWY_RESTRICT terms = reinterpret_cast<const T*>(in.At(line)) + at * in_along;
       for (int64_t i = 0; i < width; ++i) {
-        within[i] = Plus(within[i], Cast<Sum<T>>(terms[i * in.stride]));
-        results[i * out.stride] = Cast<T>(Plus(before[i], within[i]));
+        within[i] = Plus(within[i], Cast<Sum<T>>(terms[i * in_stride]));
+        results[i * out_stride] = Cast<T>(Plus(before[i], within[i]));
       }
       if ((at + 1) % kScanBlock != 0) continue;
       for (int64_t i = 0; i < width; ++i) before[i] = Plus(before[i], std::exchange(within[i], {}));
@@ -68,7 +73,7 @@ void Across(Strided out, int64_t out_along, Strided in, int64_t in_along, int64_
 }
 
 template <typename T>
-void Totals(std::byte* totals, Strided in, int64_t blocks) {
+void Totals(std::byte* totals, const Strided& in, int64_t blocks) {
   // Several blocks at once hide the latency of an addition. Spare ones repeat the last.
   constexpr int64_t kAtOnce = 4;
   for (int64_t first = 0; first < blocks; first += kAtOnce) {

@@ -13,12 +13,13 @@ inline constexpr int64_t kScanBlock = 1024;
 
 struct ScanLoops {
   // Scans `length` elements of one line, which follow `earlier` blocks that have these `totals`.
-  void (*along)(Strided out, Strided in, int64_t length, const std::byte* totals, int64_t earlier);
+  void (*along)(const Strided& out, const Strided& in, int64_t length, const std::byte* totals,
+                int64_t earlier);
   // Scans `lines` lines in step. `out` and `in` are their first elements.
-  void (*across)(Strided out, int64_t out_along, Strided in, int64_t in_along, int64_t lines,
-                 int64_t length);
+  void (*across)(const Strided& out, int64_t out_along, const Strided& in, int64_t in_along,
+                 int64_t lines, int64_t length);
   // Sums each of `blocks` whole blocks.
-  void (*totals)(std::byte* totals, Strided in, int64_t blocks);
+  void (*totals)(std::byte* totals, const Strided& in, int64_t blocks);
 };
 
 ScanLoops FindScanLoops(op::DataType dtype);

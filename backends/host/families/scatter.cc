@@ -26,24 +26,32 @@ struct Targets {
   int64_t stride;
 
   int64_t Wrapped(int64_t index) const { return index + (index < 0 ? wrap : 0); }
-  bool Has(int64_t target) const { return target >= 0 && target < count; }
+  bool Has(int64_t target) const {
+    return static_cast<uint64_t>(target) < static_cast<uint64_t>(count);
+  }
 };
 
 // Combines source[i] into out[i], moved to the target index[i]. Returns whether all were in range.
-using ElementLoop = bool (*)(Strided out, Strided index, Strided source, int64_t count,
-                             Targets targets);
+using ElementLoop = bool (*)(const Strided& out, const Strided& index, const Strided& source,
+                             int64_t count, const Targets& targets);
 
 template <typename T, T (*kCombine)(T, T), typename Index>
-bool ScatterElements(Strided out, Strided index, Strided source, int64_t count, Targets targets) {
+bool ScatterElements(const Strided& out, const Strided& index, const Strided& source, int64_t count,
+                     const Targets& targets) {
   auto* results = reinterpret_cast<T*>(out.data);
   const auto* indices = reinterpret_cast<const Index*>(index.data);
   const auto* values = reinterpret_cast<const T*>(source.data);
+  // Copies, which the stores cannot alias.
+  const Targets places = targets;
+  const int64_t out_stride = out.stride;
+  const int64_t index_stride = index.stride;
+  const int64_t source_stride = source.stride;
   bool valid = true;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t target = targets.Wrapped(indices[i * index.stride]);
-    if (targets.Has(target)) [[likely]] {
-      T& result = results[i * out.stride + target * targets.stride];
-      result = kCombine(result, values[i * source.stride]);
+    const int64_t target = places.Wrapped(indices[i * index_stride]);
+    if (places.Has(target)) [[likely]] {
+      T& result = results[i * out_stride + target * places.stride];
+      result = kCombine(result, values[i * source_stride]);
     } else {
       valid = false;
     }

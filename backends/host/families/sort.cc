@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "backends/host/families/family.h"
@@ -14,6 +14,7 @@
 #include "backends/host/loops/bits.h"
 #include "backends/host/loops/loop.h"
 #include "backends/host/threads.h"
+#include "hwy/base.h"
 #include "level0/families.h"
 
 namespace opzero::host {
@@ -22,6 +23,7 @@ namespace {
 enum Operand : uint8_t { kInput, kValues, kPositions };
 
 // How many elements are packed at a time.
+constexpr int64_t kLeastChunk = 32;
 constexpr int64_t kChunk = 256;
 
 struct Line {
@@ -30,16 +32,20 @@ struct Line {
   Strided positions;
 };
 
-// Values are read from the input again, because a key does not tell zeros or NaNs apart.
-template <int64_t kSize, typename Position, typename Word>
-void Unpack(std::span<const Word> words, const Line& line, int64_t rank) {
-  const Strided input = line.input;
-  const Strided values = line.values.From(rank);
-  const Strided positions = line.positions.From(rank);
+// Writes the outputs from `rank` on.
+template <typename Bits, typename Position, typename Word>
+void Unpack(const KeyRule& key_rule, std::span<const Word> words, const Line& line, int64_t rank) {
+  const KeyRule rule = key_rule;
+  const auto* input = reinterpret_cast<const Bits*>(line.input.data);
+  auto* values = reinterpret_cast<Bits*>(line.values.At(rank));
+  auto* positions = reinterpret_cast<Position*>(line.positions.At(rank));
+  const int64_t value_stride = line.values.stride;
+  const int64_t position_stride = line.positions.stride;
   for (int64_t i = 0; i < std::ssize(words); ++i) {
-    const auto position = static_cast<Position>(PositionOf(words[i]));
-    std::memcpy(values.At(i), input.At(position), kSize);
-    std::memcpy(positions.At(i), &position, sizeof position);
+    const int64_t position = PositionOf(words[i]);
+    const std::optional<Bits> value = ElementOf<Bits>(rule, words[i]);
+    values[i * value_stride] = value ? *value : input[position * line.input.stride];
+    positions[i * position_stride] = static_cast<Position>(position);
   }
 }
 
@@ -53,9 +59,12 @@ class Sort final : public BoundKernel {
     const int size = op::SizeOf(call.inputs[0].dtype);
     pack_ = FindPack<Word>(size);
     VisitSize(size, [&]<int64_t kSize> {
-      copy_ = CopyRun<kSize>;
-      unpack_ = call.outputs[1].dtype == op::DataType::kInt32 ? Unpack<kSize, int32_t, Word>
-                                                              : Unpack<kSize, int64_t, Word>;
+      if constexpr (2 * kSize <= sizeof(Word)) {
+        using Bits = hwy::UnsignedFromSize<kSize>;
+        copy_ = CopyRun<kSize>;
+        unpack_ = call.outputs[1].dtype == op::DataType::kInt32 ? Unpack<Bits, int32_t, Word>
+                                                                : Unpack<Bits, int64_t, Word>;
+      }
     });
     ChooseShares();
   }
@@ -71,7 +80,7 @@ class Sort final : public BoundKernel {
     }
     RunShares(shares_, [&](int share) {
       ForEachLine(arguments, ShareOf(lines_.count(), share, shares_), [&](const Line& line) {
-        unpack_(Smallest(line.input, {0, lines_.length()}, words + share * room_), line, 0);
+        unpack_(rule_, Smallest(line.input, {0, lines_.length()}, words + share * room_), line, 0);
       });
     });
   }
@@ -106,20 +115,22 @@ class Sort final : public BoundKernel {
     });
   }
 
-  // The k smallest words of part of a line, in order. Whenever the room for them runs out, it
+  // The k smallest words of part of a line, in order. Whenever it holds over twice that many, it
   // keeps only the best k, and from then on admits only what beats the worst of those.
   Words Smallest(const Strided& input, Range part, Word* words) const {
     std::array<uint64_t, kChunk> gathered;
     const Word* bound = nullptr;
     int64_t held = 0;
-    const int64_t end = part.first + part.count;
-    for (int64_t first = part.first; first < end; first += kChunk) {
-      const int64_t count = std::min(kChunk, end - first);
-      if (held + count > room_) {
+    for (int64_t done = 0, count = 0; done < part.count; done += count) {
+      if (held > 2 * k_) {
         SelectWords(words, held, k_);
         held = k_;
         bound = words + k_ - 1;
       }
+      // Chunks start small, so that even a short line soon has a bound.
+      const int64_t first = part.first + done;
+      count =
+          std::min({kChunk, part.count - done, std::max(done, RoundUp(2 * k_ + 1, kLeastChunk))});
       std::byte* elements = input.At(first);
       if (input.stride != 1) {
         elements = reinterpret_cast<std::byte*>(gathered.data());
@@ -145,7 +156,7 @@ class Sort final : public BoundKernel {
       for (int64_t done = 0; done < ranks.count;) {
         const Words batch = merger.Next();
         const int64_t count = std::min<int64_t>(std::ssize(batch), ranks.count - done);
-        unpack_(batch.first(count), line, ranks.first + done);
+        unpack_(rule_, batch.first(count), line, ranks.first + done);
         done += count;
       }
     });
@@ -156,7 +167,7 @@ class Sort final : public BoundKernel {
   KeyRule rule_;
   PackFunction<Word> pack_ = nullptr;
   decltype(&CopyRun<1>) copy_ = nullptr;
-  void (*unpack_)(Words, const Line&, int64_t) = nullptr;
+  void (*unpack_)(const KeyRule&, Words, const Line&, int64_t) = nullptr;
   bool splits_lines_ = false;
   int shares_ = 1;
   int64_t room_ = 0;  // Words of workspace for each share.
