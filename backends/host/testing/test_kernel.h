@@ -11,18 +11,14 @@
 #include <span>
 #include <vector>
 
+#include "backends/common/testing/elements.h"
 #include "opdev/backend.h"
 #include "opdev/program.h"
 
 namespace opzero::host {
 
-using Bytes = std::vector<std::byte>;
-
 // Calls `body` once for each instruction set that this processor has and the loops are built for.
 void ForEachTarget(const std::function<void()>& body);
-
-// Small numbers mostly, and among them the extremes of the type and random bits.
-Bytes RandomElements(op::DataType dtype, int64_t count, std::mt19937_64& random);
 
 template <typename T>
 Bytes BytesOf(const std::vector<T>& elements) {
