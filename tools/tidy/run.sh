@@ -24,15 +24,15 @@ done
 # Highway would repeat each file for every instruction set; AVX2 stands for them all.
 cxx=("${common[@]}" -std=c++20 -fopenmp -march=haswell -maes -DHWY_COMPILE_ONLY_STATIC
   -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL)
-"$bin/clang-22" -xc++-header -fpch-instantiate-templates "${cxx[@]}" tools/tidy/precompiled.h \
-  -o "$scratch/precompiled.pch"
 
-c_files=() cxx_files=()
+c_files=() cxx_files=() test_files=()
 for file in "$@"; do
   if [[ $file == *.c ]]; then
     c_files+=("$file")
   elif [[ ! -e $toolkit/include/nvrtc.h && $file == *cuda* ]]; then
     echo "lint: no CUDA toolkit, so clang-tidy skips $file" >&2
+  elif [[ $file == *_test.cc || $file == tests/harness/* ]]; then
+    test_files+=("$file")
   else
     cxx_files+=("$file")
   fi
@@ -42,8 +42,16 @@ done
 processes=$(if [[ -n $fix ]]; then echo 1; else nproc; fi)
 tidy() { xargs -r -P "$processes" -I {} "$bin/clang-tidy" --quiet ${fix:+"$fix"} {} -- "$@"; }
 
+tidy_cxx() {
+  local flags=("${cxx[@]}" "$1") precompiled=$scratch/precompiled.pch
+  (($# > 1)) || return 0
+  "$bin/clang-22" -xc++-header -fpch-instantiate-templates "${flags[@]}" tools/tidy/precompiled.h \
+    -o "$precompiled" &&
+    printf '%s\n' "${@:2}" | tidy -xc++ "${flags[@]}" -include-pch "$precompiled"
+}
+
 status=0
 printf '%s\n' "${c_files[@]}" | tidy "${common[@]}" -std=c99 || status=1
-printf '%s\n' "${cxx_files[@]}" | tidy -xc++ "${cxx[@]}" -include-pch "$scratch/precompiled.pch" ||
-  status=1
+tidy_cxx -UOPZERO_LINT_TESTS "${cxx_files[@]}" || status=1
+tidy_cxx -DOPZERO_LINT_TESTS "${test_files[@]}" || status=1
 exit $status

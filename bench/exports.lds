@@ -1,0 +1,5 @@
+/* The harness makes descriptors and streams itself. */
+{
+  global: Bench*; acl*; opz*;
+  local: *;
+};
