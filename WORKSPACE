@@ -6,7 +6,13 @@ local_repository(
 )
 
 load("//third_party:repositories.bzl", "conda_repository", "cuda_repository")
+load("//tools:environment.bzl", "python_repository")
 
 conda_repository(name = "conda")
 
 cuda_repository(name = "cuda")
+
+python_repository(
+    name = "onnx",
+    environment = "//tools:environments/onnx.yml",
+)
