@@ -126,6 +126,17 @@ TEST_F(ScatterTest, ManyCollisionsGiveTheSameBitsOnEveryRun) {
              {table, 0, rows, gradients, 1, Out(ref::IndexAdd(table, 0, rows, gradients))});
 }
 
+TEST_F(ScatterTest, ManyIndicesInEveryDtype) {
+  const Array index = RandomWhole(ACL_INT32, {1031}, 0, 400);
+  for (size_t i = 0; i < ref::kAllTypes.size(); ++i) {
+    if (!IsSampled(i, 7)) continue;
+    const aclDataType dtype = ref::kAllTypes[i];
+    const Array x = Random(dtype, {401});
+    ExpectScatter(x, 0, index, Random(dtype, {1031}), Combine::kAdd);
+    ExpectScatter(x, 0, index, RandomBits(dtype, {1031}), Combine::kOverwrite);
+  }
+}
+
 TEST_F(ScatterTest, ManyIndicesInEachOfAFewLines) {
   const Array x = Random(ACL_FLOAT, {3, 401, 4});
   const Array src = Random(ACL_FLOAT, {2, 1031, 3});

@@ -37,8 +37,11 @@ Pairs PairSort::Run(const Pairs& pairs, const op::KernelLaunch& launch) const {
 
 RadixSortBuffers PairSort::BuffersIn(void* workspace) const {
   auto* keys = static_cast<std::byte*>(workspace);
-  auto* values = reinterpret_cast<uint32_t*>(keys + 2 * keys_bytes_);
-  return {{keys, keys + keys_bytes_}, {values, values + values_bytes_ / sizeof(uint32_t)}, 0};
+  std::byte* values = keys + 2 * keys_bytes_;
+  return {
+      {keys, keys + keys_bytes_},
+      {reinterpret_cast<uint32_t*>(values), reinterpret_cast<uint32_t*>(values + values_bytes_)},
+      0};
 }
 
 Pairs PairSort::CurrentPairs(const RadixSortBuffers& buffers) const {
