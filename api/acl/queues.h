@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "api/acl/fault_word.h"
@@ -74,6 +75,13 @@ class Queue : public std::enable_shared_from_this<Queue> {
   // The code of one fault among the work done so far, or 0. Clears them all.
   uint32_t TakeFault();
 
+  // The buffers that tensor copies on this stream take turns with.
+  struct CopyStaging {
+    std::mutex mutex;
+    std::shared_ptr<void> contents;
+  };
+  CopyStaging& copy_staging() { return copy_staging_; }
+
  private:
   using FaultWords = std::vector<std::shared_ptr<FaultWord>>;
 
@@ -84,6 +92,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   FaultWord fault_;
   const std::unique_ptr<Stream> stream_;
   std::atomic<Graph*> capture_ = nullptr;
+  CopyStaging copy_staging_;
 
   // The words of graphs replayed here since the last synchronisation, under the tables' lock.
   FaultWords watched_;

@@ -2,9 +2,11 @@
 #include <chrono>
 #include <memory>
 #include <thread>
+#include <utility>
 
 #include "acl/acl_rt.h"
 #include "api/acl/arguments.h"
+#include "api/acl/captures.h"
 #include "api/acl/devices.h"
 #include "api/acl/queues.h"
 #include "opdev/last_error.h"
@@ -68,6 +70,7 @@ aclError aclrtDestroyStream(aclrtStream stream) {
     if (const uint32_t code = queue.TakeFault()) {
       Log().warn("a stream was destroyed with an unreported fault: {}", FaultText(code));
     }
+    if (auto staging = std::move(queue.copy_staging().contents)) Retire(std::move(staging));
     queues.Erase(stream);
   });
 }

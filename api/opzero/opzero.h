@@ -26,6 +26,12 @@ void opzFreeDims(int64_t* dims);
 aclnnStatus opzExecute(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
                        aclrtStream stream);
 
+/* dst = src, for any two dtypes (as Cast) and any strides, with src broadcast to dst. Each may be
+ * in host memory or on any device. It runs on the default stream, and waits. */
+aclnnStatus opzCopy(const aclTensor* dst, const aclTensor* src);
+/* The same in the stream's order. It waits only if a side is ordinary host memory. */
+aclnnStatus opzCopyAsync(const aclTensor* dst, const aclTensor* src, aclrtStream stream);
+
 #ifdef __cplusplus
 }
 #endif

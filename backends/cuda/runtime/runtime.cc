@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/base/no_destructor.h"
+#include "backends/common/copy/engine.h"
 #include "backends/cuda/runtime/check.h"
 #include "backends/cuda/runtime/owned.h"
 #include "backends/cuda/runtime/stream.h"
@@ -111,5 +112,7 @@ runtime::Runtime& ActiveRuntime() {
   static absl::NoDestructor<cuda::CudaRuntime> runtime;
   return *runtime;
 }
+
+copy::Engine copy::ActiveEngine() { return Engine::kDeviceKernels; }
 
 }  // namespace opzero
