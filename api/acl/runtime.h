@@ -25,10 +25,20 @@ bool opzGetSyncMode(void);
 aclError opzMemcpy(void* dst, const void* src, size_t bytes);
 aclError opzMemcpyAsync(void* dst, const void* src, size_t bytes, aclrtStream stream);
 
+/* Restarts the random sequence of the thread's device. Until then its seed is 0. */
+aclError opzSetSeed(uint64_t seed);
+/* The next values, in [0, 1), of the sequence of the stream's device. `legacy` writes nothing. */
+aclError opzRandomUniform(float* device, size_t count, aclrtStream stream);
+
 /* The status of this thread's last failure. Reading clears it. */
 aclError opzGetLastError(void);
 /* The name of any status. Never null. */
 const char* opzGetErrorString(aclError status);
+
+/* Writes a Chrome trace of every thread's calls until the stop, which reports a failure to write.
+   On CUDA they also start and stop NVIDIA's profiler, which gets the same spans as NVTX ranges. */
+aclError opzProfilerStart(const char* tracePath);
+aclError opzProfilerStop(void);
 
 #ifdef __cplusplus
 }
