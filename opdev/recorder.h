@@ -41,14 +41,14 @@ class Recorder : public aclOpExecutor {
   static Recorder& Of(aclOpExecutor* executor) { return static_cast<Recorder&>(*executor); }
 
   // What the tensor holds now. A blocked tensor's value is its storage.
-  Value Read(const aclTensor* tensor);
+  Value Read(const aclTensor* handle);
   // As an argument of a primitive whose result has `shape`.
   Value ReadOperand(const aclTensor* tensor, const op::Shape& shape) {
     const Value value = Read(tensor);
     return tensor->rank() == 0 ? value : graph_.Broadcast(value, shape);
   }
   // The value has the tensor's dtype and element count, and is taken in row-major order.
-  void Write(const aclTensor* tensor, Value value);
+  void Write(const aclTensor* handle, Value value);
 
   // A new dense tensor that holds `value`. It takes the format of `like` if it has its rank.
   Descriptor* Result(Value value, const aclTensor* like = nullptr);
@@ -63,7 +63,7 @@ class Recorder : public aclOpExecutor {
 
   // The entries of an int32 or int64 host constant; fails for any other tensor.
   using Integers = absl::InlinedVector<int64_t, size_t{2} * op::kMaxRank>;
-  Integers ConstantIntegers(const aclTensor* tensor, std::string_view name) const;
+  Integers ConstantIntegers(const aclTensor* handle, std::string_view name) const;
 
   // The code under which a kernel reports `problem`, a string literal, as this operator's.
   uint32_t FaultCodeFor(const char* problem) const;

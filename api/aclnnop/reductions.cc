@@ -11,7 +11,6 @@ namespace {
 
 using l0op::Assign;
 using l0op::Cast;
-using op::DataType;
 using Axes = op::Named<const aclIntArray*>;
 
 op::Shape ReducedShape(op::NamedTensor x, Axes dims, bool keep_dims) {

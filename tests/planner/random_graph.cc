@@ -104,8 +104,8 @@ size_t RandomGraph::AddView(const Dims& shape) {
   for (size_t i = 0; i < views_.size(); ++i) {
     if (models_[views_[i]].shape() != shape || Between(0, 1) == 0) continue;
     absl::StrAppend(&listing_, "t", models_.size(), " = the same view as t", views_[i], "\n");
-    tensors_.push_back(Tensor(tensors_[i]));
-    models_.push_back(Model(models_[views_[i]]));
+    tensors_.push_back(tensors_[i]);
+    models_.push_back(models_[views_[i]]);
     return views_.emplace_back(models_.size() - 1);
   }
   Dims strides(shape.size());

@@ -70,7 +70,7 @@ main() {
   cores=$(($(nproc) < 16 ? $(nproc) : 16))
   printf '\n## Cases\n'
   deadline=$((SECONDS + case_seconds))
-  for program in level0 operators; do
+  for program in level0 operators planner random copies calls; do
     shards "$program" $((deadline - SECONDS)) "$cores" "$here/bin/${program}_cuda"
   done
   # Alone, since these watch the device's free memory.
