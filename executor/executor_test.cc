@@ -77,13 +77,13 @@ TEST(PlanCacheTest, ANewLengthOnlyBinds) {
 
 TEST(BoundedCacheTest, KeepsWhatIsUsedAndStaysSmall) {
   BoundedCache<int> cache(8, 1 << 20);
-  cache.Insert("used", std::make_shared<int>(7));
+  cache.Insert(std::string_view("used"), std::make_shared<int>(7));
   for (int i = 0; i < 1000; ++i) {
-    cache.Insert(std::to_string(i), std::make_shared<int>(i));
-    ASSERT_NE(cache.Find("used"), nullptr);
+    cache.Insert(std::string_view(std::to_string(i)), std::make_shared<int>(i));
+    ASSERT_NE(cache.Find(std::string_view("used")), nullptr);
     ASSERT_LE(cache.size(), 16);
   }
-  EXPECT_EQ(cache.Find("0"), nullptr);
+  EXPECT_EQ(cache.Find(std::string_view("0")), nullptr);
 }
 
 std::set<int64_t> BytesOf(const MemoryView& view) {

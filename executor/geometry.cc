@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "opdev/error.h"
 
 namespace opzero {
@@ -10,19 +12,20 @@ namespace {
 
 void MapAccess(Access& access, AxisMap map, int rank) {
   op::Strides strides = op::Strides::Filled(rank, 0);
-  std::array<AxisPad, op::kMaxRank> pads;
+  absl::InlinedVector<std::pair<int, AxisPad>, op::kMaxRank> moved_pads;
   for (int axis = 0; axis < access.strides.size(); ++axis) {
-    const AxisPad& pad = access.pads[axis];
+    if (map[axis] != AxisMap::kNone) strides[map[axis]] = access.strides[axis];
+    if (access.pads[axis].mode == PadMode::kNone) continue;
+    const AxisPad pad = std::exchange(access.pads[axis], {});
     if (map[axis] != AxisMap::kNone) {
-      strides[map[axis]] = access.strides[axis];
-      pads[map[axis]] = pad;
-    } else if (pad.mode != PadMode::kNone) {
+      moved_pads.emplace_back(map[axis], pad);
+    } else {
       access.offset += pad.Resolve(pad.start) * access.strides[axis];
       access.outside |= pad.mode == PadMode::kConstant && !pad.InRange(pad.start);
     }
   }
   access.strides = strides;
-  access.pads = pads;
+  for (const auto& [axis, pad] : moved_pads) access.pads[axis] = pad;
 }
 
 void SliceAccess(Access& access, const op::Dims& starts, const op::Dims& steps) {

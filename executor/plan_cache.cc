@@ -1,9 +1,10 @@
 #include "executor/plan_cache.h"
 
 #include <cstring>
-#include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "executor/bounded_cache.h"
@@ -20,7 +21,7 @@ constexpr size_t kKeyBytesPerGeneration = size_t{4} << 20;
 // The count and the bytes of each part, in `storage`, which only ever grows.
 template <typename... T>
   requires(std::has_unique_object_representations_v<T> && ...)
-std::string_view JoinKey(std::string& storage, std::span<const T>... parts) {
+std::string_view JoinKey(std::vector<char>& storage, std::span<const T>... parts) {
   const size_t size = ((sizeof(uint32_t) + parts.size_bytes()) + ...);
   if (storage.size() < size) storage.resize(size);
   char* next = storage.data();
@@ -37,22 +38,22 @@ std::string_view JoinKey(std::string& storage, std::span<const T>... parts) {
 std::shared_ptr<const Plan> SharedPlan(const Sketch& sketch, CacheResult& result) {
   static absl::NoDestructor<BoundedCache<Plan>> plans(kEntriesPerGeneration,
                                                       kKeyBytesPerGeneration);
-  std::string key;
-  JoinKey(key, std::span(sketch.nodes), std::span(sketch.call_operands),
-          std::span(sketch.overlaps));
+  std::vector<char> storage;
+  const CacheKey key = JoinKey(storage, std::span(sketch.nodes), std::span(sketch.call_operands),
+                               std::span(sketch.overlaps));
   if (const auto lock = LockProcessTables(); auto plan = plans->Find(key)) return plan;
   const TraceSpan span("compile", "plan");
   // Threads that meet a new graph together each plan it, rather than wait for one another.
   auto plan = std::make_shared<const Plan>(MakePlan(sketch, ActiveBackend()));
   result = CacheResult::kPlannedAnew;
   const auto lock = LockProcessTables();
-  plans->Insert(std::move(key), plan);
+  plans->Insert(key, plan);
   return plan;
 }
 
 struct ThreadCache {
   BoundedCache<BoundPlan> bound{kEntriesPerGeneration, kKeyBytesPerGeneration};
-  std::string key;  // Kept for its storage.
+  std::vector<char> key;  // Kept for its storage.
 };
 
 }  // namespace
@@ -62,15 +63,17 @@ Prepared Prepare(const Graph& graph, std::span<const Overlap> overlaps) {
   ThreadCache& cache = thread_cache;
   const Backend& backend = ActiveBackend();
   const uint64_t context = backend.BindingContext();
-  const std::string_view key = JoinKey(cache.key, std::span(&context, 1), graph.nodes(),
-                                       graph.words(), graph.call_operands(), overlaps);
+  const CacheKey key = JoinKey(cache.key, std::span(&context, 1), graph.nodes(), graph.words(),
+                               graph.call_operands(), overlaps);
   if (auto plan = cache.bound.Find(key)) return {std::move(plan), CacheResult::kHit};
 
   Prepared prepared{.result = CacheResult::kBoundAnew};
-  std::string kept_key(key);
+  // Binding can run an author's code, which may itself call an operator on this thread.
+  std::vector<char> storage = std::move(cache.key);
   prepared.plan = std::make_shared<const BoundPlan>(
       SharedPlan(Sketch::Of(graph, overlaps), prepared.result), graph, backend);
-  cache.bound.Insert(std::move(kept_key), prepared.plan);
+  cache.bound.Insert(key, prepared.plan);
+  cache.key = std::move(storage);
   return prepared;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 using enum op::ParameterKind;
 
-constexpr size_t kEntries = 512;
+constexpr size_t kEntries = 128;
 
 constexpr size_t kSizes[] = {
 // NOLINTNEXTLINE(bugprone-sizeof-expression): some of the types are pointers.
