@@ -5,6 +5,7 @@
 
 #include "executor/describe.h"
 #include "opdev/log.h"
+#include "opdev/per_thread.h"
 #include "opdev/process_lock.h"
 #include "opdev/profiler.h"
 #include "opdev/queue.h"
@@ -36,17 +37,14 @@ struct ThreadSpares {
   ThreadSpares& operator=(const ThreadSpares&) = delete;
   ~ThreadSpares() {
     while (first != nullptr) Share(std::exchange(first, first->next));
-    count = kMaxCount;
   }
 
   Spare* first = nullptr;
   int count = 0;
 };
 
-thread_local ThreadSpares thread_spares;
-
 Spare* TakeSpare() {
-  if (ThreadSpares& own = thread_spares; own.first != nullptr) {
+  if (ThreadSpares& own = PerThread<ThreadSpares>(); own.first != nullptr) {
     --own.count;
     return std::exchange(own.first, own.first->next);
   }
@@ -113,7 +111,7 @@ void Executor::Recycle::operator()(Executor* executor) const noexcept {
   executor->plan_.reset();
   executor->repeatable_ = false;
   auto* spare = static_cast<Spare*>(executor);
-  if (ThreadSpares& own = thread_spares; own.count < ThreadSpares::kMaxCount) {
+  if (ThreadSpares& own = PerThread<ThreadSpares>(); own.count < ThreadSpares::kMaxCount) {
     ++own.count;
     spare->next = std::exchange(own.first, spare);
   } else {

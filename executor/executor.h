@@ -18,9 +18,9 @@ class Executor : public Recorder {
  public:
   // A tensor among the operator's arguments, for the address setters.
   struct TensorArgument {
-    const void* parameter;      // The tensor or list as it was given. Pointers are only compared.
-    const aclTensor* given;     // Null for an absent one.
-    const aclTensor* recorded;  // The same, unless the descriptor was given more than once.
+    uint64_t serial;  // Of the descriptor; 0 for an absent one.
+    // The descriptor, or its duplicate if it was given more than once. Only compared.
+    const aclTensor* recorded;
     size_t member;
     int32_t position;  // Among the tensor and list parameters.
     op::DataType dtype;
@@ -36,7 +36,7 @@ class Executor : public Recorder {
   using Owner = std::unique_ptr<Executor, Recycle>;
 
   // Executors are reused rather than freed. So a warm call allocates nothing, and a handle that was
-  // used up can be refused.
+  // used up is refused until a later phase 1 takes it again.
   static Owner Acquire(const char* name);
   // Fails unless the handle is that of a planned executor.
   static Executor& Of(const aclOpExecutor* handle);

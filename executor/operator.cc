@@ -66,17 +66,16 @@ void NoteTensors(const OperatorInfo& info, std::span<void* const> arguments, Exe
   for (size_t i = 0; i < arguments.size(); ++i) {
     const ParameterKind kind = info.parameters[i].kind;
     if (!IsTensor(kind) && kind != kInputList) continue;
-    const void* parameter = PointerAt<const void>(arguments[i]);
     const auto note = [&](const aclTensor* given, size_t member) {
       Require(given == nullptr || opzero::DescriptorOf(given).owner == nullptr,
               info.parameters[i].name,
               " belongs to an executor; op::CallOperator calls one operator inside another");
+      const uint64_t serial = opzero::SerialOf(given);
       const bool repeated =
           given != nullptr &&
-          std::ranges::count(executor.arguments(), given, &Executor::TensorArgument::given) > 0;
+          std::ranges::count(executor.arguments(), serial, &Executor::TensorArgument::serial) > 0;
       const aclTensor* recorded = repeated ? executor.Duplicate(given) : given;
-      executor.AddArgument({.parameter = parameter,
-                            .given = given,
+      executor.AddArgument({.serial = serial,
                             .recorded = recorded,
                             .member = member,
                             .position = position,
@@ -108,6 +107,8 @@ void CheckArguments(const OperatorInfo& info, std::span<void* const> arguments) 
 
 void RecordNested(const OperatorInfo& info, std::span<void* const> arguments,
                   const std::function<void(aclOpExecutor*)>& body, aclOpExecutor* executor) {
+  // As for a level-0 call: there, intermediates do not have the shapes that the rule would check.
+  if (opzero::OpsPassThrough()) return;
   Require(executor != nullptr, "executor is null");
   try {
     CheckArguments(info, arguments);

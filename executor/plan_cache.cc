@@ -9,6 +9,7 @@
 #include "absl/base/no_destructor.h"
 #include "executor/bounded_cache.h"
 #include "executor/planner.h"
+#include "opdev/per_thread.h"
 #include "opdev/process_lock.h"
 #include "opdev/profiler.h"
 
@@ -59,8 +60,7 @@ struct ThreadCache {
 }  // namespace
 
 Prepared Prepare(const Graph& graph, std::span<const Overlap> overlaps) {
-  thread_local ThreadCache thread_cache;
-  ThreadCache& cache = thread_cache;
+  ThreadCache& cache = PerThread<ThreadCache>();
   const Backend& backend = ActiveBackend();
   const uint64_t context = backend.BindingContext();
   const CacheKey key = JoinKey(cache.key, std::span(&context, 1), graph.nodes(), graph.words(),

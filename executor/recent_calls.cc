@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/hash/hash.h"
+#include "opdev/per_thread.h"
 #include "opdev/registry.h"
 
 namespace opzero {
@@ -94,7 +95,7 @@ RecentCall& EntryForCall(const op::OperatorInfo& info, std::span<void* const> ar
   for (size_t i = 0; i < arguments.size(); ++i)
     writer.Argument(info.parameters[i].kind, arguments[i]);
 
-  thread_local std::array<std::unique_ptr<RecentCall>, kEntries> entries;
+  auto& entries = PerThread<std::array<std::unique_ptr<RecentCall>, kEntries>>();
   std::unique_ptr<RecentCall>& entry =
       entries[absl::HashOf(&info, writer.tensors_hash()) % kEntries];
   if (entry == nullptr) entry = std::make_unique<RecentCall>();

@@ -1,6 +1,7 @@
 #include "opdev/descriptor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <ostream>
 
@@ -94,6 +95,15 @@ bool IsAligned(const void* address, op::DataType dtype) {
   return (reinterpret_cast<uintptr_t>(address) & (size - 1)) == 0;
 }
 
+uint64_t Descriptor::NewSerial() {
+  // In blocks, so that threads do not share a counter on every call.
+  constexpr uint64_t kBlock = uint64_t{1} << 20;
+  static constinit std::atomic<uint64_t> blocks = 0;
+  static constinit thread_local uint64_t next = 0;
+  if (next % kBlock == 0) next = ++blocks * kBlock;
+  return next++;
+}
+
 void Descriptor::Init(const int64_t* shape, uint64_t rank, aclDataType type, const int64_t* strides,
                       int64_t offset, aclFormat format, const int64_t* storage_shape,
                       uint64_t storage_rank, void* data) {
@@ -104,6 +114,7 @@ void Descriptor::Init(const int64_t* shape, uint64_t rank, aclDataType type, con
     return op::Dims(std::span(values, count));
   };
   Descriptor filled;
+  filled.serial = serial;
   filled.shape_ = read(shape, rank, "shape");
   filled.strides_ =
       strides != nullptr ? read(strides, rank, "strides") : op::DenseStrides(filled.shape_);

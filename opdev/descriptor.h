@@ -45,6 +45,8 @@ struct Descriptor : aclTensor {
   // Also refuses a view that repeats an element along an axis.
   void CheckWritable(const char* name) const;
 
+  // Tells it from a destroyed descriptor that had the same address. A duplicate shares it.
+  uint64_t serial = NewSerial();
   std::byte* base = nullptr;
   aclFormat given_format = ACL_FORMAT_ND;
   const char* defect = nullptr;  // Why no op can use it.
@@ -54,12 +56,18 @@ struct Descriptor : aclTensor {
   const Descriptor* viewed = nullptr;
 
  private:
+  static uint64_t NewSerial();
   [[noreturn]] void FailUnusable(const char* name) const;
   const char* FindDefect() const;
 };
 
 inline const Descriptor& DescriptorOf(const aclTensor* tensor) {
   return static_cast<const Descriptor&>(*tensor);
+}
+
+// 0 for null.
+inline uint64_t SerialOf(const aclTensor* tensor) {
+  return tensor == nullptr ? 0 : DescriptorOf(tensor).serial;
 }
 
 // Whether elements of this type may lie at `address`.

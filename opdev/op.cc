@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "opdev/last_error.h"
+#include "opdev/per_thread.h"
 #include "opdev/recorder.h"
 #include "opdev/registry.h"
 
@@ -58,7 +59,7 @@ void AppendAttribute(const Argument& argument, std::vector<int64_t>& attributes)
 void OfferToKernels(const opzero::RegistryEntry& entry, OpTraits traits,
                     std::span<const Argument> arguments, Results& results, Recorder& recorder) {
   if (results.tensors[0]->num_elements() == 0) return;
-  thread_local KernelCall call;  // Kept for its storage.
+  KernelCall& call = opzero::PerThread<KernelCall>();  // Kept for its storage.
   call.inputs.clear();
   call.outputs.clear();
   call.attributes.clear();

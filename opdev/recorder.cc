@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "opdev/last_error.h"
+#include "opdev/per_thread.h"
 
 namespace opzero {
 namespace {
@@ -171,7 +172,7 @@ void Recorder::Write(const aclTensor* handle, Value value) {
 
 uint32_t Recorder::FaultCodeFor(const char* problem) const {
   // By address, so that a warm call neither builds the text nor takes a lock.
-  thread_local absl::flat_hash_map<std::pair<const void*, const void*>, uint32_t> codes;
+  auto& codes = PerThread<absl::flat_hash_map<std::pair<const void*, const void*>, uint32_t>>();
   uint32_t& code = codes[{name_, problem}];
   if (code == 0) code = FaultCode(absl::StrCat(name_, ": ", problem));
   return code;

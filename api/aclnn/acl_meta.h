@@ -60,8 +60,9 @@ aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor);
 
 /* Points a tensor at new storage, for later launches. `index` counts tensor and list parameters
  * from 0, absent ones too. The Input and Output forms count only their own kind, and there a
- * `tensor` or `list` that phase 1 was given overrides the index. If operands come to overlap, the
- * plan may need more workspace: opzGetWorkspaceSize tells, and a launch refuses less. */
+ * `tensor` or `list` that phase 1 was given overrides the index, so it must be alive or null. If
+ * operands come to overlap, the plan may need more workspace: opzGetWorkspaceSize tells, and a
+ * launch refuses less. */
 aclnnStatus aclSetTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor, void* base);
 aclnnStatus aclSetInputTensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor,
                                   void* base);

@@ -20,16 +20,26 @@ bool Counts(Counting counting, const TensorArgument& argument) {
          (counting == Counting::kInputs ? argument.is_input : argument.is_output);
 }
 
+// What a descriptor is matched by, where it overrides the index; otherwise 0. A list goes by its
+// first member, which it owns.
+uint64_t Identity(Counting counting, const aclTensor* tensor) {
+  return counting == Counting::kAll ? 0 : opzero::SerialOf(tensor);
+}
+
+uint64_t Identity(Counting counting, const aclTensorList* list) {
+  const bool matters = counting != Counting::kAll && list != nullptr && !list->values.empty();
+  return matters ? opzero::SerialOf(list->values.front()) : 0;
+}
+
 // The position of the parameter that an index or a descriptor names.
 int32_t FindParameter(std::span<const TensorArgument> arguments, Counting counting, size_t index,
-                      const void* descriptor) {
+                      uint64_t serial) {
   std::optional<int32_t> numbered;
   std::optional<int32_t> matching;
   size_t count = 0;
   for (const TensorArgument& argument : arguments) {
     if (argument.member != 0 || !Counts(counting, argument)) continue;
-    const bool matches =
-        counting != Counting::kAll && descriptor != nullptr && argument.parameter == descriptor;
+    const bool matches = serial != 0 && argument.serial == serial;
     if (count++ == index) numbered = argument.position;
     if (matches && (!matching || numbered == argument.position)) matching = argument.position;
   }
@@ -39,11 +49,11 @@ int32_t FindParameter(std::span<const TensorArgument> arguments, Counting counti
 }
 
 aclnnStatus SetAddress(const char* function, Counting counting, aclOpExecutor* handle, size_t index,
-                       std::optional<size_t> member, const void* descriptor, void* base) {
+                       std::optional<size_t> member, uint64_t serial, void* base) {
   return Guard(function, [&] {
     Executor& executor = Executor::Of(handle);
     const std::span<const TensorArgument> arguments = executor.arguments();
-    const int32_t position = FindParameter(arguments, counting, index, descriptor);
+    const int32_t position = FindParameter(arguments, counting, index, serial);
     const auto found = std::ranges::find_if(arguments, [&](const TensorArgument& argument) {
       return argument.position == position && argument.member == member.value_or(0);
     });
@@ -72,11 +82,13 @@ aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor) {
 #define OPZ_SETTERS(prefix, kind, counting)                                                    \
   aclnnStatus prefix##Set##kind##TensorAddr(aclOpExecutor* executor, size_t index,             \
                                             aclTensor* tensor, void* base) {                   \
-    return SetAddress(__func__, counting, executor, index, std::nullopt, tensor, base);        \
+    return SetAddress(__func__, counting, executor, index, std::nullopt,                       \
+                      Identity(counting, tensor), base);                                       \
   }                                                                                            \
   aclnnStatus prefix##SetDynamic##kind##TensorAddr(                                            \
       aclOpExecutor* executor, size_t index, size_t member, aclTensorList* list, void* base) { \
-    return SetAddress(__func__, counting, executor, index, member, list, base);                \
+    return SetAddress(__func__, counting, executor, index, member, Identity(counting, list),   \
+                      base);                                                                   \
   }
 
 OPZ_SETTERS(acl, , Counting::kAll)

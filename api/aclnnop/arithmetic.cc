@@ -69,8 +69,11 @@ OPZ_STATELESS_OPERATOR(aclnnSub, "aclnn_sub.h", "torch.sub(x, y, alpha=alpha)", 
 
 OPZ_STATELESS_OPERATOR(aclnnMul, "aclnn_mul.h", "torch.mul", (Input, x), (Input, y),
                        (Output, out)) {
-  const auto [a, b] = Promoted(out, executor, x, y);
-  Assign(l0op::Mul(a, b, executor), out, executor);
+  const DataType dtype = op::PointwiseRule(out, {x, y});
+  // As in PyTorch, a factor of rank 0 keeps its precision beside 16-bit floats.
+  const aclTensor* factor = Cast(y, y->rank() == 0 ? op::ComputeType(dtype) : dtype, executor);
+  Assign(Cast(l0op::Mul(Cast(x, dtype, executor), factor, executor), dtype, executor), out,
+         executor);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnMuls, "aclnn_mul.h", "torch.mul, for a scalar y", (Input, x),

@@ -26,6 +26,13 @@ NamedTensor Indexable(NamedTensor tensor, aclOpExecutor* executor) {
   return {ranked, tensor.name};
 }
 
+// No kernel runs for an empty result, so none could report these indices.
+void ExpectSomewhereToWrite(NamedTensor x, int axis, NamedTensor index) {
+  op::Require(op::LengthAlong(x->shape(), axis) > 0 || index->num_elements() == 0, index.name,
+              " has ", index->num_elements(), " elements, but x of shape ", x->shape(),
+              " has none along dim");
+}
+
 void Take(NamedTensor x, int axis, NamedTensor index, bool negative_indices, NamedTensor out,
           aclOpExecutor* executor) {
   op::ExpectMovedTo(out, op::TakenShape(Indexable(x->shape()), axis, index), x);
@@ -43,6 +50,7 @@ void Scatter(NamedTensor x, Axis dim, NamedTensor index, NamedTensor src, Scatte
   const NamedTensor source = Indexable(src, executor);
   op::ExpectIndexWithin(indices, self, axis);
   op::ExpectIndexWithin(indices, source, -1);
+  ExpectSomewhereToWrite(x, axis, index);
   Assign(l0op::ScatterElements(self, axis, indices, source, combine, true, executor), out,
          executor);
 }
@@ -53,6 +61,7 @@ const aclTensor* Slices(NamedTensor x, int axis, NamedTensor index, NamedTensor 
   const Shape shape = op::SlicesShape(Indexable(x->shape()), axis, index);
   op::ExpectType(x, op::kAllTypes);
   op::ExpectInput(src, src->rank() == 0 && shape == Shape{1} ? Shape{} : shape, x->dtype());
+  ExpectSomewhereToWrite(x, axis, index);
   return l0op::Reshape(src, shape, executor);
 }
 

@@ -8,12 +8,13 @@
 #include "backends/common/copy/host_loops.h"
 #include "executor/plan_cache.h"
 #include "opdev/graph.h"
+#include "opdev/per_thread.h"
 
 namespace opzero::copy {
 namespace {
 
 std::shared_ptr<const BoundPlan> PlanFor(const StridedCopy& copy, int device) {
-  thread_local Graph graph;  // Kept for its storage.
+  Graph& graph = PerThread<Graph>();  // Kept for its storage.
   graph.Clear();
   const int32_t dst = graph.AddMemory({});
   const int32_t src = graph.AddMemory({});

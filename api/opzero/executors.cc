@@ -38,7 +38,7 @@ aclnnStatus opzRebindTensor(aclOpExecutor* executor, const aclTensor* tensor, vo
     Require(tensor != nullptr, "tensor is null");
     absl::InlinedVector<Executor::TensorArgument, 4> uses;
     for (const Executor::TensorArgument& argument : Executor::Of(executor).arguments()) {
-      if (argument.given == tensor) uses.push_back(argument);
+      if (argument.serial == opzero::SerialOf(tensor)) uses.push_back(argument);
     }
     Require(!uses.empty(), "tensor is not one that this executor was given");
     Executor::Of(executor).Rebind(uses, base);

@@ -9,6 +9,7 @@
 
 #include "backends/host/interpreted_kernel.h"
 #include "backends/host/nodes.h"
+#include "opdev/per_thread.h"
 
 namespace opzero::host {
 namespace {
@@ -98,7 +99,10 @@ class BoundTabulated final : public BoundKernel {
       std::iota(all->begin(), all->end(), 0);
       return all;
     }();
-    thread_local std::vector<std::byte> table(kEntries * kLargestEntry);
+    struct Table {
+      std::vector<std::byte> bytes = std::vector<std::byte>(kEntries * kLargestEntry);
+    };
+    std::vector<std::byte>& table = PerThread<Table>().bytes;
     std::array<void*, kMostSlots> addresses{};
     const size_t count = arguments.addresses.size();
     std::ranges::copy(arguments.addresses, addresses.begin());

@@ -9,6 +9,8 @@
 #include <memory>
 #include <new>
 
+#include "opdev/per_thread.h"
+
 namespace opzero::host {
 namespace {
 
@@ -53,10 +55,11 @@ void RunShares(int shares, absl::FunctionRef<void(int)> run) {
 }
 
 std::byte* Scratch(int64_t bytes) {
-  thread_local struct {
+  struct Pages {
     std::unique_ptr<std::byte, FreePages> memory;
     int64_t size = 0;
-  } scratch;
+  };
+  Pages& scratch = PerThread<Pages>();
   if (bytes > scratch.size) [[unlikely]] {
     // Generous, so that a growing shape seldom comes here. Untouched pages cost nothing.
     const uint64_t size = std::bit_ceil(std::max<uint64_t>(bytes, 4 << 20));

@@ -85,6 +85,21 @@ TEST_F(RebindTest, ADescriptorGivenTwiceMovesByIndexOrAsAWhole) {
   EXPECT_EQ(RunAndRead(14), (Ints{0, 0}));
 }
 
+TEST_F(RebindTest, ANewDescriptorIsNotTakenForADestroyedOne) {
+  aclTensor* x = Unowned(0, 2);
+  aclTensor* y = Unowned(2, 2);
+  PlanSub(x, y, Pair(14));
+  aclDestroyTensor(x);
+  aclDestroyTensor(y);
+  // The allocator tends to hand the two addresses out again, in the other order.
+  aclTensor* new_x = Pair(9);
+  aclTensor* new_y = Pair(4);
+  Succeed(aclSetInputTensorAddr(executor_, 0, new_x, At(9)));
+  Succeed(aclSetInputTensorAddr(executor_, 1, new_y, At(4)));
+  EXPECT_EQ(RunAndRead(14), (Ints{5, 5}));
+  EXPECT_NE(opzRebindTensor(executor_, new_x, At(0)), ACL_SUCCESS);
+}
+
 TEST_F(RebindTest, AListTakesOneIndex) {
   const std::array<const aclTensor*, 2> members = {Unowned(0, 1), Unowned(1, 1)};
   aclTensorList* list = aclCreateTensorList(members.data(), members.size());

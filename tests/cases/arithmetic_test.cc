@@ -240,6 +240,15 @@ TEST_F(ArithmeticTest, P16EmptyAndRankZero) {
   ExpectRuns(OP(aclnnMinimum), {seven, row, Out(row)}, kOneLaunch);
 }
 
+TEST_F(ArithmeticTest, AFactorOfRankZeroIsNotRoundedToHalf) {
+  ExpectRuns(OP(aclnnMul),
+             {Vector(ACL_FLOAT16, {0x1p-10}), Array(ACL_FLOAT, {}, {0x1p17}),
+              Out(Vector(ACL_FLOAT16, {128}))},
+             kOneLaunch);
+  ExpectRuns(OP(aclnnMul), {Vector(ACL_FLOAT16, {0x1p14}), Array(ACL_FLOAT, {}, {0x1p-26}),
+                            Out(Vector(ACL_FLOAT16, {0x1p-12}))});
+}
+
 TEST_F(ArithmeticTest, NullsAreRefused) {
   const Array x = Iota(ACL_FLOAT, {3});
   const Tensor out = Blank(ACL_FLOAT, {3});

@@ -270,5 +270,15 @@ TEST_F(ScatterTest, BadIndexUpdatesAreRefused) {
   ExpectRefused(fill, {x, 1, Dims{-4}, 1}, {"index", "-4"});
 }
 
+TEST_F(ScatterTest, IndicesIntoAnEmptyAxisAreRefused) {
+  const Array none(ACL_FLOAT, {0});
+  const Array index = Vector(ACL_INT64, {0});
+  const Array one = Vector(ACL_FLOAT, {1});
+  ExpectRefused(OP(aclnnIndexAdd), {none, 0, index, one, 1, Blank(ACL_FLOAT, {0})},
+                {"index", "[0]"});
+  ExpectRefused(OP(aclnnScatter), {none, 0, index, one, 0, Blank(ACL_FLOAT, {0})},
+                {"index", "[0]"});
+}
+
 }  // namespace
 }  // namespace harness

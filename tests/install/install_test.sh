@@ -31,7 +31,7 @@ c99=(cc -std=c99 -pedantic -Wall -Wextra -Werror -Imoved/include)
 links=$(find moved -type l ! -lname libopzero.so)
 [[ -z $links ]] || fail "links that leave the prefix: $links"
 
-system='^(libc|libm|libdl|libpthread|librt|libnvrtc)\.so'
+system='^(libc|libm|libdl|libpthread|librt|libstdc\\+\\+|libnvrtc)\.so'
 outside=$(env -i ldd "$lib/libopzero.so" |
   awk -v lib="$lib/" -v allowed="$system" '$2 == "=>" && index($3, lib) != 1 && $1 !~ allowed')
 [[ -z $outside ]] || fail "libraries from outside the prefix: $outside"
@@ -56,13 +56,11 @@ c++ "$custom_op" -o custom_op "${link[@]}" -lopzero
 if [[ $(env -i ./add) == *"no device"* ]]; then
   # It gets as far as its first allocation.
   [[ $(env -i ./custom_op 2>&1) == "custom_op: aclrtMalloc"* ]] || fail "custom_op did not start"
-  refusal=aclrtSetDevice
 else
   # That refusal is an op::Error, thrown in the client's code and caught in the library.
   expect "refused with: aclnnExpectedDeviation.*values" ./custom_op
-  refusal=12345
 fi
 
 "${c99[@]}" "$sources/load.c" -o load -ldl
-expect $refusal ./load libstdc++.so.6 "$lib/libopzero.so"
-expect $refusal ./load "$lib/libopzero.so" libstdc++.so.6
+expect "alpha is 0.5" ./load libstdc++.so.6 "$lib/libopzero.so"
+expect "alpha is 0.5" ./load "$lib/libopzero.so" libstdc++.so.6

@@ -66,6 +66,19 @@ TEST_F(FusionTest, ViewsFoldThroughArithmetic) {
                kOneLaunch);
 }
 
+TEST_F(FusionTest, AnOperatorCalledInsideAnotherFuses) {
+  const Array x = Random(ACL_INT32, {6, 10});
+  const Array turned = ref::Permute(x, {1, 0});
+  ExpectResult(
+      [](Operands t, aclOpExecutor* e) {
+        aclTensor* square = e->AllocTensor({10, 6}, op::DataType::kInt32);
+        const aclTensor* y = Transposed(t[0], e);
+        op::CallOperator(e, aclnnMulGetWorkspaceSize, y, y, square);
+        return SumOf(square, 1, e);
+      },
+      {x}, ref::Sum(ref::Mul(turned, turned), {1}, true), kOneLaunch);
+}
+
 TEST_F(FusionTest, DeadNodesAndIdleStoresLaunchNothing) {
   const Array x = Random(ACL_FLOAT, {5, 7});
   ExpectWrites(L0((SumOf(t[0], 0, e), Assign(Transposed(Transposed(t[0], e), e), t[0], e))), {x},

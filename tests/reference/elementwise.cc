@@ -70,7 +70,13 @@ Array Sub(const Array& x, const Array& y, const Value& alpha, aclDataType out) {
                 [&](const Value& a, const Value& b) { return Minus(a, Scaled(b, alpha)); });
 }
 
-Array Mul(const Array& x, const Array& y, aclDataType out) { return Binary(x, y, out, Times); }
+Array Mul(const Array& x, const Array& y, aclDataType out) {
+  const aclDataType dtype = WorkingType(x, y, out);
+  if (y.rank() != 0 || ComputeType(dtype) == dtype) return Binary(x, y, out, Times);
+  // A factor of rank 0 goes straight to the compute type, like a scalar.
+  const Array product = Muls(Cast(x, dtype), Cast(y, ComputeType(dtype)).Get(0));
+  return out == ACL_DT_UNDEFINED ? product : Cast(product, out);
+}
 
 Array Maximum(const Array& x, const Array& y, aclDataType out) { return Binary(x, y, out, Larger); }
 

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: carry.sh ENVIRONMENT TOOLKIT FOLDER BINARY...
+# Usage: carry.sh ENVIRONMENT TOOLKIT BRIDGE FOLDER BINARY...
 # Copies binaries into FOLDER, and the libraries that they need into FOLDER/opzero, so that the
 # folder works wherever it is moved.
 set -euo pipefail
 
-environment=$1 toolkit=$2 folder=$3
-shift 3
+environment=$1 toolkit=$2 bridge=$3 folder=$4
+shift 4
 PATH=$environment/bin:$PATH
 private=$folder/opzero
 mkdir -p "$private"
@@ -27,8 +27,13 @@ while read -r soname path; do
       copy "$path" "$private/$soname"
       carried+=("$private/$soname")
       ;;
-    # Under its usual name, a library would lose to a client's older copy: Abseil needs a newer
-    # libstdc++ than many systems have.
+    # A process must have only one libstdc++ too, and that is the system's: see libstdcxx_bridge.cc.
+    libstdc++.*)
+      copy "$bridge" "$private/${bridge##*/}"
+      patchelf --force-rpath --set-rpath "\$ORIGIN" "$private/${bridge##*/}"
+      renames+=(--replace-needed "$soname" "${bridge##*/}")
+      ;;
+    # Under its usual name, a library would lose to a client's other version of it.
     *:"$environment"/*)
       name=libopzero-${soname#lib}
       copy "$path" "$private/$name"

@@ -8,8 +8,8 @@ def _relocatable_folder(ctx):
     binaries = [target[DefaultInfo].files_to_run.executable for target in ctx.attr.binaries]
     ctx.actions.run(
         executable = ctx.file._carry,
-        arguments = [PREFIX, TOOLKIT, folder.path] + [binary.path for binary in binaries],
-        inputs = binaries,
+        arguments = [PREFIX, TOOLKIT, ctx.file._bridge.path, folder.path] + [binary.path for binary in binaries],
+        inputs = binaries + [ctx.file._bridge],
         outputs = [folder],
         use_default_shell_env = True,
     )
@@ -20,6 +20,7 @@ relocatable_folder = rule(
     implementation = _relocatable_folder,
     attrs = {
         "binaries": attr.label_list(mandatory = True),
+        "_bridge": attr.label(default = ":libopzero-stdc++.so.6", allow_single_file = True),
         "_carry": attr.label(default = ":carry.sh", allow_single_file = True),
     },
 )
