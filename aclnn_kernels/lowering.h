@@ -16,6 +16,12 @@ using opzero::Recorder;
 using opzero::Value;
 using enum op::Argument::Kind;
 
+// An op, and what its kernel reports for a bad index.
+struct FaultingOp {
+  op::Op op;
+  const char* fault;
+};
+
 // Op::Record, for a lowering that takes the recorder and its graph.
 template <typename Lower>
 op::Results Record(const op::Op& op, aclOpExecutor* executor,

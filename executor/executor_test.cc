@@ -125,6 +125,34 @@ TEST(OverlapTest, AgreesWithListingTheBytes) {
   }
 }
 
+TEST(OverlapTest, ManyStoresAgreeWithComparingEachPair) {
+  std::seed_seq seed{2};
+  std::mt19937 random(seed);
+  const auto between = [&](int low, int high) {
+    return std::uniform_int_distribution(low, high)(random);
+  };
+  for (int round = 0; round < 200; ++round) {
+    Graph graph;
+    const int32_t memory = graph.AddMemory({});
+    std::vector<Overlap> expected;
+    std::vector<std::pair<Value, MemoryView>> stores;
+    for (int i = 0; i < 12; ++i) {
+      const Layout layout{
+          {between(2, 3), between(2, 4)}, {12 * between(-1, 2), between(-2, 2)}, between(40, 64)};
+      graph.Store(memory, layout, graph.Zeros(layout.shape, op::DataType::kInt32));
+      const MemoryView view{0, 4, layout};
+      for (const auto& [store, earlier] : stores) {
+        const Sharing sharing = CompareViews(earlier, view);
+        if (sharing != Sharing::kNone) expected.push_back({store, graph.size() - 1, sharing});
+      }
+      stores.emplace_back(graph.size() - 1, view);
+    }
+    std::vector<Overlap> found;
+    FindOverlaps(graph, found);
+    ASSERT_TRUE(found == expected) << "round " << round;
+  }
+}
+
 TEST(OverlapTest, HalvesOfLargeRowsAreApart) {
   const auto half = [](int64_t offset) {
     return MemoryView{0, 4, {{9000, 32, 64}, {4096, 128, 1}, offset}};

@@ -12,6 +12,9 @@ namespace {
 
 __extension__ using Wide = __int128;
 
+// Up to here, comparing each pair in full costs less than preparing for it.
+constexpr size_t kFewSpans = 8;
+
 // stride * k, for any k from 0 to count.
 struct Term {
   int64_t stride;
@@ -46,7 +49,33 @@ struct Span {
   int64_t address;
   int64_t begin;
   int64_t end;
+  // If `period` is not 0, it touches only `run` bytes from `phase` on, in every period.
+  int64_t period = 0;
+  int64_t phase = 0;
+  int64_t run = 0;
 };
+
+void FindPeriod(const Graph& graph, Span& span) {
+  const int64_t size = op::SizeOf(graph.dtype(span.node));
+  const Layout layout = graph.layout(span.node);
+  span.run = size;
+  for (int axis = layout.shape.size() - 1; axis >= 0; --axis) {
+    const int64_t stride = std::abs(layout.strides[axis]) * size;
+    if (stride <= span.run) {
+      span.run += (layout.shape[axis] - 1) * stride;
+    } else {
+      span.period = std::gcd(span.period, stride);
+    }
+  }
+  if (span.period != 0) span.phase = span.begin % span.period;
+}
+
+// The quick answer for the many pieces of a concatenation.
+bool AreApartInEachPeriod(const Span& a, const Span& b) {
+  if (a.period == 0 || a.period != b.period) return false;
+  const int64_t ahead = b.phase - a.phase + (b.phase < a.phase ? a.period : 0);
+  return ahead >= a.run && a.period - ahead >= b.run;
+}
 
 Span SpanOf(const Graph& graph, Value value) {
   const Node& node = graph[value];
@@ -104,6 +133,9 @@ void FindOverlaps(const Graph& graph, std::vector<Overlap>& overlaps) {
     const NodeKind kind = graph[value].kind;
     if (kind == NodeKind::kLoad || kind == NodeKind::kStore) spans.push_back(SpanOf(graph, value));
   }
+  for (Span& span : spans) {
+    if (spans.size() > kFewSpans && span.begin != span.end) FindPeriod(graph, span);
+  }
   const auto view = [&](const Span& span) {
     return MemoryView{span.address, op::SizeOf(graph.dtype(span.node)), graph.layout(span.node)};
   };
@@ -111,7 +143,8 @@ void FindOverlaps(const Graph& graph, std::vector<Overlap>& overlaps) {
     if (graph[store.node].kind != NodeKind::kStore) continue;
     for (const Span& other : spans) {
       if (other.begin >= store.end || store.begin >= other.end || other.block != store.block ||
-          (graph[other.node].kind == NodeKind::kStore && other.node >= store.node)) {
+          (graph[other.node].kind == NodeKind::kStore && other.node >= store.node) ||
+          AreApartInEachPeriod(other, store)) {
         continue;
       }
       const Sharing sharing = CompareViews(view(other), view(store));

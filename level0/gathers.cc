@@ -8,15 +8,10 @@
 namespace l0op {
 namespace {
 
-struct Take {
-  op::Op op;
-  const char* fault;
-};
-
-const Take kGatherV2{{"GatherV2", op::kAllTypes}, "GatherV2: an index is out of range"};
-const Take kGatherV2WithImplMode{{"GatherV2WithImplMode", op::kAllTypes},
-                                 "GatherV2WithImplMode: an index is out of range"};
-const Take kGatherV3{{"GatherV3", op::kAllTypes}, "GatherV3: an index is out of range"};
+const FaultingOp kGatherV2{{"GatherV2", op::kAllTypes}, "GatherV2: an index is out of range"};
+const FaultingOp kGatherV2WithImplMode{{"GatherV2WithImplMode", op::kAllTypes},
+                                       "GatherV2WithImplMode: an index is out of range"};
+const FaultingOp kGatherV3{{"GatherV3", op::kAllTypes}, "GatherV3: an index is out of range"};
 const op::Op kGatherElements("GatherElements", op::kAllTypes);
 
 int BatchAxes(const aclTensor* self, int axis, const aclTensor* indices, int batch_dims) {
@@ -30,7 +25,7 @@ int BatchAxes(const aclTensor* self, int axis, const aclTensor* indices, int bat
   return batch;
 }
 
-const aclTensor* Taken(const Take& take, const aclTensor* self, int64_t axis,
+const aclTensor* Taken(const FaultingOp& take, const aclTensor* self, int64_t axis,
                        const aclTensor* indices, int batch_dims, bool wraps,
                        aclOpExecutor* executor) {
   const auto lower = [&](Recorder& recorder, Graph& graph) {

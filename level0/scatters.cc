@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "aclnn_kernels/lowering.h"
 #include "level0/families.h"
 #include "level0/inplace_index_add.h"
@@ -9,18 +11,15 @@ namespace {
 
 constexpr op::OpTraits kUpdatesACopy = {.needs_kernel = true, .updates_first = true};
 
-struct IndexAdd {
-  op::Op op;
-  const char* fault;
-};
-
-const op::Op kScatterElements("ScatterElements", op::kAllTypes);
-const op::Op kScatterSlices("ScatterSlices", op::kAllTypes);
+const FaultingOp kScatterElements{{"ScatterElements", op::kAllTypes},
+                                  "ScatterElements: an index is out of range"};
+const FaultingOp kScatterSlices{{"ScatterSlices", op::kAllTypes},
+                                "ScatterSlices: an index is out of range"};
 const op::Op kMaskedScatter("MaskedScatter", op::kAllTypes);
-const IndexAdd kAiCore{{"InplaceIndexAddAiCore", op::kAllTypes, {.aliases = true}},
-                       "InplaceIndexAddAiCore: an index is out of range"};
-const IndexAdd kAiCpu{{"InplaceIndexAddAiCpu", op::kAllTypes, {.aliases = true}},
-                      "InplaceIndexAddAiCpu: an index is out of range"};
+const FaultingOp kAiCore{{"InplaceIndexAddAiCore", op::kAllTypes, {.aliases = true}},
+                         "InplaceIndexAddAiCore: an index is out of range"};
+const FaultingOp kAiCpu{{"InplaceIndexAddAiCpu", op::kAllTypes, {.aliases = true}},
+                        "InplaceIndexAddAiCpu: an index is out of range"};
 const op::Op kWithSorted("InplaceIndexAddWithSorted", op::kAllTypes, {.aliases = true});
 const op::Op kScatterFamily(opzero::ScatterCall::kName, op::kAllTypes, kUpdatesACopy);
 const op::Op kMaskedScatterFamily(opzero::MaskedScatterCall::kName, op::kAllTypes, kUpdatesACopy);
@@ -81,7 +80,7 @@ const aclTensor* AddSlices(Recorder& recorder, const aclTensor* self, int axis, 
   return self;
 }
 
-const aclTensor* AddAt(const IndexAdd& variant, const aclTensor* self, int64_t dim,
+const aclTensor* AddAt(const FaultingOp& variant, const aclTensor* self, int64_t dim,
                        const aclTensor* index, const aclTensor* source, const aclTensor* alpha,
                        aclOpExecutor* executor) {
   return Record(
@@ -113,9 +112,29 @@ Value CheckedSortedIndices(Graph& graph, Value sorted, Value pos) {
                      graph.Scalar(op::Scalar(-1).To(graph.dtype(sorted))));
 }
 
-void ExpectCombine(ScatterCombine combine) {
-  Require(combine <= ScatterCombine::kMultiply, "combine is ", static_cast<int>(combine),
-          ", not 0, 1 or 2");
+// Records a scatter into a copy. `place` checks the index and the source, and gives them one shape.
+template <typename Place>
+const aclTensor* Scatter(const FaultingOp& variant, const aclTensor* self, int64_t dim,
+                         const aclTensor* index, const aclTensor* source, ScatterCombine combine,
+                         bool negative_indices, aclOpExecutor* executor, const Place& place) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
+    const int axis = AxisOf(self, dim);
+    Require(combine <= ScatterCombine::kMultiply, "combine is ", static_cast<int>(combine),
+            ", not 0, 1 or 2");
+    op::ExpectType({source, "source"}, {self->dtype()});
+    const auto [indices, values] = place(recorder, graph, axis);
+    return recorder.Result(Scattered(recorder, self, indices, values,
+                                     {axis, combine, negative_indices, variant.fault}),
+                           self);
+  };
+  return Record(variant.op, executor,
+                {{"self", self},
+                 {"dim", dim},
+                 {"index", index, kTensor},
+                 {"source", source},
+                 {"combine", static_cast<int>(combine)},
+                 {"negative_indices", negative_indices}},
+                lower);
 }
 
 }  // namespace
@@ -123,51 +142,28 @@ void ExpectCombine(ScatterCombine combine) {
 const aclTensor* ScatterElements(const aclTensor* self, int64_t dim, const aclTensor* index,
                                  const aclTensor* source, ScatterCombine combine,
                                  bool negative_indices, aclOpExecutor* executor) {
-  const auto lower = [&](Recorder& recorder, Graph& graph) {
-    const int axis = AxisOf(self, dim);
-    ExpectCombine(combine);
-    op::ExpectType({source, "source"}, {self->dtype()});
+  const auto place = [&](Recorder& recorder, Graph& graph, int axis) {
     op::ExpectIndexWithin({index, "index"}, {self, "self"}, axis);
     op::ExpectIndexWithin({index, "index"}, {source, "source"}, -1);
-    const Value used = graph.Slice(recorder.Read(source), op::Dims::Filled(self->rank(), 0),
-                                   op::Dims::Filled(self->rank(), 1), index->shape());
-    const Scattering how{axis, combine, negative_indices,
-                         "ScatterElements: an index is out of range"};
-    return recorder.Result(Scattered(recorder, self, recorder.Read(index), used, how), self);
+    return std::pair{recorder.Read(index),
+                     graph.Slice(recorder.Read(source), op::Dims::Filled(self->rank(), 0),
+                                 op::Dims::Filled(self->rank(), 1), index->shape())};
   };
-  return Record(kScatterElements, executor,
-                {{"self", self},
-                 {"dim", dim},
-                 {"index", index, kTensor},
-                 {"source", source},
-                 {"combine", static_cast<int>(combine)},
-                 {"negative_indices", negative_indices}},
-                lower);
+  return Scatter(kScatterElements, self, dim, index, source, combine, negative_indices, executor,
+                 place);
 }
 
 const aclTensor* ScatterSlices(const aclTensor* self, int64_t dim, const aclTensor* index,
                                const aclTensor* source, ScatterCombine combine,
                                bool negative_indices, aclOpExecutor* executor) {
-  const auto lower = [&](Recorder& recorder, Graph& graph) {
-    const int axis = AxisOf(self, dim);
-    ExpectCombine(combine);
+  const auto place = [&](Recorder& recorder, Graph& graph, int axis) {
     const op::Shape shape = op::SlicesShape(self->shape(), axis, {index, "index"});
-    op::ExpectType({source, "source"}, {self->dtype()});
     op::ExpectBroadcastsTo({source, "source"}, shape);
-    const Value indices = AlongAxis(graph, recorder.Read(index), axis, shape);
-    const Value values = graph.Broadcast(recorder.Read(source), shape);
-    const Scattering how{axis, combine, negative_indices,
-                         "ScatterSlices: an index is out of range"};
-    return recorder.Result(Scattered(recorder, self, indices, values, how), self);
+    return std::pair{AlongAxis(graph, recorder.Read(index), axis, shape),
+                     graph.Broadcast(recorder.Read(source), shape)};
   };
-  return Record(kScatterSlices, executor,
-                {{"self", self},
-                 {"dim", dim},
-                 {"index", index, kTensor},
-                 {"source", source},
-                 {"combine", static_cast<int>(combine)},
-                 {"negative_indices", negative_indices}},
-                lower);
+  return Scatter(kScatterSlices, self, dim, index, source, combine, negative_indices, executor,
+                 place);
 }
 
 const aclTensor* MaskedScatter(const aclTensor* self, const aclTensor* mask,

@@ -21,5 +21,5 @@ def nvcc_object(name, src, hdrs):
         srcs = [src] + hdrs,
         outs = [name + ".pic.o"],
         cmd = "{}/bin/nvcc {} -c $(location {}) -o $@".format(TOOLKIT, " ".join(_FLAGS), src),
-        target_compatible_with = [] if TOOLKIT else ["@platforms//:incompatible"],
+        target_compatible_with = [] if TOOLKIT else ["@cuda//:missing_toolkit"],
     )
