@@ -31,27 +31,35 @@ struct Scattering {
   const char* fault;
 };
 
-// `self` with `source` put at `index`, both values of one shape. Sums are rounded once, at the end.
-Value Scattered(Recorder& recorder, const aclTensor* self, Value index, Value source,
-                const Scattering& how) {
-  Graph& graph = recorder.graph();
-  if (op::NumElements(graph.shape(index)) == 0) return recorder.Read(self);
-  const DataType dtype =
-      how.combine == ScatterCombine::kAssign ? self->dtype() : op::ComputeType(self->dtype());
-  const aclTensor* initial = recorder.Result(graph.Cast(recorder.Read(self), dtype));
+// `initial` with `source` put at `index`. The last two have one shape, and the first and last one
+// dtype.
+Value RunScatter(Recorder& recorder, Value initial, Value index, Value source,
+                 const Scattering& how) {
+  const aclTensor* self = recorder.Result(initial);
   const aclTensor* indices = recorder.Result(index);
-  const aclTensor* values = recorder.Result(graph.Cast(source, dtype));
-  const aclTensor* result =
+  const aclTensor* values = recorder.Result(source);
+  return recorder.Read(
       kScatterFamily.Record(&recorder,
-                            {{"self", initial},
+                            {{"self", self},
                              {"index", indices},
                              {"source", values},
                              {"axis", how.axis},
                              {"combine", static_cast<int>(how.combine)},
                              {"wraps", how.wraps},
                              {"fault", recorder.FaultCodeFor(how.fault)}},
-                            [&] { return recorder.AllocTensor(self->shape(), dtype); });
-  return graph.Cast(recorder.Read(result), self->dtype());
+                            [&] { return recorder.AllocTensor(self->shape(), self->dtype()); }));
+}
+
+// The same for a tensor of any dtype. Sums and products are rounded once, at the end.
+Value Scattered(Recorder& recorder, const aclTensor* self, Value index, Value source,
+                const Scattering& how) {
+  Graph& graph = recorder.graph();
+  if (op::NumElements(graph.shape(index)) == 0) return recorder.Read(self);
+  const DataType dtype =
+      how.combine == ScatterCombine::kAssign ? self->dtype() : op::ComputeType(self->dtype());
+  const Value initial = graph.Cast(recorder.Read(self), dtype);
+  return graph.Cast(RunScatter(recorder, initial, index, graph.Cast(source, dtype), how),
+                    self->dtype());
 }
 
 // A list of indices, laid along one axis of `shape`.
@@ -66,6 +74,34 @@ int AxisOf(const aclTensor* self, int64_t dim) {
   return op::NormalizeAxis(dim, self->rank(), "dim");
 }
 
+// Adds a few slices to a large tensor of 16-bit floats, and widens only those. Equal indices share
+// a float32 sum, which lies where the last of them does.
+Value AddFewSlices(Recorder& recorder, const aclTensor* self, int axis, Value list, Value source,
+                   const char* fault) {
+  Graph& graph = recorder.graph();
+  const op::Shape shape = graph.shape(source);
+  const AxisMap in_place = AxisMap::Identity(shape.size());
+  list = graph.Reshape(list, {shape[axis]});
+  // Counted from 1, so that the 0 that a bad index gathers becomes a bad index too.
+  const Value numbers =
+      graph.Apply(Primitive::kAdd, graph.Index({shape[axis]}, 0), graph.Scalar(1));
+  const Value last = RunScatter(recorder, graph.Zeros({self->shape()[axis]}, DataType::kInt64),
+                                list, numbers, {0, ScatterCombine::kAssign, false, fault});
+  const Value shared =
+      graph.Apply(Primitive::kSub, graph.Gather(last, 0, {}, list, {}), graph.Scalar(1));
+
+  const Value index = AlongAxis(graph, list, axis, shape);
+  const Value sum_index = AlongAxis(graph, shared, axis, shape);
+  const Value touched = graph.Gather(recorder.Read(self), axis, in_place, index, {});
+  const Value sums = RunScatter(recorder, graph.Cast(touched, DataType::kFloat32), sum_index,
+                                graph.Cast(source, DataType::kFloat32),
+                                {axis, ScatterCombine::kAdd, false, fault});
+  const Value rounded =
+      graph.Cast(graph.Gather(sums, axis, in_place, sum_index, {}), self->dtype());
+  return RunScatter(recorder, recorder.Read(self), index, rounded,
+                    {axis, ScatterCombine::kAssign, false, fault});
+}
+
 const aclTensor* AddSlices(Recorder& recorder, const aclTensor* self, int axis, Value list,
                            Value source, const aclTensor* alpha, const char* fault) {
   Graph& graph = recorder.graph();
@@ -74,9 +110,12 @@ const aclTensor* AddSlices(Recorder& recorder, const aclTensor* self, int axis, 
     const Value factor = graph.Cast(ReadSingle(recorder, {alpha, "alphaTensor"}), dtype);
     source = graph.Apply(Primitive::kMul, factor, graph.Cast(source, dtype));
   }
-  const Value index = AlongAxis(graph, list, axis, graph.shape(source));
-  recorder.Write(
-      self, Scattered(recorder, self, index, source, {axis, ScatterCombine::kAdd, false, fault}));
+  const op::Shape shape = graph.shape(source);
+  const bool few = op::kHalfTypes.Contains(self->dtype()) && op::NumElements(shape) > 0 &&
+                   shape[axis] < self->shape()[axis] / 4;
+  recorder.Write(self, few ? AddFewSlices(recorder, self, axis, list, source, fault)
+                           : Scattered(recorder, self, AlongAxis(graph, list, axis, shape), source,
+                                       {axis, ScatterCombine::kAdd, false, fault}));
   return self;
 }
 

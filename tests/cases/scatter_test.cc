@@ -270,6 +270,28 @@ TEST_F(ScatterTest, BadIndexUpdatesAreRefused) {
   ExpectRefused(fill, {x, 1, Dims{-4}, 1}, {"index", "-4"});
 }
 
+TEST_F(ScatterTest, AFewSixteenBitSlicesLeaveTheRestAlone) {
+  const Array x = Random(ACL_BF16, {400, 33});
+  const Array src = Random(ACL_BF16, {5, 33});
+  const Array index = Vector(ACL_INT32, {7, 399, 7, 0, 7});
+  const Tensor table = In(x);
+  const Arguments in_place = {table, 0, index,
+                              src,   3, table.Becomes(ref::IndexAdd(x, 0, index, src, 3))};
+  ExpectRuns(OP(aclnnIndexAdd), in_place);
+  Call call(OP(aclnnIndexAdd), in_place);
+  ASSERT_EQ(call.Plan(), ACL_SUCCESS);
+  EXPECT_LT(call.workspace_size(), x.bytes().size() / 4);
+
+  const Array bad = Vector(ACL_INT32, {7, 400, 7, -1, 2});
+  ExpectFault(OP(aclnnIndexAdd),
+              {table, 0, bad, src, 3, table.Becomes(ref::IndexAdd(x, 0, bad, src, 3))},
+              {"aclnnIndexAdd"});
+  const Array one = Array(ACL_INT32, {}, {30});
+  const Array column = Random(ACL_BF16, {400, 1});
+  ExpectRuns(OP(aclnnIndexAdd),
+             {x, 1, one, column, 1, Out(ref::IndexAdd(x, 1, one, column), kPermuted)});
+}
+
 TEST_F(ScatterTest, IndicesIntoAnEmptyAxisAreRefused) {
   const Array none(ACL_FLOAT, {0});
   const Array index = Vector(ACL_INT64, {0});
