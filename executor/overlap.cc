@@ -35,7 +35,8 @@ bool CanReach(std::span<const Term> terms, Wide low, Wide high, int& budget) {
   const int64_t stride = terms[0].stride;
   const Wide last = std::min(terms[0].count, high / stride);
   for (Wide k = low > rest ? (low - rest + stride - 1) / stride : 0; k <= last; ++k) {
-    if (--budget < 0 || CanReach(terms.subspan(1), low - k * stride, high - k * stride, budget)) {
+    --budget;
+    if (budget < 0 || CanReach(terms.subspan(1), low - k * stride, high - k * stride, budget)) {
       return true;
     }
   }

@@ -41,7 +41,7 @@ class Placement {
   Sharing SharingOf(Value access, Value store) const;
 
   // The write that this node needs, if any.
-  std::optional<Write> WriteAt(Value node) const;
+  std::optional<Write> WriteAt(Value value) const;
   // All the work, in an order that respects the stores.
   std::vector<Task> Tasks() const;
 

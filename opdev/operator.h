@@ -119,27 +119,27 @@ void CallOperator(aclOpExecutor* executor, Phase1* phase1, const Arguments&... a
 // recent one, at any addresses, then skips it.
 #define OPZ_STATELESS_OPERATOR(...) OPZ_DEFINE_OPERATOR(true, __VA_ARGS__)
 
-#define OPZ_DEFINE_OPERATOR(stateless, name, header, meaning, ...)                               \
-  static void name##Body(OPZ_EACH(OPZ_NAMED_PARAMETER, __VA_ARGS__) aclOpExecutor* executor);    \
-  static constexpr ::op::Parameter k##name##Parameters[] = {OPZ_EACH(OPZ_ENTRY, __VA_ARGS__)};   \
-  static constexpr ::op::OperatorInfo k##name##Info = {#name, header, meaning,                   \
-                                                       k##name##Parameters, stateless};          \
-  [[maybe_unused]] static const bool k##name##Registered =                                       \
-      ::op::detail::RegisterOperator(k##name##Info);                                             \
-  extern "C" aclnnStatus name##GetWorkspaceSize(                                                 \
-      OPZ_EACH(OPZ_C_PARAMETER, __VA_ARGS__) uint64_t* opz_size, aclOpExecutor** opz_executor) { \
-    void* const opz_arguments[] = {OPZ_EACH(OPZ_ADDRESS, __VA_ARGS__)};                          \
-    const auto opz_body = [&](aclOpExecutor* executor) {                                         \
-      name##Body(OPZ_EACH(OPZ_NAMED_ARGUMENT, __VA_ARGS__) executor);                            \
-    };                                                                                           \
-    return ::op::detail::RunPhase1(k##name##Info, opz_arguments, std::cref(opz_body), opz_size,  \
-                                   opz_executor);                                                \
-  }                                                                                              \
-  extern "C" aclnnStatus name(void* workspace, uint64_t workspace_size, aclOpExecutor* executor, \
-                              aclrtStream stream) {                                              \
-    return ::op::detail::RunPhase2(#name, workspace, workspace_size, executor, stream);          \
-  }                                                                                              \
-  static void name##Body(OPZ_EACH(OPZ_NAMED_PARAMETER, __VA_ARGS__)                              \
+#define OPZ_DEFINE_OPERATOR(stateless, name, header, meaning, ...)                                \
+  static void name##Body(OPZ_EACH(OPZ_NAMED_PARAMETER, __VA_ARGS__) aclOpExecutor* executor);     \
+  static constexpr ::op::Parameter k##name##Parameters[] = {OPZ_EACH(OPZ_ENTRY, __VA_ARGS__)};    \
+  static constexpr ::op::OperatorInfo k##name##Info = {#name, header, meaning,                    \
+                                                       k##name##Parameters, stateless};           \
+  [[maybe_unused]] static const bool k##name##Registered =                                        \
+      ::op::detail::RegisterOperator(k##name##Info);                                              \
+  extern "C" aclnnStatus name##GetWorkspaceSize(                                                  \
+      OPZ_EACH(OPZ_C_PARAMETER, __VA_ARGS__) uint64_t* workspaceSize, aclOpExecutor** executor) { \
+    void* const opz_arguments[] = {OPZ_EACH(OPZ_ADDRESS, __VA_ARGS__)};                           \
+    const auto opz_body = [&](aclOpExecutor* opz_recorder) {                                      \
+      name##Body(OPZ_EACH(OPZ_NAMED_ARGUMENT, __VA_ARGS__) opz_recorder);                         \
+    };                                                                                            \
+    return ::op::detail::RunPhase1(k##name##Info, opz_arguments, std::cref(opz_body),             \
+                                   workspaceSize, executor);                                      \
+  }                                                                                               \
+  extern "C" aclnnStatus name(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,   \
+                              aclrtStream stream) {                                               \
+    return ::op::detail::RunPhase2(#name, workspace, workspaceSize, executor, stream);            \
+  }                                                                                               \
+  static void name##Body(OPZ_EACH(OPZ_NAMED_PARAMETER, __VA_ARGS__)                               \
                              [[maybe_unused]] aclOpExecutor* executor)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.

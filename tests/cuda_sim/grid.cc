@@ -198,7 +198,7 @@ void Runner::Suspend() {
   waiter.index = position.thread_index;
   waiter.stack = stack_;
   const bool goes_on = !ready_.empty() && ready_.back() == thread;
-  const context::fcontext_t next = NextContext();
+  context::fcontext_t next = NextContext();
   if (!goes_on) Jump(next, &waiter.context);
 }
 
