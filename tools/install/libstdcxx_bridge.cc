@@ -5,7 +5,11 @@
 #include <cxxabi.h>
 
 #include <exception>
+#include <ios>
 #include <string>
+
+// Newer headers count on the library to construct std::cout and its kin.
+static const std::ios_base::Init kStandardStreams;
 
 template void std::string::_M_replace_cold(char*, size_t, const char*, size_t, size_t);
 

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# The bundle's programs start with an empty environment, and say whether there is a device.
+set -euo pipefail
+
+answer=$(env -i tools/bundle_binaries/find_device) || true
+echo "$answer"
+[[ $answer == "device: "* || $answer == "no device: "*CUDA* ]]
