@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -64,6 +65,14 @@ Handle Call::CreateHandle(const Argument& argument) const {
   if (const auto* ints = std::get_if<ref::Dims>(&content)) {
     return {.ints = aclCreateIntArray(ints->data(), ints->size())};
   }
+  if (const auto* flags = std::get_if<Flags>(&content)) {
+    const auto unpacked = std::make_unique<bool[]>(flags->size());
+    std::ranges::copy(*flags, unpacked.get());
+    return {.flags = aclCreateBoolArray(unpacked.get(), flags->size())};
+  }
+  if (const auto* text = std::get_if<std::string>(&content)) {
+    return {.text = const_cast<char*>(text->c_str())};
+  }
   if (const auto* value = std::get_if<ref::Value>(&content)) {
     alignas(16) std::array<std::byte, 16> element{};
     ref::Store(*value, element.data());
@@ -78,6 +87,7 @@ void Call::DestroyDescriptors() {
     aclDestroyTensorList(handle.list);
     aclDestroyIntArray(handle.ints);
     aclDestroyScalar(handle.scalar);
+    aclDestroyBoolArray(handle.flags);
   }
   handles_.clear();
 }

@@ -10,6 +10,10 @@ void Print(std::ostream& out, std::nullptr_t) { out << "null"; }
 void Print(std::ostream& out, const Tensor& tensor) { out << tensor; }
 void Print(std::ostream& out, const ref::Dims& values) { out << ref::ToString(values); }
 void Print(std::ostream& out, const ref::Value& value) { out << value; }
+void Print(std::ostream& out, const Flags& flags) {
+  Print(out, ref::Dims(flags.begin(), flags.end()));
+}
+void Print(std::ostream& out, const std::string& text) { out << '"' << text << '"'; }
 void Print(std::ostream& out, const TensorList& tensors) {
   out << '{';
   for (const Tensor& tensor : tensors) out << (&tensor == tensors.data() ? "" : ", ") << tensor;
@@ -24,6 +28,8 @@ Argument::Argument(const ref::Array& values) : Argument(In(values)) {}
 Argument::Argument(const TensorList& tensors) : content_(std::make_shared<Content>(tensors)) {}
 Argument::Argument(const ref::Dims& values) : content_(std::make_shared<Content>(values)) {}
 Argument::Argument(const ref::Value& value) : content_(std::make_shared<Content>(value)) {}
+Argument::Argument(const Flags& flags) : content_(std::make_shared<Content>(flags)) {}
+Argument::Argument(const char* text) : content_(std::make_shared<Content>(std::string(text))) {}
 Argument::Argument(const Argument& other) = default;
 Argument& Argument::operator=(const Argument& other) = default;
 Argument::~Argument() = default;

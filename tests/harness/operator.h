@@ -20,12 +20,14 @@
 namespace harness {
 
 using TensorList = std::vector<Tensor>;
+using Flags = std::vector<bool>;
 
-// An array stands for a dense input, Dims for an aclIntArray, and a number for an aclScalar or for
-// itself, whichever the parameter is.
+// An array stands for a dense input, Dims for an aclIntArray, Flags for an aclBoolArray, nullptr
+// for any null pointer, and a number for an aclScalar or for itself, whichever the parameter is.
 class Argument {
  public:
-  using Content = std::variant<std::nullptr_t, Tensor, TensorList, ref::Dims, ref::Value>;
+  using Content =
+      std::variant<std::nullptr_t, Tensor, TensorList, ref::Dims, ref::Value, Flags, std::string>;
 
   Argument(std::nullptr_t);
   Argument(const Tensor& tensor);
@@ -33,6 +35,8 @@ class Argument {
   Argument(const TensorList& tensors);
   Argument(const ref::Dims& values);
   Argument(const ref::Value& value);
+  Argument(const Flags& flags);
+  Argument(const char* text);
   Argument(aclDataType dtype) : Argument(ref::Value(static_cast<int>(dtype))) {}
   template <typename Number>
     requires std::is_arithmetic_v<Number>
@@ -57,13 +61,15 @@ struct Handle {
   aclTensorList* list = nullptr;
   aclIntArray* ints = nullptr;
   aclScalar* scalar = nullptr;
+  aclBoolArray* flags = nullptr;
+  char* text = nullptr;  // The Argument's own.
   ref::Real number = 0;
 
   template <typename Parameter>
   Parameter As() const {
     if constexpr (std::is_pointer_v<Parameter>) {
       using Pointer = std::remove_const_t<std::remove_pointer_t<Parameter>>*;
-      return std::get<Pointer>(std::tuple(tensor, list, ints, scalar));
+      return std::get<Pointer>(std::tuple(tensor, list, ints, scalar, flags, text));
     } else if constexpr (std::is_enum_v<Parameter>) {
       return static_cast<Parameter>(static_cast<int>(number));
     } else {
