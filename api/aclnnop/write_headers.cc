@@ -24,7 +24,15 @@ constexpr const char* kOpening =
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* The bytes that aclnnTransMatmulWeight needs for a weight: those of a dense one. */
+aclnnStatus aclnnCalculateMatmulWeightSizeV2(
+    const aclIntArray* shape, aclDataType type, uint64_t* size);
 )";
+
+// ggml includes these, but calls nothing that is named after them.
+constexpr const char* kHeadersWithoutOperator[] = {
+    "aclnn_grouped_matmul_v3.h", "aclnn_recurrent_gated_delta_rule.h", "aclnn_sum.h"};
 
 constexpr const char* kClosing = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 
@@ -49,11 +57,15 @@ int main(int argc, char** argv) {
   std::ofstream all(folder / "operators.h");
   all << kOpening;
   bool written = true;
+  // Clients disagree about which header declares what, so each declares everything.
+  const auto write_header = [&](const char* name) {
+    std::ofstream header(folder / name);
+    written &= static_cast<bool>(header << "#include \"aclnnop/operators.h\"\n" << std::flush);
+  };
   for (const op::OperatorInfo* info : op::Operators()) {
     Declare(*info, all);
-    // Clients disagree about which header declares what, so each declares everything.
-    std::ofstream own(folder / info->header);
-    written &= static_cast<bool>(own << "#include \"aclnnop/operators.h\"\n" << std::flush);
+    write_header(info->header);
   }
+  for (const char* name : kHeadersWithoutOperator) write_header(name);
   return all << kClosing << std::flush && written ? 0 : 1;
 }
