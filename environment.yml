@@ -8,7 +8,10 @@ dependencies:
   - gtest=1.18.0
   - libabseil=20260107.1
   - libboost-devel=1.91.0
+  - libcurl=8
   - libhwy=1.4.0
+  - libjpeg-turbo=3
   - libpng=1.6
+  - onednn=3.13.4=omp*
   - patchelf=0.19
   - spdlog=1.17.0

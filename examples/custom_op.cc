@@ -52,7 +52,7 @@ OPZ_OPERATOR(aclnnExpectedDeviation, "custom_op.h", "dot(softmax(logits), values
   op::ExpectRank(values, 1, 1);
   op::Require(values->num_elements() > 0, "values is empty, so it has no mean");
   op::ExpectInput(logits, values->shape(), values->dtype());
-  op::ExpectOutput(out, {}, {values->dtype()});
+  op::ExpectOutput(out, {}, values->dtype());
 
   aclTensor* weights = executor->AllocTensor(logits->shape(), logits->dtype());
   op::CallOperator(executor, aclnnSoftmaxGetWorkspaceSize, logits, 0, weights);

@@ -28,8 +28,8 @@ OPZ_OPERATOR(aclnnPrepareImage, "prepare_image.h", "prepares an image for a visi
   op::ExpectInput(shift, {channels}, kFloat);
   op::ExpectOutput(
       out, op::PaddedShape({1, channels, height, width}, margins, margins, "reflect", border.name),
-      {kFloat});
-  if (means != nullptr) op::ExpectOutput(means, {channels}, {kFloat});
+      kFloat);
+  if (means != nullptr) op::ExpectOutput(means, {channels}, kFloat);
 
   // The body.
   const aclTensor* x =

@@ -21,11 +21,6 @@ int64_t BytesOf(const Graph& graph, Value value) {
   return bytes;
 }
 
-bool HasMemory(const Graph& graph, const Operand& operand) {
-  return operand.node != kNoValue &&
-         (operand.temporary || graph[operand.node].kind != NodeKind::kIndex);
-}
-
 // For the profiler, so it saturates rather than fails.
 void CountBytes(const op::Shape& shape, const op::Strides& strides, op::DataType dtype,
                 bool gathered, int64_t& total) {
@@ -39,8 +34,9 @@ void CountBytes(const op::Shape& shape, const op::Strides& strides, op::DataType
 
 }  // namespace
 
-BoundPlan::BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const Backend& backend)
-    : plan_(std::move(plan)) {
+BoundPlan::BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const Backend& backend,
+                     std::unique_ptr<const FittedGraph> fitted)
+    : plan_(std::move(plan)), fitted_(std::move(fitted)) {
   steps_.reserve(plan_->steps.size());
   for (const Step& step : plan_->steps) {
     launch_count_ += steps_.emplace_back(BindStep(step, graph, backend)).kernel->launch_count();
@@ -69,11 +65,11 @@ BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
     for (const Value scalar : step.scalars) bound.scalar_slots.push_back(graph[scalar].slot);
     bound.kernel = step.kernel->Bind(geometry);
   } else if (step.kind == Step::Kind::kCall) {
-    const int64_t* words = graph.words(step.node);
-    op::KernelCall call{.attributes = {words + 1, words + 1 + words[0]}};
+    const std::span<const int64_t> attributes = graph.attributes(step.node);
+    op::KernelCall call{.attributes = {attributes.begin(), attributes.end()}};
     for (size_t slot = 0; slot < step.operands.size(); ++slot) {
       const Operand& operand = step.operands[slot];
-      Layout layout = LayoutOf(graph, operand);
+      Layout layout = LayoutOf(graph, step, slot);
       address(slot, layout.offset);
       CountBytes(layout.shape, layout.strides, graph.dtype(operand.node), false, bound.bytes);
       (operand.written ? call.outputs : call.inputs)

@@ -6,15 +6,22 @@
 #include <span>
 #include <vector>
 
+#include "executor/libraries.h"
 #include "executor/plan.h"
 
 namespace opzero {
 
 class BoundPlan {
  public:
-  BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const Backend& backend);
+  BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const Backend& backend,
+            std::unique_ptr<const FittedGraph> fitted);
 
   const Plan& plan() const { return *plan_; }
+  // The graph that was planned, where that is not the recorded one.
+  const FittedGraph* fitted() const { return fitted_.get(); }
+  // What a step reads and writes, counting a repeated element once.
+  int64_t bytes_moved(size_t step) const { return steps_[step].bytes; }
+  uint64_t scratch_size(size_t step) const { return steps_[step].kernel->workspace_size(); }
   // It has room to align a workspace that starts anywhere.
   uint64_t workspace_size() const { return workspace_size_; }
   uint64_t launch_count() const { return launch_count_; }
@@ -37,7 +44,7 @@ class BoundPlan {
     int32_t uploaded_slot = -1;
     int64_t scratch_offset = 0;
     const char* name = nullptr;
-    int64_t bytes = 0;  // Read and written, counting a repeated element once.
+    int64_t bytes = 0;
   };
 
   BoundStep BindStep(const Step& step, const Graph& graph, const Backend& backend) const;
@@ -45,6 +52,7 @@ class BoundPlan {
 
   // Declared first, so that its kernels outlive those that they bound.
   std::shared_ptr<const Plan> plan_;
+  std::unique_ptr<const FittedGraph> fitted_;
   std::vector<BoundStep> steps_;
   uint64_t workspace_size_ = 0;
   uint64_t launch_count_ = 0;

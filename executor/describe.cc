@@ -1,55 +1,25 @@
 #include "executor/describe.h"
 
-#include <algorithm>
-#include <set>
 #include <sstream>
+#include <utility>
 
 #include "absl/strings/str_split.h"
 #include "executor/geometry.h"
+#include "executor/plan_view.h"
 
 namespace opzero {
 namespace {
 
-// The positions of the recorded ops that have a part in the step.
-std::set<ptrdiff_t> OpsOf(const Step& step, std::span<const Recorder::RecordedOp> ops) {
-  std::set<ptrdiff_t> positions;
-  for (const Value node : step.covered) {
-    const auto op = std::ranges::upper_bound(ops, node, {}, &Recorder::RecordedOp::end);
-    if (op != ops.end() && op->begin <= node) positions.insert(op - ops.begin());
-  }
-  return positions;
-}
-
-void DescribeOperands(const Graph& graph, const Step& step, std::ostream& out) {
+void DescribeOperands(const PlanView& view, const Step& step, std::ostream& out) {
+  const Graph& graph = view.graph();
   for (size_t slot = 0; slot < step.operands.size(); ++slot) {
     const Operand& operand = step.operands[slot];
-    if (operand.node == kNoValue) continue;
-    const Node& node = graph[operand.node];
-    if (node.kind == NodeKind::kIndex && !operand.temporary) continue;
-    const Layout layout = LayoutOf(graph, operand);
-    out << "    #" << slot << (operand.written ? " writes " : " reads ") << node.dtype << ' '
-        << layout.shape;
+    if (!HasMemory(graph, operand)) continue;
+    const Layout layout = LayoutOf(graph, step, slot);
+    out << "    #" << slot << (operand.written ? " writes " : " reads ")
+        << graph.dtype(operand.node) << ' ' << layout.shape;
     if (!op::IsDense(layout.shape, layout.strides)) out << " with strides " << layout.strides;
-    const bool in_workspace = operand.temporary || graph.memories()[node.slot].workspace_bytes > 0;
-    out << (in_workspace ? " in the workspace\n" : "\n");
-  }
-}
-
-void DescribeStep(const Graph& graph, const Step& step, std::ostream& out) {
-  out << step.name();
-  if (step.kind == Step::Kind::kFused) {
-    const op::Shape shape = graph.shape(step.domain.node);
-    out << " of " << shape;
-    if (step.domain.reduced_axes != 0) {
-      out << " to " << op::ReducedShape(shape, step.domain.reduced_axes, true);
-    }
-  }
-  out << '\n';
-  if (!step.why_separate.empty()) out << "    separate because " << step.why_separate << '\n';
-  DescribeOperands(graph, step, out);
-  for (const std::string_view line :
-       absl::StrSplit(ToString(step.program), '\n', absl::SkipEmpty())) {
-    out << "      " << line << '\n';
+    out << (view.IsInWorkspace(operand) ? " in the workspace\n" : "\n");
   }
 }
 
@@ -57,21 +27,28 @@ void DescribeStep(const Graph& graph, const Step& step, std::ostream& out) {
 
 std::string DescribeAsText(std::string_view name, const Recorder& recorder,
                            const BoundPlan& bound) {
+  const PlanView view(recorder, bound);
   std::ostringstream out;
   out << name << " on " << FlavorName() << ": launches " << bound.launch_count()
       << ", workspace bytes " << bound.workspace_size() << "\n  recorded:";
   const std::span<const Recorder::RecordedOp> ops = recorder.recorded_ops();
   for (const Recorder::RecordedOp& op : ops) out << ' ' << op.op->name;
   out << (ops.empty() ? " nothing\n" : "\n");
-  int number = 0;
-  for (const Step& step : bound.plan().steps) {
-    out << "  kernel " << ++number << " (";
+  for (size_t number = 0; number < bound.plan().steps.size(); ++number) {
+    const Step& step = bound.plan().steps[number];
+    out << "  kernel " << number + 1 << " (";
     const char* separator = "";
-    for (const ptrdiff_t op : OpsOf(step, ops)) {
+    for (const size_t op : view.OpsOf(step))
       out << std::exchange(separator, " ") << ops[op].op->name;
+    out << "): " << view.Title(step) << '\n';
+    if (const std::string why = view.WhySeparate(number); !why.empty()) {
+      out << "    separate because " << why << '\n';
     }
-    out << "): ";
-    DescribeStep(recorder.graph(), step, out);
+    DescribeOperands(view, step, out);
+    for (const std::string_view line :
+         absl::StrSplit(ToString(step.program), '\n', absl::SkipEmpty())) {
+      out << "      " << line << '\n';
+    }
   }
   return out.str();
 }

@@ -109,6 +109,8 @@ void Executor::Recycle::operator()(Executor* executor) const noexcept {
   executor->arguments_.clear();
   executor->descriptions_.clear();
   executor->plan_.reset();
+  executor->calls_.reset();
+  executor->awaits_merge_ = false;
   executor->repeatable_ = false;
   auto* spare = static_cast<Spare*>(executor);
   if (ThreadSpares& own = PerThread<ThreadSpares>(); own.count < ThreadSpares::kMaxCount) {
@@ -122,11 +124,29 @@ void Executor::Recycle::operator()(Executor* executor) const noexcept {
 Executor& Executor::Of(const aclOpExecutor* handle) {
   op::Require(handle != nullptr, "executor is null");
   auto& executor = static_cast<Executor&>(const_cast<aclOpExecutor&>(*handle));
-  op::Require(executor.plan_ != nullptr, "executor has already been launched or destroyed");
+  op::Require(executor.plan_ != nullptr || executor.awaits_merge_,
+              "executor has already been launched or destroyed");
   return executor;
 }
 
+const BoundPlan& Executor::plan() const {
+  op::Require(!awaits_merge_, "executor names a virtual tensor, so it runs only once merged");
+  return *plan_;
+}
+
+void Executor::PlanCalls() {
+  const Recording forwarded = ForwardStores(*calls_);
+  FindOverlaps(forwarded.graph, overlaps_);
+  plan_ = Prepare(forwarded.graph, overlaps_).plan;
+  Adopt(forwarded.graph, forwarded.ops);
+}
+
 CacheResult Executor::Plan() {
+  if (!virtual_tensors().empty()) {
+    CloseVirtualTensors();
+    awaits_merge_ = true;
+    return CacheResult::kHit;
+  }
   FindOverlaps(graph(), overlaps_);
   Prepared prepared = Prepare(graph(), overlaps_);
   plan_ = std::move(prepared.plan);
@@ -173,31 +193,41 @@ void Executor::SaveTo(RecentCall& entry) const {
 }
 
 const std::string& Executor::Describe(std::string_view format) {
-  op::Require(format == "text", "format is \"", format, "\", not \"text\"");
-  std::string text = DescribeAsText(name_, *this, *plan_);
+  op::Require(format == "text" || format == "dot", "format is \"", format,
+              "\", not \"text\" or \"dot\"");
+  std::string text = (format == "text" ? DescribeAsText : DescribeAsDot)(name_, *this, plan());
   for (const std::unique_ptr<std::string>& earlier : descriptions_) {
     if (*earlier == text) return *earlier;
   }
   return *descriptions_.emplace_back(std::make_unique<std::string>(std::move(text)));
 }
 
-void Executor::Rebind(std::span<const TensorArgument> uses, void* base) {
-  op::Require(IsAligned(base, uses[0].dtype), "base ", base, " is not aligned for dtype ",
-              uses[0].dtype);
-  op::Require(base != nullptr || uses[0].is_empty, "base is null");
-  const std::span<Memory> memories = graph().memories();
+void Executor::Rebind(std::span<const Binding> bindings) {
+  for (const auto& [use, base] : bindings) {
+    op::Require(!use->is_virtual, "the tensor is virtual, so it cannot be rebound");
+    op::Require(IsAligned(base, use->dtype), "base ", base, " is not aligned for dtype ",
+                use->dtype);
+    op::Require(base != nullptr || use->is_empty, "base is null");
+  }
+  const std::span<Memory> memories = (calls_ != nullptr ? calls_->graph : graph()).memories();
   old_memories_.assign(memories.begin(), memories.end());
-  for (Memory& memory : memories) {
-    if (memory.descriptor != nullptr &&
-        std::ranges::count(uses, memory.descriptor, &TensorArgument::recorded) > 0) {
-      memory.base = static_cast<std::byte*>(base);
+  for (const auto& [use, base] : bindings) {
+    const auto end = std::min<int64_t>(use->end_memory, std::ssize(memories));
+    for (Memory& memory : memories.first(end).subspan(use->first_memory)) {
+      if (memory.descriptor != nullptr && memory.descriptor == use->recorded) {
+        memory.base = static_cast<std::byte*>(base);
+      }
     }
   }
   try {
-    FindOverlaps(graph(), new_overlaps_);
-    if (new_overlaps_ == overlaps_) return;
-    plan_ = Prepare(graph(), new_overlaps_).plan;
-    overlaps_.swap(new_overlaps_);
+    if (calls_ != nullptr) {
+      PlanCalls();
+    } else if (!awaits_merge_) {
+      FindOverlaps(graph(), new_overlaps_);
+      if (new_overlaps_ == overlaps_) return;
+      plan_ = Prepare(graph(), new_overlaps_).plan;
+      overlaps_.swap(new_overlaps_);
+    }
   } catch (...) {
     std::ranges::copy(old_memories_, memories.begin());
     throw;
@@ -205,7 +235,7 @@ void Executor::Rebind(std::span<const TensorArgument> uses, void* base) {
 }
 
 void Executor::Launch(void* workspace, uint64_t workspace_size, aclrtStream stream) {
-  const uint64_t needed = plan_->workspace_size();
+  const uint64_t needed = plan().workspace_size();
   op::Require(workspace_size >= needed, "workspaceSize is ", workspace_size,
               ", but the plan needs ", needed, " bytes");
   op::Require(workspace != nullptr || needed == 0, "workspace is null, but the plan needs ", needed,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "executor/bound_plan.h"
+#include "executor/forwarding.h"
 #include "executor/overlap.h"
 #include "executor/plan_cache.h"
 #include "executor/recent_calls.h"
@@ -23,10 +24,14 @@ class Executor : public Recorder {
     const aclTensor* recorded;
     size_t member;
     int32_t position;  // Among the tensor and list parameters.
+    // The memories of its own call. A later call's descriptor may have the same address.
+    int32_t first_memory = 0;
+    int32_t end_memory = INT32_MAX;
     op::DataType dtype;
     bool is_member;
     bool is_input;
     bool is_output;
+    bool is_virtual;
     bool is_empty;
   };
 
@@ -44,7 +49,10 @@ class Executor : public Recorder {
   void AddArgument(const TensorArgument& argument) { arguments_.push_back(argument); }
   std::span<const TensorArgument> arguments() const { return arguments_; }
 
-  // Ends the recording.
+  // One executor that does what these do in order. It leaves them as they are.
+  static Owner Merge(std::span<const Executor* const> parts);
+
+  // Ends the recording. A call that names a virtual tensor gets no plan until it is merged.
   CacheResult Plan();
   // In place of recording and Plan: takes both from an earlier call with equal arguments.
   CacheResult Repeat(const RecentCall& earlier);
@@ -52,17 +60,27 @@ class Executor : public Recorder {
   void SaveTo(RecentCall& entry) const;
   std::vector<int64_t>& call_key() { return call_key_; }
 
-  const BoundPlan& plan() const { return *plan_; }
+  bool awaits_merge() const { return awaits_merge_; }
+  const BoundPlan& plan() const;
   const std::string& Describe(std::string_view format);
 
   void MakeRepeatable() { repeatable_ = true; }
+  struct Binding {
+    const TensorArgument* use;
+    void* base;
+  };
   // Plans again if the operands now overlap otherwise. That may change the workspace size.
-  void Rebind(std::span<const TensorArgument> uses, void* base);
+  void Rebind(std::span<const Binding> bindings);
 
   // Uses up an executor that is not repeatable, unless it refuses the workspace.
   void Launch(void* workspace, uint64_t workspace_size, aclrtStream stream);
 
  private:
+  void PlanCalls();
+
+  // Of a merged executor: its calls one after another, before their addresses were looked at.
+  std::unique_ptr<Recording> calls_;
+  bool awaits_merge_ = false;
   std::vector<TensorArgument> arguments_;
   std::vector<int64_t> call_key_;
   std::vector<Overlap> overlaps_;

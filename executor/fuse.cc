@@ -92,6 +92,9 @@ class Fuser {
       case NodeKind::kReduce:
         return Reduce(node);
       case NodeKind::kApply: {
+        if (node.primitive == Primitive::kCast && node.dtype == sketch_[node.args[0]].dtype) {
+          return Emit(node.args[0], path);
+        }
         Arguments arguments = {kNoValue, kNoValue, kNoValue};
         std::ranges::transform(sketch_.inputs(value), arguments.begin(),
                                [&](Value input) { return Emit(input, path); });

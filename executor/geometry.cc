@@ -57,11 +57,18 @@ void ReshapeAccess(Access& access, const op::Shape& from, const op::Shape& to) {
   access.strides = reshaped->strides;
 }
 
+Layout OwnLayout(const Graph& graph, const Operand& operand) {
+  const Layout layout =
+      operand.temporary ? Layout::Dense(graph.shape(operand.node)) : graph.layout(operand.node);
+  if (operand.view == kNoValue) return layout;
+  return MapAxes(layout, graph[operand.view].map, graph.shape(operand.view));
+}
+
 // The operand over the axes of the domain.
 void FollowPath(const Graph& graph, std::span<const Path> paths, const Operand& operand,
                 int domain_rank, Access& access) {
   if (operand.node != kNoValue) {
-    const Layout layout = LayoutOf(graph, operand);
+    const Layout layout = OwnLayout(graph, operand);
     access.offset = layout.offset;
     access.strides = layout.strides;
     if (operand.gather != kNoValue) {
@@ -142,11 +149,14 @@ void SortAndMergeAxes(const Program& program, Geometry& geometry) {
 
 }  // namespace
 
-Layout LayoutOf(const Graph& graph, const Operand& operand) {
-  const Layout layout =
-      operand.temporary ? Layout::Dense(graph.shape(operand.node)) : graph.layout(operand.node);
-  if (operand.view == kNoValue) return layout;
-  return MapAxes(layout, graph[operand.view].map, graph.shape(operand.view));
+bool HasMemory(const Graph& graph, const Operand& operand) {
+  return operand.node != kNoValue &&
+         (operand.temporary || graph[operand.node].kind != NodeKind::kIndex);
+}
+
+Layout LayoutOf(const Graph& graph, const Step& step, size_t slot) {
+  const Layout layout = OwnLayout(graph, step.operands[slot]);
+  return step.kind == Step::Kind::kCall ? graph.AsSeenBy(step.node, slot, layout) : layout;
 }
 
 Geometry GeometryOf(const Graph& graph, std::span<const Path> paths, const Step& step) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
@@ -28,26 +29,15 @@ T*& PointerAt(void* argument) {
   return *static_cast<T**>(argument);
 }
 
-bool IsTensor(ParameterKind kind) { return kind <= kInOut; }
-
-bool IsOptional(ParameterKind kind) {
-  return kind == kOptionalInput || kind == kOptionalOutput || kind == kOptionalScalar ||
-         kind == kOptionalIntArray;
-}
-
-bool IsWritten(ParameterKind kind) {
-  return kind == kOutput || kind == kOptionalOutput || kind == kInOut;
-}
-
 void CheckArgument(const Parameter& parameter, void* argument) {
   const bool is_pointer = parameter.kind <= kText;
   if (!is_pointer) return;
   if (PointerAt<const void>(argument) == nullptr) {
-    Require(IsOptional(parameter.kind), parameter.name, " is null");
-  } else if (IsWritten(parameter.kind)) {
-    opzero::DescriptorOf(PointerAt<const aclTensor>(argument)).CheckWritable(parameter.name);
-  } else if (IsTensor(parameter.kind)) {
-    opzero::DescriptorOf(PointerAt<const aclTensor>(argument)).CheckUsable(parameter.name);
+    Require(parameter.is_optional(), parameter.name, " is null");
+  } else if (parameter.is_tensor()) {
+    const opzero::Descriptor& tensor = opzero::DescriptorOf(PointerAt<const aclTensor>(argument));
+    if (parameter.is_read()) tensor.CheckUsable(parameter.name);
+    if (parameter.is_written()) tensor.CheckWritable(parameter.name);
   } else if (parameter.kind == kInputList) {
     const std::vector<const aclTensor*>& members = PointerAt<const aclTensorList>(argument)->values;
     for (size_t i = 0; i < members.size(); ++i) {
@@ -59,30 +49,42 @@ void CheckArgument(const Parameter& parameter, void* argument) {
   }
 }
 
+// Virtual outputs with no shape yet, each with its stand-in.
+using AwaitingShapes = std::vector<std::pair<const aclTensor*, const aclTensor*>>;
+
 // Numbers the tensors for the address setters. A descriptor that is passed twice is recorded as
 // two, so that each can be rebound alone.
-void NoteTensors(const OperatorInfo& info, std::span<void* const> arguments, Executor& executor) {
+void NoteTensors(const OperatorInfo& info, std::span<void* const> arguments, Executor& executor,
+                 AwaitingShapes& awaiting) {
   int32_t position = 0;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const ParameterKind kind = info.parameters[i].kind;
-    if (!IsTensor(kind) && kind != kInputList) continue;
+    const Parameter& parameter = info.parameters[i];
+    const ParameterKind kind = parameter.kind;
+    if (kind > kInputList) continue;
     const auto note = [&](const aclTensor* given, size_t member) {
-      Require(given == nullptr || opzero::DescriptorOf(given).owner == nullptr,
-              info.parameters[i].name,
+      Require(given == nullptr || opzero::DescriptorOf(given).owner == nullptr, parameter.name,
               " belongs to an executor; op::CallOperator calls one operator inside another");
       const uint64_t serial = opzero::SerialOf(given);
       const bool repeated =
           given != nullptr &&
           std::ranges::count(executor.arguments(), serial, &Executor::TensorArgument::serial) > 0;
-      const aclTensor* recorded = repeated ? executor.Duplicate(given) : given;
+      const bool is_virtual = given != nullptr && opzero::DescriptorOf(given).virtual_id != 0;
+      const aclTensor* recorded = given;
+      if (is_virtual) {
+        recorded = executor.StandInFor(opzero::DescriptorOf(given), parameter.is_read(),
+                                       parameter.is_written());
+      } else if (repeated) {
+        recorded = executor.Duplicate(given);
+      }
       executor.AddArgument({.serial = serial,
                             .recorded = recorded,
                             .member = member,
                             .position = position,
                             .dtype = given == nullptr ? DataType::kUndefined : given->dtype(),
                             .is_member = kind == kInputList,
-                            .is_input = kind == kInOut || !IsWritten(kind),
-                            .is_output = IsWritten(kind),
+                            .is_input = parameter.is_read(),
+                            .is_output = parameter.is_written(),
+                            .is_virtual = is_virtual,
                             .is_empty = given == nullptr || given->num_elements() == 0});
       return recorded;
     };
@@ -95,7 +97,10 @@ void NoteTensors(const OperatorInfo& info, std::span<void* const> arguments, Exe
       list = &recorded;
     } else {
       const aclTensor*& tensor = PointerAt<const aclTensor>(arguments[i]);
-      tensor = note(tensor, 0);
+      const aclTensor* given = std::exchange(tensor, note(tensor, 0));
+      if (given != nullptr && opzero::DescriptorOf(given).awaits_shape) {
+        awaiting.emplace_back(given, tensor);
+      }
     }
     ++position;
   }
@@ -122,8 +127,9 @@ void RecordNested(const OperatorInfo& info, std::span<void* const> arguments,
 opzero::CacheResult RecordAndPlan(const OperatorInfo& info, std::span<void* const> arguments,
                                   const std::function<void(aclOpExecutor*)>& body,
                                   Executor& executor) {
-  opzero::RecentCall* recent =
-      info.stateless ? &opzero::EntryForCall(info, arguments, executor.call_key()) : nullptr;
+  opzero::RecentCall* recent = info.stateless && executor.virtual_tensors().empty()
+                                   ? &opzero::EntryForCall(info, arguments, executor.call_key())
+                                   : nullptr;
   if (recent != nullptr && recent->key == executor.call_key()) return executor.Repeat(*recent);
   try {
     body(&executor);
@@ -170,9 +176,14 @@ aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments
     opzero::TraceSpan span("phase 1", info.name);
     CheckArguments(info, arguments);
     Executor::Owner owner = Executor::Acquire(info.name);
-    NoteTensors(info, arguments, *owner);
+    AwaitingShapes awaiting;
+    NoteTensors(info, arguments, *owner, awaiting);
     span.set_cache(NameOf(RecordAndPlan(info, arguments, body, *owner)));
-    *workspace_size = owner->plan().workspace_size();
+    for (const auto& [given, stand_in] : awaiting) {
+      const_cast<opzero::Descriptor&>(opzero::DescriptorOf(given))
+          .InitVirtual(stand_in->shape(), stand_in->dtype());
+    }
+    *workspace_size = owner->awaits_merge() ? 0 : owner->plan().workspace_size();
     *executor = owner.release();
   });
 }

@@ -1,9 +1,12 @@
 #include "executor/overlap.h"
 
 #include <algorithm>
+#include <compare>
 #include <cstdlib>
+#include <iterator>
 #include <numeric>
 #include <span>
+#include <tuple>
 
 #include "absl/container/inlined_vector.h"
 
@@ -47,7 +50,6 @@ bool CanReach(std::span<const Term> terms, Wide low, Wide high, int& budget) {
 struct Span {
   Value node;
   int32_t block;  // The workspace memory that it lies in, or -1 for the caller's.
-  int64_t address;
   int64_t begin;
   int64_t end;
   // If `period` is not 0, it touches only `run` bytes from `phase` on, in every period.
@@ -84,17 +86,125 @@ Span SpanOf(const Graph& graph, Value value) {
   const int64_t size = op::SizeOf(node.dtype);
   const int64_t address = reinterpret_cast<intptr_t>(memory.base) + memory.byte_offset;
   const int64_t first = address + graph.offset(value) * size;
-  Span span{value, memory.workspace_bytes > 0 ? node.slot : -1, address, first, first + size};
+  Span span{value, memory.workspace_bytes > 0 ? node.slot : -1, first, first + size};
   for (int axis = 0; axis < node.rank; ++axis) {
     const int64_t length = graph.lengths(value)[axis];
-    if (length == 0) return {value, -1, 0, 0, 0};
+    if (length == 0) return {value, -1, 0, 0};
     const int64_t reach = (length - 1) * graph.strides(value)[axis] * size;
     (reach < 0 ? span.begin : span.end) += reach;
   }
   return span;
 }
 
+bool IsStore(const Graph& graph, const Span& span) {
+  return graph[span.node].kind == NodeKind::kStore;
+}
+
+Sharing SharingOf(const Graph& graph, const Span& a, const Span& b) {
+  if (a.begin >= b.end || b.begin >= a.end || a.block != b.block || AreApartInEachPeriod(a, b)) {
+    return Sharing::kNone;
+  }
+  return CompareViews(ViewOf(graph, a.node), ViewOf(graph, b.node));
+}
+
+// Orders views by their first byte, and ties only identical ones.
+std::strong_ordering CompareByPlace(const Graph& graph, const Span& a, const Span& b) {
+  const auto place = [&](const Span& span) {
+    return std::tuple(span.block, span.begin, op::SizeOf(graph.dtype(span.node)));
+  };
+  const auto compare = [](std::span<const int64_t> x, std::span<const int64_t> y) {
+    return std::lexicographical_compare_three_way(x.begin(), x.end(), y.begin(), y.end());
+  };
+  std::strong_ordering order = place(a) <=> place(b);
+  if (std::is_eq(order)) order = compare(graph.lengths(a.node), graph.lengths(b.node));
+  return std::is_eq(order) ? compare(graph.strides(a.node), graph.strides(b.node)) : order;
+}
+
+// The accesses of one view, each kind in the order that they take effect.
+struct ViewAccesses {
+  std::span<const Span> loads;
+  std::span<const Span> stores;
+
+  const Span& any() const { return loads.empty() ? stores.front() : loads.front(); }
+};
+
+// Pairs each access of `a` with the stores of `b` on either side of it.
+void PairWithNearest(const Graph& graph, const ViewAccesses& a, const ViewAccesses& b,
+                     Sharing sharing, std::vector<Overlap>& overlaps) {
+  const auto number = [&](const Span& span) { return graph[span.node].number; };
+  // The planner may drop a store of what its memory already holds, so that one shields nothing.
+  const auto may_be_idle = [&](const Span& store) {
+    const Value value = graph[store.node].args[0];
+    return graph[value].kind == NodeKind::kLoad && SpanOf(graph, value).begin == store.begin;
+  };
+  const auto until_one_shields = [&](auto first, auto last, const auto& pair) {
+    for (; first != last; ++first) {
+      pair(first->node);
+      if (!may_be_idle(*first)) return;
+    }
+  };
+  for (const Span& load : a.loads) {
+    const auto next = std::ranges::lower_bound(b.stores, number(load), {}, number);
+    const auto pair = [&](Value store) { overlaps.push_back({load.node, store, sharing}); };
+    until_one_shields(next, b.stores.end(), pair);
+    until_one_shields(std::reverse_iterator(next), b.stores.rend(), pair);
+  }
+  for (const Span& store : b.stores) {
+    const auto next = std::ranges::lower_bound(a.stores, number(store), {}, number);
+    until_one_shields(std::reverse_iterator(next), a.stores.rend(),
+                      [&](Value earlier) { overlaps.push_back({earlier, store.node, sharing}); });
+  }
+}
+
+void FindNearestOverlaps(const Graph& graph, std::span<Span> spans,
+                         std::vector<Overlap>& overlaps) {
+  for (Span& span : spans) FindPeriod(graph, span);
+  std::ranges::sort(spans, [&](const Span& a, const Span& b) {
+    const std::strong_ordering order = CompareByPlace(graph, a, b);
+    return std::is_eq(order)
+               ? std::pair(IsStore(graph, a), a.node) < std::pair(IsStore(graph, b), b.node)
+               : std::is_lt(order);
+  });
+  absl::InlinedVector<ViewAccesses, 64> views;
+  for (auto first = spans.begin(); first != spans.end();) {
+    const auto last = std::find_if(first, spans.end(), [&](const Span& span) {
+      return std::is_neq(CompareByPlace(graph, *first, span));
+    });
+    const auto stores =
+        std::find_if(first, last, [&](const Span& span) { return IsStore(graph, span); });
+    views.push_back({{first, stores}, {stores, last}});
+    first = last;
+  }
+  for (auto a = views.begin(); a != views.end(); ++a) {
+    PairWithNearest(graph, *a, *a, Sharing::kIdentical, overlaps);
+    for (auto b = a + 1;
+         b != views.end() && b->any().block == a->any().block && b->any().begin < a->any().end;
+         ++b) {
+      if (a->stores.empty() && b->stores.empty()) continue;
+      const Sharing sharing = SharingOf(graph, a->any(), b->any());
+      if (sharing == Sharing::kNone) continue;
+      PairWithNearest(graph, *a, *b, sharing, overlaps);
+      PairWithNearest(graph, *b, *a, sharing, overlaps);
+    }
+  }
+  // Not in the order of the addresses, since the list is part of a cache key.
+  std::ranges::sort(overlaps, {}, [](const Overlap& overlap) {
+    return std::pair(overlap.store, overlap.access);
+  });
+}
+
 }  // namespace
+
+MemoryView ViewOf(const Graph& graph, Value access) {
+  const Memory& memory = graph.memories()[graph[access].slot];
+  return {reinterpret_cast<intptr_t>(memory.base) + memory.byte_offset,
+          op::SizeOf(graph.dtype(access)), graph.layout(access)};
+}
+
+std::pair<int64_t, int64_t> BytesSpannedBy(const Graph& graph, Value access) {
+  const Span span = SpanOf(graph, access);
+  return {span.begin, span.end};
+}
 
 Sharing CompareViews(const MemoryView& a, const MemoryView& b) {
   // An element of a meets one of b where b's address minus a's lies in (-b's size, a's size).
@@ -132,23 +242,18 @@ void FindOverlaps(const Graph& graph, std::vector<Overlap>& overlaps) {
   absl::InlinedVector<Span, 64> spans;
   for (Value value = 0; value < graph.size(); ++value) {
     const NodeKind kind = graph[value].kind;
-    if (kind == NodeKind::kLoad || kind == NodeKind::kStore) spans.push_back(SpanOf(graph, value));
+    if (kind != NodeKind::kLoad && kind != NodeKind::kStore) continue;
+    if (const Span span = SpanOf(graph, value); span.begin != span.end) spans.push_back(span);
   }
-  for (Span& span : spans) {
-    if (spans.size() > kFewSpans && span.begin != span.end) FindPeriod(graph, span);
+  if (spans.size() > kFewSpans) {
+    FindNearestOverlaps(graph, absl::MakeSpan(spans), overlaps);
+    return;
   }
-  const auto view = [&](const Span& span) {
-    return MemoryView{span.address, op::SizeOf(graph.dtype(span.node)), graph.layout(span.node)};
-  };
   for (const Span& store : spans) {
-    if (graph[store.node].kind != NodeKind::kStore) continue;
+    if (!IsStore(graph, store)) continue;
     for (const Span& other : spans) {
-      if (other.begin >= store.end || store.begin >= other.end || other.block != store.block ||
-          (graph[other.node].kind == NodeKind::kStore && other.node >= store.node) ||
-          AreApartInEachPeriod(other, store)) {
-        continue;
-      }
-      const Sharing sharing = CompareViews(view(other), view(store));
+      if (IsStore(graph, other) && other.node >= store.node) continue;
+      const Sharing sharing = SharingOf(graph, other, store);
       if (sharing != Sharing::kNone) overlaps.push_back({other.node, store.node, sharing});
     }
   }

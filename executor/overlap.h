@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "opdev/graph.h"
@@ -19,6 +20,11 @@ struct MemoryView {
   int64_t element_size;
   Layout layout;  // Not empty.
 };
+
+// Of a load or a store.
+MemoryView ViewOf(const Graph& graph, Value access);
+// From its lowest byte to past its highest.
+std::pair<int64_t, int64_t> BytesSpannedBy(const Graph& graph, Value access);
 
 // Tells interleaved views, such as the two halves of a matrix's rows, from overlapping ones.
 Sharing CompareViews(const MemoryView& a, const MemoryView& b);

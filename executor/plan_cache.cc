@@ -70,8 +70,12 @@ Prepared Prepare(const Graph& graph, std::span<const Overlap> overlaps) {
   Prepared prepared{.result = CacheResult::kBoundAnew};
   // Binding can run an author's code, which may itself call an operator on this thread.
   std::vector<char> storage = std::move(cache.key);
-  prepared.plan = std::make_shared<const BoundPlan>(
-      SharedPlan(Sketch::Of(graph, overlaps), prepared.result), graph, backend);
+  std::unique_ptr<const FittedGraph> fitted = FitLibraryCalls(graph);
+  const Graph& planned = fitted != nullptr ? fitted->graph : graph;
+  auto plan = SharedPlan(Sketch::Of(planned, fitted != nullptr ? fitted->overlaps : overlaps),
+                         prepared.result);
+  prepared.plan =
+      std::make_shared<const BoundPlan>(std::move(plan), planned, backend, std::move(fitted));
   cache.bound.Insert(key, prepared.plan);
   cache.key = std::move(storage);
   return prepared;

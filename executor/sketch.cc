@@ -26,11 +26,7 @@ Sketch Sketch::Of(const Graph& graph, std::span<const Overlap> overlaps) {
 }
 
 std::span<const Value> Sketch::inputs(Value value) const {
-  const std::array<Value, 3>& args = nodes[value].args;
-  if (nodes[value].kind == NodeKind::kCall) {
-    return std::span(call_operands).subspan(args[0], args[1]);
-  }
-  return {args.begin(), std::ranges::find(args, kNoValue)};
+  return InputsOf(nodes[value], call_operands);
 }
 
 }  // namespace opzero

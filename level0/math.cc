@@ -6,6 +6,7 @@
 #include "level0/maximum.h"
 #include "level0/minimum.h"
 #include "level0/mul.h"
+#include "level0/relu.h"
 
 // Defines l0op::name(x) or l0op::name(self, other) as `formula`.
 #define OPZ_UNARY(name, dtypes, formula)                                             \
@@ -49,6 +50,15 @@ OPZ_BINARY(Equal, kAllTypes, a == b)
 OPZ_BINARY(NotEqual, kAllTypes, a != b)
 OPZ_BINARY(Less, kRealTypes, a < b)
 OPZ_BINARY(LessEqual, kRealTypes, a <= b)
+
+// Not an expression, whose 0 a library's epilogue could not tell from any other scalar.
+static const op::Op kRelu("Relu", op::kIntegerTypes | op::kFloatTypes);
+
+const aclTensor* Relu(const aclTensor* x, aclOpExecutor* executor) {
+  return Record(kRelu, executor, {{"x", x}}, [&](Recorder& recorder, Graph& graph) {
+    return recorder.Result(graph.Relu(recorder.Read(x)), x);
+  });
+}
 
 // Not an expression, where the condition would take part in promotion.
 static const op::Op kSelect("Select", kAllTypes);

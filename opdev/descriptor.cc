@@ -135,6 +135,16 @@ void Descriptor::Init(const int64_t* shape, uint64_t rank, aclDataType type, con
   *this = filled;
 }
 
+void Descriptor::InitVirtual(const op::Shape& shape, op::DataType dtype) {
+  if (virtual_id == 0) virtual_id = serial;
+  awaits_shape = dtype == op::DataType::kUndefined;
+  num_elements_ = op::NumElements(shape);
+  shape_ = storage_shape_ = shape;
+  strides_ = op::DenseStrides(shape);
+  dtype_ = dtype;
+  defect = awaits_shape ? "is virtual, and no call has given it a shape yet" : FindDefect();
+}
+
 const char* Descriptor::FindDefect() const {
   constexpr const char* kOverflow = "has a size that overflows int64";
   const auto negative = [](int64_t length) { return length < 0; };
@@ -158,6 +168,7 @@ const char* Descriptor::FindDefect() const {
   if (offset_ + above >= INT64_MAX / 2 / size) return kOverflow;
   // Some clients leave the offset out of the storage's size.
   if (!storage_shape_.empty() && above - below >= *storage) return "is larger than its storage";
+  if (virtual_id != 0) return nullptr;
   if (base == nullptr) return "has a null data pointer";
   if (!IsAligned(base, dtype_)) return "has a data pointer that is not aligned to its elements";
   return nullptr;
@@ -169,6 +180,7 @@ void Descriptor::FailUnusable(const char* name) const {
 }
 
 void Descriptor::CheckWritable(const char* name) const {
+  if (awaits_shape) return;
   CheckUsable(name);
   if (num_elements_ == 0 || is_blocked()) return;
   for (int axis = 0; axis < rank(); ++axis) {

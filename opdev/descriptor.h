@@ -21,6 +21,9 @@ struct Descriptor : aclTensor {
             int64_t offset, aclFormat format, const int64_t* storage_shape, uint64_t storage_rank,
             void* data);
 
+  // A tensor with no memory. Without a dtype, it awaits its shape and dtype from its first writer.
+  void InitVirtual(const op::Shape& shape, op::DataType dtype);
+
   // The elements that an op moves: for a blocked tensor, its whole storage.
   Layout stored_layout() const {
     if (is_blocked()) return {storage_shape_, op::DenseStrides(storage_shape_), offset_};
@@ -54,6 +57,8 @@ struct Descriptor : aclTensor {
   const aclOpExecutor* owner = nullptr;
   int32_t buffer = kNoBuffer;
   const Descriptor* viewed = nullptr;
+  uint64_t virtual_id = 0;  // Shared by a virtual tensor and its views; 0 for any other.
+  bool awaits_shape = false;
 
  private:
   static uint64_t NewSerial();

@@ -22,6 +22,11 @@ Primitive ForType(Primitive primitive, DataType dtype) {
 
 }  // namespace
 
+std::span<const Value> InputsOf(const NodeStructure& node, std::span<const Value> call_operands) {
+  if (node.kind == NodeKind::kCall) return call_operands.subspan(node.args[0], node.args[1]);
+  return {node.args.begin(), std::ranges::find(node.args, kNoValue)};
+}
+
 Node& Graph::Append(NodeKind kind, DataType dtype, int32_t rank, int32_t shape) {
   op::Require(size() < kMaxGraphNodes, "the graph is past its limit of ", kMaxGraphNodes, " nodes");
   Node& node = nodes_.emplace_back();
@@ -118,6 +123,11 @@ Value Graph::Index(const op::Shape& shape, int axis) {
   return Last();
 }
 
+Value Graph::Virtual(int32_t slot, const op::Shape& shape, DataType dtype) {
+  Append(NodeKind::kVirtual, dtype, shape).slot = slot;
+  return Last();
+}
+
 int32_t Graph::AddMemory(const Memory& memory) {
   memories_.push_back(memory);
   return static_cast<int32_t>(memories_.size() - 1);
@@ -174,6 +184,18 @@ Value Graph::Cast(Value value, DataType dtype) {
   if (node.kind == NodeKind::kScalar) {
     return Scalar(op::Scalar::FromBytes(&scalars_[node.slot], node.dtype).To(dtype));
   }
+  return Copy(value, dtype);
+}
+
+Value Graph::Relu(Value value) {
+  const DataType type = dtype(value);
+  const Value wide = Cast(value, op::ComputeType(type));
+  const Value larger = Apply(Primitive::kMax, wide, Scalar(op::Scalar(0).To(dtype(wide))));
+  nodes_[larger].number = kRectifies;
+  return Cast(larger, type);
+}
+
+Value Graph::Copy(Value value, DataType dtype) {
   const Value cast = Apply(Primitive::kCast, value);
   nodes_[cast].dtype = dtype;
   return cast;
@@ -308,7 +330,7 @@ Value Graph::Gather(Value source, int axis, AxisMap map, Value index, GatherOpti
 }
 
 Value Graph::Call(int32_t kernel, std::span<const Value> inputs, const op::KernelCall& call,
-                  Value initial) {
+                  Value initial, std::span<const AxisMap> views) {
   Node& node = Append(NodeKind::kCall, DataType::kUndefined, 0, 0);
   node.number = kernel;
   node.args = {static_cast<Value>(call_operands_.size()), static_cast<Value>(inputs.size()),
@@ -317,12 +339,27 @@ Value Graph::Call(int32_t kernel, std::span<const Value> inputs, const op::Kerne
   call_operands_.insert(call_operands_.end(), inputs.begin(), inputs.end());
   words_.push_back(std::ssize(call.attributes));
   AppendWords(call.attributes);
+  words_.push_back(std::ssize(views));
+  for (const AxisMap view : views) words_.push_back(view.bits());
   for (const op::KernelTensor& output : call.outputs) {
     Node& result = Append(NodeKind::kOutput, output.dtype, output.shape);
     result.args = {position, std::exchange(initial, kNoValue), kNoValue};
     result.flat = true;
   }
   return position + 1;
+}
+
+std::span<const Value> Graph::inputs(Value value) const {
+  return InputsOf(nodes_[value], call_operands_);
+}
+
+Layout Graph::AsSeenBy(Value call, size_t operand, const Layout& layout) const {
+  const int64_t* views = words(call) + 1 + attributes(call).size();
+  if (views[0] == 0) return layout;
+  const AxisMap map = AxisMap::FromBits(static_cast<uint32_t>(views[1 + operand]));
+  op::Shape shape = layout.shape;
+  for (int axis = 0; axis < shape.size(); ++axis) shape[map[axis]] = layout.shape[axis];
+  return MapAxes(layout, map, shape);
 }
 
 }  // namespace opzero

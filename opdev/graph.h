@@ -27,13 +27,17 @@ enum class NodeKind : uint8_t {
   kView,      // args[0] with its axes moved by `map`, and repeated along the others.
   kSlice,     // Words: starts, steps.
   kReshape,
-  kPad,     // args[0] grown along `axes`; args[1] fills. Words: the amounts before.
-  kGather,  // args[0] moved by `map`, but indexed by args[1]. Words: that axis, wraps, fault.
-  kReduce,  // args[0] combined by `primitive` over `axes`, which stay with length 1.
-  kCall,    // Kernel `number` on args[1] operands from args[0]. Words: attributes, count first.
-  kOutput,  // Of the call args[0], which it follows. It starts as a copy of args[1], if given.
-  kStore,   // args[0] into memory `slot`. Words as for a load.
+  kPad,      // args[0] grown along `axes`; args[1] fills. Words: the amounts before.
+  kGather,   // args[0] moved by `map`, but indexed by args[1]. Words: that axis, wraps, fault.
+  kReduce,   // args[0] combined by `primitive` over `axes`, which stay with length 1.
+  kCall,     // Kernel `number` on args[1] operands from args[0]. Words: attributes, views; counted.
+  kOutput,   // Of the call args[0], which it follows. It starts as a copy of args[1], if given.
+  kStore,    // args[0] into memory `slot`. Words as for a load.
+  kVirtual,  // What an earlier call left in virtual tensor `slot`. A merge replaces it.
 };
+
+// Marks a maximum whose second argument is always 0, since a plan cannot see a scalar's value.
+inline constexpr int32_t kRectifies = 1;
 
 // All that the planner may know of a node; it holds no size.
 struct NodeStructure {
@@ -47,8 +51,12 @@ struct NodeStructure {
   bool needs_dense = false;  // args[0] cannot fold into it, and is first written out.
   std::array<Value, 3> args = {kNoValue, kNoValue, kNoValue};
   AxisMap map;
-  int32_t number = 0;  // A load's epoch, a store's place among the stores, or a call's kernel.
+  // A load's epoch, a store's place among the stores, a call's kernel, or kRectifies.
+  int32_t number = 0;
 };
+
+// A node's arguments, or a call's operands.
+std::span<const Value> InputsOf(const NodeStructure& node, std::span<const Value> call_operands);
 
 struct Node : NodeStructure {
   int32_t rank = 0;
@@ -79,6 +87,8 @@ class Graph {
   // The coordinate along `axis` of each element, as int64.
   Value Index(const op::Shape& shape, int axis);
 
+  Value Virtual(int32_t slot, const op::Shape& shape, op::DataType dtype);
+
   int32_t AddMemory(const Memory& memory);
   Value Load(int32_t memory, const Layout& layout, op::DataType dtype);
   // The value has the layout's element count, and is taken in row-major order.
@@ -87,6 +97,10 @@ class Graph {
   // The arguments' shapes are equal, or of rank 0.
   Value Apply(op::Primitive primitive, Value a, Value b = kNoValue, Value c = kNoValue);
   Value Cast(Value value, op::DataType dtype);
+  // max(value, 0), in the form that a library's epilogue recognises.
+  Value Relu(Value value);
+  // A cast that is never left out, so that a kernel that does not fuse gets a dense temporary.
+  Value Copy(Value value, op::DataType dtype);
   Value Reduce(op::Primitive combine, Value value, op::AxisSet axes);
 
   Value View(Value value, AxisMap map, const op::Shape& shape);
@@ -102,8 +116,21 @@ class Graph {
   Value Gather(Value source, int axis, AxisMap map, Value index, GatherOptions options);
 
   // Returns the first output; the others follow it. The first starts as a copy of `initial`.
+  // With `views`, the kernel sees the axes of each input and output moved by its map.
   Value Call(int32_t kernel, std::span<const Value> inputs, const op::KernelCall& call,
-             Value initial);
+             Value initial, std::span<const AxisMap> views = {});
+
+  // Where another graph's memories and scalars begin in this one's.
+  struct Slots {
+    int32_t memory = 0;
+    int32_t scalar = 0;
+  };
+  Slots AppendSlotsOf(const Graph& from);
+  // Builds a node of `from` anew on the `images` of the nodes before it. A load reads at `epoch`.
+  Value Replay(const Graph& from, Value value, std::span<const Value> images, Slots slots,
+               int32_t epoch);
+  // The same load or index under another layout.
+  Value Readdress(Value value, const Layout& layout);
 
   const Node& operator[](Value value) const { return nodes_[value]; }
   Value size() const { return static_cast<Value>(nodes_.size()); }
@@ -124,10 +151,18 @@ class Graph {
     return {shape(value), op::Strides(strides(value)), offset(value)};
   }
 
+  std::span<const Value> inputs(Value value) const;
+  std::span<const int64_t> attributes(Value call) const {
+    return {words(call) + 1, static_cast<size_t>(words(call)[0])};
+  }
+  // An operand of a call as its kernel sees it.
+  Layout AsSeenBy(Value call, size_t operand, const Layout& layout) const;
+
   std::span<const Node> nodes() const { return nodes_; }
   std::span<const int64_t> words() const { return words_; }
   std::span<const Value> call_operands() const { return call_operands_; }
   std::span<const op::ScalarBits> scalars() const { return scalars_; }
+  std::span<op::ScalarBits> scalars() { return scalars_; }
   std::span<const Memory> memories() const { return memories_; }
   std::span<Memory> memories() { return memories_; }
   int32_t store_count() const { return store_count_; }
@@ -140,8 +175,6 @@ class Graph {
   Node& Append(NodeKind kind, op::DataType dtype, const op::Shape& shape);
   void AppendWords(std::span<const int64_t> words);
   Node& AppendAddressed(NodeKind kind, op::DataType dtype, int32_t memory, const Layout& layout);
-  // The same load or index under another layout.
-  Value Readdress(Value value, const Layout& layout);
   bool IsAddressed(Value value) const;
   Value Last() const { return size() - 1; }
 

@@ -46,6 +46,11 @@ class AxisMap {
     return image;
   }
 
+  static AxisMap FromBits(uint32_t bits) {
+    AxisMap map;
+    map.nibbles_ = bits;
+    return map;
+  }
   uint32_t bits() const { return nibbles_; }
   friend bool operator==(AxisMap, AxisMap) = default;
 

@@ -17,12 +17,16 @@
 #include "opdev/scalar.h"
 #include "opdev/tensor.h"
 
-// X(kind, its C type). An Optional one may be null; an InOut one is read and written.
+// X(kind, its C type). An Optional one may be null; an InOut one is read and written. A ConstOutput
+// is an Output but for its spelling, and an UnalignedOutput an optional one at any address.
 #define OPZ_PARAMETER_KINDS(X)            \
   X(Input, const aclTensor*)              \
   X(OptionalInput, const aclTensor*)      \
   X(Output, aclTensor*)                   \
   X(OptionalOutput, aclTensor*)           \
+  X(ConstOutput, const aclTensor*)        \
+  X(UnalignedOutput, aclTensor*)          \
+  X(OptionalInOut, aclTensor*)            \
   X(InOut, aclTensor*)                    \
   X(InputList, const aclTensorList*)      \
   X(Scalar, const aclScalar*)             \
@@ -55,6 +59,19 @@ OPZ_PARAMETER_KINDS(OPZ_ALIAS)
 }  // namespace c_type
 
 struct Parameter {
+  constexpr bool is_tensor() const { return kind <= ParameterKind::kInOut; }
+  constexpr bool is_written() const { return is_tensor() && kind >= ParameterKind::kOutput; }
+  // Whether it is a tensor, or a list of them, whose elements the operator reads.
+  constexpr bool is_read() const {
+    using enum ParameterKind;
+    return kind < kOutput || (kind >= kOptionalInOut && kind <= kInputList);
+  }
+  constexpr bool is_optional() const {
+    using enum ParameterKind;
+    return kind == kOptionalInput || kind == kOptionalOutput || kind == kUnalignedOutput ||
+           kind == kOptionalInOut || kind == kOptionalScalar || kind == kOptionalIntArray;
+  }
+
   ParameterKind kind;
   const char* name;
 };

@@ -36,6 +36,7 @@ void Recorder::Clear() {
   lists_.Clear();
   recent_loads_.clear();
   recorded_ops_.clear();
+  virtual_tensors_.clear();
   first_error_.reset();
 }
 
@@ -53,8 +54,11 @@ Descriptor& Recorder::NewTensor(const op::Shape& shape, op::DataType dtype, op::
   tensor.SetFormat(format);
   tensor.owner = this;
   tensor.viewed = nullptr;
+  tensor.virtual_id = 0;
+  tensor.awaits_shape = false;
+  tensor.defect = nullptr;
   tensor.buffer = static_cast<int32_t>(buffers_.size());
-  buffers_.push_back({elements});
+  buffers_.push_back({elements, dtype});
   return tensor;
 }
 
@@ -76,6 +80,47 @@ Descriptor* Recorder::Duplicate(const aclTensor* tensor) {
   Descriptor& copy = tensors_.Next();
   copy = DescriptorOf(tensor);
   return &copy;
+}
+
+const Descriptor* Recorder::StandInFor(const Descriptor& given, bool is_read, bool is_written) {
+  auto known = std::ranges::find(virtual_tensors_, given.virtual_id, &VirtualTensor::id);
+  if (known == virtual_tensors_.end()) {
+    known =
+        virtual_tensors_.insert(known, {given.virtual_id, static_cast<int32_t>(buffers_.size())});
+    buffers_.push_back({given.num_elements(), given.dtype()});
+  } else {
+    op::Require(!given.awaits_shape, "a virtual tensor with no shape yet is given twice");
+  }
+  if (is_read && !known->is_read && given.num_elements() != 0) {
+    buffers_[known->buffer].value =
+        graph_.Virtual(static_cast<int32_t>(known - virtual_tensors_.begin()),
+                       {given.num_elements()}, given.dtype());
+  }
+  known->is_read |= is_read;
+  known->is_written |= is_written;
+  Descriptor* stand_in = Duplicate(&given);
+  stand_in->owner = this;
+  stand_in->buffer = known->buffer;
+  return stand_in;
+}
+
+void Recorder::Settle(const aclTensor* stand_in, const op::Shape& shape, op::DataType dtype) {
+  CheckType(dtype);
+  auto& tensor = const_cast<Descriptor&>(DescriptorOf(stand_in));
+  tensor.InitVirtual(shape, dtype);
+  tensor.CheckUsable("the result");
+  Of(const_cast<aclOpExecutor*>(tensor.owner)).buffers_[tensor.buffer] = {tensor.num_elements(),
+                                                                          dtype};
+}
+
+void Recorder::CloseVirtualTensors() {
+  for (VirtualTensor& tensor : virtual_tensors_) {
+    const Buffer& buffer = buffers_[tensor.buffer];
+    if (!tensor.is_written) continue;
+    tensor.last = buffer.memory < 0
+                      ? buffer.value
+                      : graph_.Load(buffer.memory, Layout::Dense({buffer.elements}), buffer.dtype);
+  }
 }
 
 aclTensorList& Recorder::NewList() {
@@ -155,6 +200,7 @@ Value Recorder::Read(const aclTensor* handle) {
 
 void Recorder::Write(const aclTensor* handle, Value value) {
   const Descriptor& tensor = DescriptorOf(handle);
+  op::Require(!tensor.awaits_shape, "the operator's rule gives no shape to a virtual output");
   if (tensor.num_elements() == 0) return;
   if (tensor.buffer != kNoBuffer) {
     Buffer& buffer = buffers_[tensor.buffer];

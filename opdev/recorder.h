@@ -38,6 +38,15 @@ class Recorder : public aclOpExecutor {
     Value end;
   };
 
+  // A virtual tensor among the arguments.
+  struct VirtualTensor {
+    uint64_t id;
+    int32_t buffer;
+    bool is_read = false;
+    bool is_written = false;
+    Value last = kNoValue;  // What the call leaves in it, in row-major order.
+  };
+
   static Recorder& Of(aclOpExecutor* executor) { return static_cast<Recorder&>(*executor); }
 
   // What the tensor holds now. A blocked tensor's value is its storage.
@@ -58,6 +67,10 @@ class Recorder : public aclOpExecutor {
   Descriptor* View(const aclTensor* tensor, const Layout& layout);
   // Another descriptor of the same caller's tensor, which can be rebound apart from it.
   Descriptor* Duplicate(const aclTensor* tensor);
+  // The temporary that stands for a virtual tensor, or for a view of one, in this call.
+  const Descriptor* StandInFor(const Descriptor& given, bool is_read, bool is_written);
+  // Gives a stand-in the shape and dtype that it awaits.
+  static void Settle(const aclTensor* stand_in, const op::Shape& shape, op::DataType dtype);
   // An empty list that does not own its members.
   aclTensorList& NewList();
 
@@ -72,6 +85,7 @@ class Recorder : public aclOpExecutor {
   Graph& graph() { return graph_; }
   const Graph& graph() const { return graph_; }
   std::span<const RecordedOp> recorded_ops() const { return recorded_ops_; }
+  std::span<const VirtualTensor> virtual_tensors() const { return virtual_tensors_; }
   // The first level-0 call that failed fails the operator.
   const std::optional<op::Error>& first_error() const { return first_error_; }
   void NoteError(const op::Error& error) {
@@ -87,7 +101,11 @@ class Recorder : public aclOpExecutor {
     recorded_ops_ = recorded_ops;
   }
 
+  // Ends the recording of a call that names virtual tensors.
+  void CloseVirtualTensors();
+
   const char* name_ = "";  // The operator's.
+  std::vector<VirtualTensor> virtual_tensors_;
 
  private:
   friend struct ::aclOpExecutor;
@@ -97,6 +115,7 @@ class Recorder : public aclOpExecutor {
   // written whole, and after that a block of workspace.
   struct Buffer {
     int64_t elements;
+    op::DataType dtype;
     Value value = kNoValue;
     int32_t memory = -1;
     Value constant = kNoValue;  // The scalar or constant node with its entries, until written.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "opdev/layout.h"
+#include "opdev/recorder.h"
 
 namespace op {
 
@@ -130,24 +131,26 @@ bool EqualButForUnitAxes(const Shape& a, const Shape& b) {
   return a == b || opzero::MatchIgnoringUnitAxes(a, b);
 }
 
-void ExpectOutputShape(NamedTensor out, const Shape& shape) {
+void ExpectOutput(NamedTensor out, const Shape& shape, DataType dtype, DataTypeSet others) {
+  if (opzero::DescriptorOf(out).awaits_shape) opzero::Recorder::Settle(out, shape, dtype);
+  ExpectType(out, others | DataTypeSet{dtype});
   Require(EqualButForUnitAxes(out->shape(), shape), out.name, " has shape ", out->shape(),
           ", but the result has shape ", shape);
   Require(!out->is_blocked(), out.name, " has the blocked format ", out->storage_format());
 }
 
-void ExpectOutput(NamedTensor out, const Shape& shape, DataTypeSet dtypes) {
-  ExpectType(out, dtypes);
-  ExpectOutputShape(out, shape);
+void ExpectPositions(NamedTensor out, const Shape& shape, int64_t length) {
+  ExpectOutput(out, shape, DataType::kInt64, kIndexTypes);
+  ExpectIndexType({out->dtype(), out.name}, length);
 }
 
 void ExpectMovedTo(NamedTensor out, const Shape& shape, NamedTensor x) {
   ExpectType(x, kAllTypes);
-  ExpectOutput(out, shape, {x->dtype()});
+  ExpectOutput(out, shape, x->dtype());
 }
 
 void ExpectOutputHolds(NamedTensor out, const Shape& shape, DataType dtype) {
-  ExpectOutput(out, shape, kAllTypes);
+  ExpectOutput(out, shape, dtype, kAllTypes);
   if (dtype != out->dtype() && !CanCast(dtype, out->dtype())) {
     FailWith(ACLNN_ERR_UNSUPPORTED_TYPE, out.name, " has dtype ", out->dtype(),
              ", which cannot hold a result of dtype ", dtype);
@@ -197,10 +200,11 @@ Shape PermutedShape(const Shape& shape, std::span<const int64_t> given, std::str
 
 DataType PromotedFor(NamedTensor out, std::initializer_list<NamedTensor> inputs) {
   const DataType dtype = ResultType(inputs);
-  if (dtype == out->dtype() || !CanCast(dtype, out->dtype())) return dtype;
+  if (dtype == out->dtype() || !kFloatTypes.Contains(out->dtype()) || !CanCast(dtype, out->dtype()))
+    return dtype;
   const bool mixed = std::ranges::any_of(
       inputs, [&](const NamedTensor& input) { return input->dtype() != dtype; });
-  const bool wider = kFloatTypes.Contains(out->dtype()) && BitsOf(out->dtype()) > BitsOf(dtype);
+  const bool wider = BitsOf(out->dtype()) > BitsOf(dtype);
   return mixed && wider ? out->dtype() : dtype;
 }
 

@@ -42,10 +42,12 @@ Shape SlicesShape(const Shape& shape, int axis, NamedTensor index);
 
 bool EqualButForUnitAxes(const Shape& a, const Shape& b);
 
-// An output's shape may differ from the result's by axes of length 1.
-void ExpectOutputShape(NamedTensor out, const Shape& shape);
-// Its dtype is one of `dtypes`.
-void ExpectOutput(NamedTensor out, const Shape& shape, DataTypeSet dtypes);
+// Each output goes through one of these before anything else looks at it, because a virtual tensor
+// may take its shape and dtype here. Its shape may differ from the result's by axes of length 1.
+// Its dtype is the result's, or one of `others`.
+void ExpectOutput(NamedTensor out, const Shape& shape, DataType dtype, DataTypeSet others = {});
+// For positions on an axis of this length, as int64 or int32.
+void ExpectPositions(NamedTensor out, const Shape& shape, int64_t length);
 // For an operator that only moves the elements of `x`: its dtype is the same.
 void ExpectMovedTo(NamedTensor out, const Shape& shape, NamedTensor x);
 // Its dtype is any that the result's may be cast to.

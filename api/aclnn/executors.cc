@@ -63,7 +63,8 @@ aclnnStatus SetAddress(const char* function, Counting counting, aclOpExecutor* h
                 found->is_member ? " names a list" : " names a single tensor");
     op::Require(found->recorded != nullptr || base == nullptr, "index ", index,
                 " names a tensor that was left out");
-    executor.Rebind({&*found, 1}, base);
+    const Executor::Binding binding{&*found, base};
+    executor.Rebind({&binding, 1});
   });
 }
 

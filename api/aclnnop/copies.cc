@@ -35,7 +35,7 @@ int64_t RepeatedLength(int64_t length, int64_t repeats, const char* name) {
 OPZ_STATELESS_OPERATOR(aclnnCast, "aclnn_cast.h", "x.to(dtype)", (Input, x), (Type, dtype),
                        (Output, out)) {
   op::ExpectType(x, op::kAllTypes);
-  op::ExpectOutput(out, x->shape(), {op::TypeArgument(dtype)});
+  op::ExpectOutput(out, x->shape(), op::TypeArgument(dtype));
   Assign(l0op::Cast(x, out->dtype(), executor), out, executor);
 }
 

@@ -31,7 +31,7 @@ void Softmax(op::NamedTensor x, op::Named<int64_t> dim, Scale scale, op::NamedTe
              aclOpExecutor* executor) {
   op::ExpectType(x, op::kFloatTypes);
   const aclIntArray* axes = executor->AllocIntArray({op::AxisArgument(dim, x->rank())});
-  op::ExpectOutput(out, x->shape(), op::kFloatTypes);
+  op::ExpectOutput(out, x->shape(), x->dtype(), op::kFloatTypes);
   if (x->num_elements() == 0) return;
   const aclTensor* wide =
       Cast(x, op::ComputeType(op::PromoteTypes(x->dtype(), out->dtype())), executor);
@@ -48,7 +48,7 @@ void Softmax(op::NamedTensor x, op::Named<int64_t> dim, Scale scale, op::NamedTe
 OPZ_STATELESS_OPERATOR(aclnnReduceSum, "aclnn_reduce_sum.h",
                        "torch.sum(x, dims, keepDim, dtype=dtype)", (Input, x), (IntArray, dims),
                        (Bool, keepDim), (Type, dtype), (Output, out)) {
-  op::ExpectOutput(out, ReducedShape(x, dims, keepDim), {op::TypeArgument(dtype)});
+  op::ExpectOutput(out, ReducedShape(x, dims, keepDim), op::TypeArgument(dtype));
   Assign(l0op::ReduceSumOp(Cast(x, out->dtype(), executor), dims, keepDim, executor), out,
          executor);
 }
@@ -56,8 +56,7 @@ OPZ_STATELESS_OPERATOR(aclnnReduceSum, "aclnn_reduce_sum.h",
 OPZ_STATELESS_OPERATOR(aclnnMean, "aclnn_mean.h", "torch.mean(x, dims, keepDim, dtype=dtype)",
                        (Input, x), (IntArray, dims), (Bool, keepDim), (Type, dtype),
                        (Output, out)) {
-  op::ExpectOutput(out, ReducedShape(x, dims, keepDim),
-                   {op::TypeArgument(dtype, op::kInexactTypes)});
+  op::ExpectOutput(out, ReducedShape(x, dims, keepDim), op::TypeArgument(dtype, op::kInexactTypes));
   Assign(l0op::ReduceMean(Cast(x, out->dtype(), executor), dims, keepDim, executor), out, executor);
 }
 
@@ -78,8 +77,8 @@ OPZ_STATELESS_OPERATOR(aclnnArgMax, "aclnn_argmax.h", "torch.argmax, into int32 
   op::ExpectType(x, op::kRealTypes);
   const int axis = op::AxisArgument(dim, x->rank());
   op::ExpectElementsAlong(x, 1U << axis);
-  op::ExpectIndexType({out->dtype(), out.name}, op::LengthAlong(x->shape(), axis));
-  op::ExpectOutputShape(out, op::ReducedShape(x->shape(), 1U << axis, keepDim));
+  op::ExpectPositions(out, op::ReducedShape(x->shape(), 1U << axis, keepDim),
+                      op::LengthAlong(x->shape(), axis));
   Assign(l0op::ArgMax(x, dim, keepDim, executor), out, executor);
 }
 
@@ -96,7 +95,7 @@ OPZ_STATELESS_OPERATOR(aclnnCumsum, "aclnn_cumsum.h", "torch.cumsum(x, dim, dtyp
                        (Input, x), (Int, dim), (Type, dtype), (Output, out)) {
   op::ExpectType(x, op::kAllTypes);
   op::AxisArgument(dim, x->rank());
-  op::ExpectOutput(out, x->shape(), {op::TypeArgument(dtype)});
+  op::ExpectOutput(out, x->shape(), op::TypeArgument(dtype));
   Assign(l0op::Cumsum(Cast(x, out->dtype(), executor), dim, executor), out, executor);
 }
 

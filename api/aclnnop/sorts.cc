@@ -5,12 +5,9 @@ namespace {
 
 using l0op::Assign;
 
-// Returns the length of the sorted axis.
-int64_t SortRule(op::NamedTensor x, op::Named<int64_t> dim, op::NamedTensor indices) {
+int64_t SortedLength(op::NamedTensor x, op::Named<int64_t> dim) {
   op::ExpectType(x, op::kRealTypes);
-  const int64_t length = op::LengthAlong(x->shape(), op::AxisArgument(dim, x->rank()));
-  op::ExpectIndexType({indices->dtype(), indices.name}, length);
-  return length;
+  return op::LengthAlong(x->shape(), op::AxisArgument(dim, x->rank()));
 }
 
 }  // namespace
@@ -18,9 +15,9 @@ int64_t SortRule(op::NamedTensor x, op::Named<int64_t> dim, op::NamedTensor indi
 OPZ_STATELESS_OPERATOR(aclnnSort, "aclnn_sort.h", "torch.sort, always stable", (Input, x),
                        (Bool, stable), (Int, dim), (Bool, descending), (Output, valuesOut),
                        (Output, indicesOut)) {
-  SortRule(x, dim, indicesOut);
+  const int64_t length = SortedLength(x, dim);
   op::ExpectMovedTo(valuesOut, x->shape(), x);
-  op::ExpectOutputShape(indicesOut, x->shape());
+  op::ExpectPositions(indicesOut, x->shape(), length);
   const auto [values, indices] =
       l0op::Sort(x, dim, descending, stable, indicesOut->dtype(), executor);
   Assign(values, valuesOut, executor);
@@ -29,21 +26,20 @@ OPZ_STATELESS_OPERATOR(aclnnSort, "aclnn_sort.h", "torch.sort, always stable", (
 
 OPZ_STATELESS_OPERATOR(aclnnArgsort, "aclnn_argsort.h", "torch.argsort, always stable", (Input, x),
                        (Int, dim), (Bool, descending), (Output, out)) {
-  SortRule(x, dim, out);
-  op::ExpectOutputShape(out, x->shape());
+  op::ExpectPositions(out, x->shape(), SortedLength(x, dim));
   Assign(std::get<1>(l0op::Sort(x, dim, descending, true, out->dtype(), executor)), out, executor);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnTopk, "aclnn_topk.h", "torch.topk, always sorted and stable",
                        (Input, x), (Int, k), (Int, dim), (Bool, largest), (Bool, sorted),
                        (Output, valuesOut), (Output, indicesOut)) {
-  const int64_t length = SortRule(x, dim, indicesOut);
+  const int64_t length = SortedLength(x, dim);
   op::Require(k >= (x->rank() == 0 ? 1 : 0) && k <= length, "k is ", k.value,
               ", but the axis has length ", length);
   op::Shape shape = x->shape();
   if (!shape.empty()) shape[op::AxisArgument(dim, x->rank())] = k;
   op::ExpectMovedTo(valuesOut, shape, x);
-  op::ExpectOutputShape(indicesOut, shape);
+  op::ExpectPositions(indicesOut, shape, length);
   const auto [values, indices] = l0op::TopK(x, k, dim, largest, indicesOut->dtype(), executor);
   Assign(values, valuesOut, executor);
   Assign(indices, indicesOut, executor);

@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "executor/executor.h"
 #include "opdev/last_error.h"
@@ -36,12 +40,34 @@ aclnnStatus opzGetWorkspaceSize(const aclOpExecutor* executor, uint64_t* size) {
 aclnnStatus opzRebindTensor(aclOpExecutor* executor, const aclTensor* tensor, void* base) {
   return Guard(__func__, [&] {
     Require(tensor != nullptr, "tensor is null");
-    absl::InlinedVector<Executor::TensorArgument, 4> uses;
+    absl::InlinedVector<Executor::Binding, 4> uses;
     for (const Executor::TensorArgument& argument : Executor::Of(executor).arguments()) {
-      if (argument.serial == opzero::SerialOf(tensor)) uses.push_back(argument);
+      if (argument.serial == opzero::SerialOf(tensor)) uses.push_back({&argument, base});
     }
     Require(!uses.empty(), "tensor is not one that this executor was given");
-    Executor::Of(executor).Rebind(uses, base);
+    Executor::Of(executor).Rebind(uses);
+  });
+}
+
+aclnnStatus opzMergeExecutors(aclOpExecutor* const* executors, uint64_t count,
+                              uint64_t* workspaceSize, aclOpExecutor** merged) {
+  return Guard(__func__, [&] {
+    constexpr uint64_t kMaxCount = uint64_t{1} << 14;
+    Require(count >= 1 && count <= kMaxCount, "count is ", count, ", not 1 to ", kMaxCount);
+    Require(executors != nullptr, "executors is null");
+    Require(workspaceSize != nullptr, "workspaceSize is null");
+    Require(merged != nullptr, "merged is null");
+    std::vector<Executor*> parts;
+    absl::flat_hash_set<const aclOpExecutor*> seen;
+    for (uint64_t i = 0; i < count; ++i) {
+      Require(executors[i] != nullptr, "executors[", i, "] is null");
+      Require(seen.insert(executors[i]).second, "executors[", i, "] is listed twice");
+      parts.push_back(&Executor::Of(executors[i]));
+    }
+    Executor::Owner owner = Executor::Merge(parts);
+    std::ranges::for_each(parts, Executor::Recycle());
+    *workspaceSize = owner->plan().workspace_size();
+    *merged = owner.release();
   });
 }
 

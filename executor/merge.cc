@@ -1,0 +1,98 @@
+// Joins the graphs of several calls, so that a virtual tensor becomes a value between them.
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "executor/executor.h"
+#include "opdev/registry.h"
+
+namespace opzero {
+namespace {
+
+using VirtualTensor = Recorder::VirtualTensor;
+
+class Joiner {
+ public:
+  // `number` is the call's place in the list, for messages.
+  void Append(const Graph& from, std::span<const Recorder::RecordedOp> ops,
+              std::span<const VirtualTensor> tensors, const char* name, size_t number) {
+    for (const VirtualTensor& tensor : tensors) {
+      op::Require(!tensor.is_read || latest_.contains(tensor.id), "executors[", number, "] (", name,
+                  ") reads a virtual tensor that no earlier call wrote");
+    }
+    Graph& graph = calls_.graph;
+    const Graph::Slots slots = graph.AppendSlotsOf(from);
+    const int32_t first_epoch = graph.store_count();
+    std::vector<Value> images(from.size());
+    std::vector<Value> starts;
+    // On legacy, a graph holds nothing but what it would have read.
+    for (Value value = 0; value < from.size() && !OpsPassThrough(); ++value) {
+      starts.push_back(graph.size());
+      const Node& node = from[value];
+      images[value] =
+          node.kind == NodeKind::kVirtual
+              ? graph.Reshape(ValueOf(tensors[node.slot], name, number), from.shape(value))
+              : graph.Replay(from, value, images, slots, first_epoch + node.number);
+    }
+    starts.push_back(graph.size());
+    AppendMovedOps(ops, starts, calls_.ops);
+    for (const VirtualTensor& tensor : tensors) {
+      if (!tensor.is_written) continue;
+      const auto entry = latest_.try_emplace(tensor.id, kNoValue).first;
+      if (tensor.last != kNoValue && !OpsPassThrough()) entry->second = images[tensor.last];
+    }
+  }
+
+  // What a later merge can read.
+  std::vector<VirtualTensor> written() const {
+    std::vector<VirtualTensor> tensors;
+    tensors.reserve(latest_.size());
+    for (const auto& [id, value] : latest_) {
+      tensors.push_back({.id = id, .buffer = kNoBuffer, .is_written = true, .last = value});
+    }
+    return tensors;
+  }
+
+  Recording& calls() { return calls_; }
+
+ private:
+  Value ValueOf(const VirtualTensor& tensor, const char* name, size_t number) const {
+    const Value value = latest_.at(tensor.id);
+    op::Require(value != kNoValue, "executors[", number, "] (", name,
+                ") reads a virtual tensor that an earlier call was told to leave unwritten");
+    return value;
+  }
+
+  Recording calls_;
+  absl::flat_hash_map<uint64_t, Value> latest_;
+};
+
+}  // namespace
+
+Executor::Owner Executor::Merge(std::span<const Executor* const> parts) {
+  Owner merged = Acquire("opzMergeExecutors");
+  Joiner joiner;
+  int32_t first_position = 0;
+  for (size_t number = 0; number < parts.size(); ++number) {
+    const Executor& part = *parts[number];
+    const Recording* calls = part.calls_.get();
+    const auto first_memory = static_cast<int32_t>(joiner.calls().graph.memories().size());
+    joiner.Append(calls != nullptr ? calls->graph : part.graph(),
+                  calls != nullptr ? calls->ops : part.recorded_ops(), part.virtual_tensors(),
+                  part.name(), number);
+    for (TensorArgument argument : part.arguments_) {
+      argument.position += first_position;
+      argument.first_memory += first_memory;
+      argument.end_memory =
+          std::min(argument.end_memory, static_cast<int32_t>(part.graph().memories().size())) +
+          first_memory;
+      merged->arguments_.push_back(argument);
+    }
+    if (!part.arguments_.empty()) first_position = merged->arguments_.back().position + 1;
+  }
+  merged->virtual_tensors_ = joiner.written();
+  merged->calls_ = std::make_unique<Recording>(std::move(joiner.calls()));
+  merged->PlanCalls();
+  return merged;
+}
+
+}  // namespace opzero

@@ -1,0 +1,74 @@
+// The families that are a LibraryFamily on every back end. Each operand may have any of the dtypes
+// in kLibraryTypes, and products accumulate in float32.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "opdev/library.h"
+
+namespace opzero {
+
+// What an operator's mathMode permits for float32 operands. It never obliges.
+enum class MathMode : uint8_t {
+  kExact,
+  kAllowLess,  // Rounding them to TF32, or to the 16-bit dtype of the other operand.
+  kAllowFloat16,
+  kAllowTf32,
+};
+
+// Inputs: a [batch..., M, K] and b [batch..., K, N]. Output: [batch..., M, N]. All have one rank,
+// 2 or more, and an input has length 1 on a batch axis along which it repeats.
+struct MatMulCall {
+  static constexpr const char* kName = "matmul";
+  static MatMulCall Of(const op::KernelCall& call) {
+    return {static_cast<MathMode>(call.attributes[1])};
+  }
+
+  MathMode math_mode;
+};
+
+// One of the three tensors of y = conv(x, w), from the other two, where y stands for its gradient
+// too. They are x [N, C, space...], w [K, C / groups, window...] and y [N, K, space...], with 2 or
+// 3 spatial axes. Along each, y's length is (x's + 2 padding - dilation (w's - 1) - 1) / stride
+// + 1.
+struct ConvolutionCall {
+  static constexpr const char* kName = "convolution";
+
+  // The operands, inputs first, are (x, w, y), (y, w, x) and (y, x, w).
+  enum class Pass : uint8_t { kForward, kDataGradient, kWeightGradient };
+
+  static ConvolutionCall Of(const op::KernelCall& call) {
+    const std::span<const int64_t> words = call.attributes;
+    // Each list follows its length.
+    const auto list = [&](size_t number) {
+      return op::Dims(words.subspan(5 + number * (words[4] + 1), words[4]));
+    };
+    return {static_cast<MathMode>(words[1]),
+            static_cast<Pass>(words[2]),
+            words[3],
+            list(0),
+            list(1),
+            list(2)};
+  }
+
+  // Where each lies among the call's addresses.
+  size_t x_slot(const op::KernelCall& call) const {
+    return pass == Pass::kDataGradient ? call.inputs.size() : pass == Pass::kForward ? 0 : 1;
+  }
+  size_t w_slot(const op::KernelCall& call) const {
+    return pass == Pass::kWeightGradient ? call.inputs.size() : 1;
+  }
+  size_t y_slot(const op::KernelCall& call) const {
+    return pass == Pass::kForward ? call.inputs.size() : 0;
+  }
+
+  MathMode math_mode;
+  Pass pass;
+  int64_t groups;
+  op::Dims stride;
+  op::Dims padding;
+  op::Dims dilation;
+};
+
+}  // namespace opzero
