@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "opdev/library.h"
+#include "opdev/registry.h"
+
+namespace opzero::host {
+
+// Registers a family that takes every operand as it lies, and every epilogue.
+template <auto kBind>
+bool RegisterLibraryFamily(std::string_view name) {
+  class Family final : public LibraryFamily {
+   public:
+    std::string Fit(op::KernelCall& /*call*/) const override { return {}; }
+
+    std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+      return kBind(call);
+    }
+  };
+  return RegisterKernelFamily(name, "host", std::make_unique<Family>());
+}
+
+}  // namespace opzero::host

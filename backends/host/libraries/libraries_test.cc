@@ -1,0 +1,395 @@
+// The ways of cutting work into tiles, and each loop on each instruction set. Elements are small
+// integers, so that every order of summing gives the same bits.
+#include <gtest/gtest.h>
+#include <omp.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <memory>
+#include <numeric>
+#include <random>
+#include <string_view>
+#include <vector>
+
+#include "backends/host/testing/test_kernel.h"
+#include "level0/library_families.h"
+#include "opdev/element.h"
+#include "opdev/registry.h"
+
+namespace opzero::host {
+namespace {
+
+using op::DataType;
+using Pass = ConvolutionCall::Pass;
+using enum EpilogueStep;
+
+std::mt19937_64 generator(1);  // NOLINT: the cases are to repeat.
+
+int64_t Between(int64_t least, int64_t most) {
+  return std::uniform_int_distribution<int64_t>(least, most)(generator);
+}
+
+// The position under `strides` of each element in row-major order.
+std::vector<int64_t> Positions(const op::Shape& shape, const op::Strides& strides) {
+  std::vector<int64_t> positions = {0};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    std::vector<int64_t> longer;
+    for (const int64_t position : positions) {
+      for (int64_t i = 0; i < shape[axis]; ++i) longer.push_back(position + i * strides[axis]);
+    }
+    positions = std::move(longer);
+  }
+  return positions;
+}
+
+std::vector<int64_t> BroadcastPositions(const op::Shape& from, const op::Shape& to) {
+  op::Strides strides = op::DenseStrides(from);
+  for (int axis = 0; axis < from.size(); ++axis) strides[axis] *= from[axis] == 1 ? 0 : 1;
+  return Positions(to, strides);
+}
+
+enum class Order : uint8_t { kRowMajor, kLastTwoSwapped, kAny };
+
+// Its gaps hold NaN.
+struct Operand : op::KernelTensor {
+  Operand(const op::Shape& lengths, DataType type, Order order)
+      : op::KernelTensor{type, lengths, lengths}, values(op::NumElements(lengths)) {
+    std::vector<int> axes(shape.size());
+    std::iota(axes.rbegin(), axes.rend(), 0);
+    if (order == Order::kLastTwoSwapped) std::swap(axes[0], axes[1]);
+    if (order == Order::kAny) std::ranges::shuffle(axes, generator);
+    int64_t size = order == Order::kAny && Between(0, 3) == 0 ? 2 : 1;
+    for (const int axis : axes) {
+      const bool flips = order == Order::kAny && Between(0, 5) == 0;
+      strides[axis] = flips ? -size : size;
+      if (flips) offset += size * (shape[axis] - 1);
+      size = size * shape[axis] + (Between(0, 3) == 0 ? 1 : 0);
+    }
+    bytes.assign(size * op::SizeOf(dtype), std::byte{0xFF});
+    for (float& value : values) value = static_cast<float>(static_cast<int>(generator() % 5) - 2);
+  }
+
+  explicit Operand(const op::Shape& lengths)
+      : Operand(
+            lengths,
+            std::array{DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16}[Between(0, 2)],
+            static_cast<Order>(Between(0, 2))) {}
+
+  template <typename T>
+  void Encode(Bytes& into) const {
+    T* first = reinterpret_cast<T*>(into.data()) + offset;
+    auto value = values.begin();
+    for (const int64_t at : Positions(shape, strides)) first[at] = element::Cast<T>(*value++);
+  }
+
+  Bytes Encoded() const {
+    Bytes encoded = bytes;
+    if (dtype == DataType::kFloat32) Encode<float>(encoded);
+    if (dtype == DataType::kFloat16) Encode<element::Half>(encoded);
+    if (dtype == DataType::kBFloat16) Encode<element::BFloat16>(encoded);
+    return encoded;
+  }
+
+  std::vector<float> values;
+  Bytes bytes;
+  int64_t offset = 0;
+};
+
+// A call whose last operand, the output, holds the values expected.
+class Case {
+ public:
+  Case(std::string_view family, std::vector<Operand> operands, std::vector<int64_t> attributes)
+      : family_(family),
+        operands_(std::move(operands)),
+        call_{.attributes = std::move(attributes)} {}
+
+  // Its operands repeat along some axes, and one element of each is NaN.
+  Case& Then(const std::vector<EpilogueStep>& steps) {
+    for (size_t i = 0; i < steps.size(); ++i) {
+      call_.attributes[0] |= static_cast<int64_t>(steps[i]) << 2 * i;
+      Operand& out = operands_.back();
+      if (steps[i] == kRelu) {
+        for (float& value : out.values) value = value <= 0 ? 0 : value;
+        continue;
+      }
+      op::Shape shape = out.shape;
+      for (int64_t& length : shape) length = Between(0, 1) == 0 ? 1 : length;
+      Operand operand(shape);
+      if (operand.values.size() > 8) operand.values[1] = NAN;
+      auto value = out.values.begin();
+      for (const int64_t at : BroadcastPositions(shape, out.shape)) {
+        *value = steps[i] == kAdd ? *value + operand.values[at] : *value * operand.values[at];
+        ++value;
+      }
+      operands_.insert(operands_.end() - 1, std::move(operand));
+    }
+    return *this;
+  }
+
+  Case& Bind(int threads) {
+    call_.inputs.assign(operands_.begin(), operands_.end() - 1);
+    call_.outputs = {operands_.back()};
+    int32_t number = 0;
+    while (KernelByNumber(number).op != family_) ++number;
+    const auto& family = dynamic_cast<const LibraryFamily&>(*KernelByNumber(number).family);
+    EXPECT_EQ(family.Fit(call_), "");
+    const int before = omp_get_max_threads();
+    omp_set_num_threads(threads);
+    kernel_ = family.Bind(call_);
+    omp_set_num_threads(before);
+    return *this;
+  }
+
+  uint64_t workspace_size() const { return kernel_->workspace_size(); }
+
+  testing::AssertionResult Matches() const {
+    const Operand& out = operands_.back();
+    std::vector<Bytes> buffers;
+    std::vector<void*> addresses;
+    for (const Operand& operand : operands_) {
+      Bytes& buffer = buffers.emplace_back(&operand == &out ? out.bytes : operand.Encoded());
+      addresses.push_back(buffer.data() + operand.offset * op::SizeOf(operand.dtype));
+    }
+    constexpr size_t kAlignment = 256;
+    constexpr std::byte kDirt{0xFF};
+    Bytes workspace(workspace_size() + 2 * kAlignment, kDirt);
+    std::byte* start =
+        workspace.data() + -reinterpret_cast<uintptr_t>(workspace.data()) % kAlignment;
+    kernel_->Run({{addresses, start, nullptr, nullptr}, {}});
+    if (std::count(start + workspace_size(), start + workspace_size() + kAlignment, kDirt) !=
+        kAlignment) {
+      return testing::AssertionFailure() << "it wrote past its workspace";
+    }
+    testing::AssertionResult result = SameElements(buffers.back(), out.Encoded(), out.dtype);
+    for (const Operand& operand : operands_) {
+      result << "\n" << operand.dtype << operand.shape << " by " << operand.strides;
+    }
+    return result << "\nwith " << op::ListOf{call_.attributes};
+  }
+
+ private:
+  std::string_view family_;
+  std::vector<Operand> operands_;
+  op::KernelCall call_;
+  std::unique_ptr<BoundKernel> kernel_;
+};
+
+std::vector<EpilogueStep> AnyEpilogue() {
+  std::vector<EpilogueStep> steps(Between(0, 1) * Between(1, kMaxEpilogueSteps));
+  for (EpilogueStep& step : steps) step = static_cast<EpilogueStep>(Between(1, 3));
+  return steps;
+}
+
+Case MatMul(Operand a, Operand b) {
+  const int rank = a.shape.size();
+  const int64_t m = a.shape[rank - 2];
+  const int64_t k = a.shape.back();
+  const int64_t n = b.shape.back();
+  const auto batch_of = [&](const Operand& operand) {
+    return op::Shape(std::span(operand.shape).first(rank - 2));
+  };
+  op::Shape shape;
+  op::BroadcastShapes(batch_of(a), batch_of(b), shape);
+  const std::vector<int64_t> of_a = BroadcastPositions(batch_of(a), shape);
+  const std::vector<int64_t> of_b = BroadcastPositions(batch_of(b), shape);
+  shape.push_back(m);
+  shape.push_back(n);
+  Operand out(shape);
+  std::ranges::fill(out.values, 0);
+  for (int64_t row = 0; row < std::ssize(of_a) * m; ++row) {
+    float* sums = &out.values[row * n];
+    for (int64_t i = 0; i < k; ++i) {
+      const float factor = a.values[(of_a[row / m] * m + row % m) * k + i];
+      const float* terms = &b.values[(of_b[row / m] * k + i) * n];
+      for (int64_t col = 0; col < n; ++col) sums[col] += factor * terms[col];
+    }
+  }
+  return {MatMulCall::kName, {std::move(a), std::move(b), std::move(out)}, {0, 0}};
+}
+
+// The lengths are those of x and w.
+struct Problem {
+  op::Shape x;
+  op::Shape w;
+  op::Dims stride;
+  op::Dims padding;
+  op::Dims dilation;
+};
+
+// For each tap of the window, the pairs of a pixel of x and one of y that it joins.
+std::vector<std::vector<std::pair<int64_t, int64_t>>> Taps(const Problem& g, const op::Shape& y) {
+  std::vector<std::vector<std::pair<int64_t, int64_t>>> taps = {{{0, 0}}};
+  for (int i = 0; i < g.stride.size(); ++i) {
+    decltype(taps) more;
+    for (const auto& pairs : taps) {
+      for (int64_t tap = 0; tap < g.w[2 + i]; ++tap) {
+        more.emplace_back();
+        for (const auto& [from, to] : pairs) {
+          for (int64_t at = 0; at < y[2 + i]; ++at) {
+            const int64_t source = at * g.stride[i] - g.padding[i] + tap * g.dilation[i];
+            if (source < 0 || source >= g.x[2 + i]) continue;
+            more.back().emplace_back(from * g.x[2 + i] + source, to * y[2 + i] + at);
+          }
+        }
+      }
+    }
+    taps = std::move(more);
+  }
+  return taps;
+}
+
+Case Convolution(const Problem& g, Pass pass) {
+  const int64_t groups = g.x[1] / g.w[1];
+  op::Shape y_shape = {g.x[0], g.w[0]};
+  for (int i = 0; i < g.stride.size(); ++i) {
+    y_shape.push_back(
+        (g.x[2 + i] + 2 * g.padding[i] - g.dilation[i] * (g.w[2 + i] - 1) - 1) / g.stride[i] + 1);
+  }
+  Operand x(g.x);
+  Operand w(g.w);
+  Operand y(y_shape);
+  std::vector<Operand*> order = {&x, &w, &y};
+  if (pass == Pass::kDataGradient) order = {&y, &w, &x};
+  if (pass == Pass::kWeightGradient) order = {&y, &x, &w};
+  std::ranges::fill(order.back()->values, 0);
+
+  const auto taps = Taps(g, y_shape);
+  const int64_t x_pixels = op::DenseStrides(g.x)[1];
+  const int64_t y_pixels = op::DenseStrides(y_shape)[1];
+  for (int64_t plane = 0; plane < g.x[0] * g.w[0]; ++plane) {
+    const int64_t filter = plane % g.w[0];
+    const int64_t first_channel = plane / g.w[0] * g.x[1] + filter / (g.w[0] / groups) * g.w[1];
+    float* ys = &y.values[plane * y_pixels];
+    float* weight = &w.values[filter * g.w[1] * taps.size()];
+    for (int64_t channel = 0; channel < g.w[1]; ++channel) {
+      float* xs = &x.values[(first_channel + channel) * x_pixels];
+      for (const auto& pairs : taps) {
+        for (const auto& [from, to] : pairs) {
+          if (pass == Pass::kForward) ys[to] += xs[from] * *weight;
+          if (pass == Pass::kDataGradient) xs[from] += ys[to] * *weight;
+          if (pass == Pass::kWeightGradient) *weight += xs[from] * ys[to];
+        }
+        ++weight;
+      }
+    }
+  }
+  std::vector<int64_t> attributes = {0, 0, static_cast<int64_t>(pass), groups};
+  for (const op::Dims& list : {g.stride, g.padding, g.dilation}) {
+    attributes.push_back(list.size());
+    attributes.insert(attributes.end(), list.begin(), list.end());
+  }
+  return {ConvolutionCall::kName, {*order[0], *order[1], *order[2]}, attributes};
+}
+
+constexpr std::array kPasses = {Pass::kForward, Pass::kDataGradient, Pass::kWeightGradient};
+
+int RandomCases() {
+  const char* count = std::getenv("OPZERO_TEST_CALLS");
+  return count != nullptr ? std::stoi(count) : 60;
+}
+
+TEST(MatMul, RandomCalls) {
+  for (int i = 0; i < 8 * RandomCases(); ++i) {
+    const auto length = [] { return Between(1, Between(0, 1) == 0 ? 9 : 70); };
+    op::Shape a = {length(), length()};
+    op::Shape b = {a[1], length()};
+    for (int64_t axes = Between(0, 3); axes > 0; --axes) {
+      const int64_t entries = Between(1, 3);
+      a.insert(0, Between(0, 2) == 0 ? 1 : entries);
+      b.insert(0, Between(0, 1) == 0 ? 1 : entries);
+    }
+    Case product = MatMul(Operand(a), Operand(b));
+    product.Then(AnyEpilogue()).Bind(3);
+    ForEachTarget([&] { ASSERT_TRUE(product.Matches()); });
+  }
+}
+
+TEST(MatMul, NarrowWeightsTakeNoWorkspace) {
+  // Each is longer than a tile of its loop along some axis.
+  for (const auto [m, k, n] :
+       {std::array<int64_t, 3>{1, 4200, 70}, {5, 70, 2100}, {2100, 530, 2}, {270, 530, 490}}) {
+    for (const Order order : {Order::kRowMajor, Order::kLastTwoSwapped}) {
+      Case product =
+          MatMul({{m, k}, DataType::kFloat32, order}, {{k, n}, DataType::kFloat16, order});
+      EXPECT_EQ(product.Then({kAdd, kRelu}).Bind(3).workspace_size(), 0);
+      EXPECT_TRUE(product.Matches());
+    }
+  }
+}
+
+Case LargeProduct(DataType dtype, Order order) {
+  return MatMul({{531, 233}, dtype, order}, {{233, 547}, dtype, order});
+}
+
+TEST(MatMul, LargeProductsOfOneDtype) {
+  for (const Order order : {Order::kRowMajor, Order::kLastTwoSwapped}) {
+    Case product = LargeProduct(DataType::kFloat32, order);
+    EXPECT_GT(product.Then({kMul, kAdd, kRelu}).Bind(3).workspace_size(), 0)
+        << "oneDNN has not run";
+    EXPECT_TRUE(product.Matches());
+  }
+  EXPECT_TRUE(LargeProduct(DataType::kBFloat16, Order::kRowMajor).Bind(2).Matches());
+}
+
+TEST(Convolution, RandomCalls) {
+  for (int i = 0; i < RandomCases(); ++i) {
+    const int64_t groups = Between(0, 1) == 0 ? 1 : Between(2, 20);
+    const auto channels = [&] { return Between(1, Between(0, 1) == 0 ? 2 : 40 / groups); };
+    Problem g = {.w = {groups * channels(), channels()}};
+    g.x = {Between(1, 3), groups * g.w[1]};
+    for (int64_t axes = Between(2, 3), left = axes; left > 0; --left) {
+      g.stride.push_back(Between(1, 3));
+      g.padding.push_back(Between(0, 3));
+      g.dilation.push_back(Between(1, 2));
+      g.w.push_back(Between(1, 3));
+      const int64_t least = g.dilation.back() * (g.w.back() - 1) + 1 - 2 * g.padding.back();
+      g.x.push_back(std::max(least, Between(1, axes == 2 ? 60 : 14)));
+    }
+    ASSERT_TRUE(Convolution(g, kPasses[i % 3]).Then(AnyEpilogue()).Bind(64).Matches());
+  }
+}
+
+TEST(Convolution, EveryAxisIsCut) {
+  const std::vector<Problem> problems = {
+      {{1, 5, 131, 90}, {7, 5, 5, 3}, {2, 1}, {3, 1}, {2, 1}},                 // Rows.
+      {{1, 9, 1, 5003}, {8, 9, 1, 4}, {1, 3}, {0, 1}, {1, 1}},                 // Columns.
+      {{1, 3, 61, 20, 21}, {4, 3, 1, 2, 3}, {3, 1, 1}, {4, 0, 1}, {1, 1, 2}},  // Planes.
+      {{47, 17, 13, 12}, {6, 17, 3, 3}, {1, 1}, {1, 1}, {1, 1}},               // Images.
+      {{1, 161, 5, 5}, {145, 161, 3, 3}, {1, 1}, {1, 1}, {1, 1}},              // Channels.
+      {{1, 273, 9, 9}, {273, 1, 7, 7}, {1, 1}, {3, 3}, {1, 1}},                // Groups.
+      {{1, 3, 5, 5}, {2, 3, 1, 2}, {int64_t{1} << 40, 1}, {0, 0}, {int64_t{1} << 40, 1}},
+  };
+  for (const Problem& g : problems) {
+    for (const Pass pass : kPasses) {
+      EXPECT_TRUE(Convolution(g, pass).Then({kMul, kAdd, kRelu}).Bind(5).Matches());
+    }
+  }
+}
+
+TEST(OneDnn, RunsWhereNoThreadsAreToBeHad) {
+  std::vector<Case> cases;
+  cases.push_back(LargeProduct(DataType::kFloat32, Order::kRowMajor));
+  for (const Pass pass : kPasses) {
+    cases.push_back(Convolution({{4, 32, 14, 14}, {32, 32, 3, 3}, {1, 1}, {1, 1}, {1, 1}}, pass));
+  }
+  for (Case& each : cases) {
+    ASSERT_TRUE(each.Bind(2).Matches());
+#pragma omp parallel num_threads(2)
+    EXPECT_TRUE(each.Matches());
+
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      _exit(each.Matches() && each.Bind(3).Matches() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
+}
+
+}  // namespace
+}  // namespace opzero::host

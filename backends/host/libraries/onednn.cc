@@ -1,0 +1,96 @@
+#include "backends/host/libraries/onednn.h"
+
+#include <omp.h>
+
+#include <array>
+#include <string_view>
+
+#include "backends/host/loops/loop.h"
+#include "opdev/per_thread.h"
+
+namespace opzero::host::onednn {
+namespace {
+
+struct Stream {
+  dnnl::stream stream{Engine()};
+};
+
+dnnl::fpmath_mode ModeOf(MathMode math_mode) {
+  if (math_mode == MathMode::kExact) return dnnl::fpmath_mode::strict;
+  return math_mode == MathMode::kAllowFloat16 ? dnnl::fpmath_mode::f16 : dnnl::fpmath_mode::tf32;
+}
+
+}  // namespace
+
+OneThread::OneThread() : before_(omp_get_max_threads()) { omp_set_num_threads(1); }
+OneThread::~OneThread() { omp_set_num_threads(before_); }
+
+const dnnl::engine& Engine() {
+  // Never destroyed, so that it outlasts every cached kernel.
+  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *engine;
+}
+
+dnnl::memory::data_type TypeOf(op::DataType dtype) {
+  if (dtype == op::DataType::kFloat16) return dnnl::memory::data_type::f16;
+  if (dtype == op::DataType::kBFloat16) return dnnl::memory::data_type::bf16;
+  return dnnl::memory::data_type::f32;
+}
+
+dnnl::primitive_attr Attributes(MathMode math_mode) {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(ModeOf(math_mode));
+  return attributes;
+}
+
+bool IsOptimized(const dnnl::primitive_desc_base& description) {
+  return description &&
+         std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
+}
+
+Primitive::Primitive(const dnnl::primitive_desc_base& description,
+                     std::initializer_list<int> arguments)
+    : primitive_(description.get()) {
+  for (const int number : arguments) {
+    arguments_.push_back({number, description.query_md(dnnl::query::exec_arg_md, number)});
+  }
+  arguments_.push_back({DNNL_ARG_SCRATCHPAD, description.scratchpad_desc()});
+}
+
+Primitive Primitive::Reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to) {
+  return {dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, Attributes(MathMode::kExact)),
+          {DNNL_ARG_FROM, DNNL_ARG_TO}};
+}
+
+int64_t Primitive::scratchpad_size() const {
+  return static_cast<int64_t>(arguments_.back().layout.get_size());
+}
+
+// oneDNN's memory objects hold addresses, so threads cannot share them. Keeping a set for each
+// thread would not free a launch of the heap: dnnl_primitive_execute builds a map of its arguments.
+void Primitive::Run(std::initializer_list<std::byte*> addresses) const {
+  constexpr size_t kMostArguments = 4;
+  std::array<dnnl::memory, kMostArguments> memories;
+  std::array<dnnl_exec_arg_t, kMostArguments> bound;
+  int count = 0;
+  for (std::byte* address : addresses) {
+    const Argument& argument = arguments_[count];
+    if (argument.layout.is_zero()) break;
+    memories[count] = dnnl::memory(argument.layout, Engine(), address);
+    bound[count] = {argument.number, memories[count].get()};
+    ++count;
+  }
+  const OneThread one_thread;
+  dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), PerThread<Stream>().stream.get(),
+                                                 count, bound.data()),
+                          "oneDNN could not run a primitive");
+}
+
+int64_t Slab::Reserve(int64_t bytes) {
+  const int64_t offset = size_;
+  size_ += RoundUp(bytes, kCacheLine);
+  return offset;
+}
+
+}  // namespace opzero::host::onednn

@@ -1,0 +1,63 @@
+// Vectors of float32 to and from the library dtypes, on every target.
+#if defined(OPZ_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPZ_VECTORS_INL_H
+#undef OPZ_VECTORS_INL_H
+#else
+#define OPZ_VECTORS_INL_H
+#endif
+
+#include <array>
+
+#include "backends/host/loops/simd_loop-inl.h"
+#include "hwy/highway.h"
+#include "opdev/element.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opzero::host::HWY_NAMESPACE {
+
+#if !OPZ_SIMD
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, kGranule>;
+using Vector = hn::Vec<Floats>;
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE Vector Splat(float x) { return hn::Set(Floats(), x); }
+#endif
+
+template <typename T>
+HWY_INLINE Vector LoadVector(const T* from) {
+#if OPZ_SIMD
+  return Read<T>(reinterpret_cast<const std::byte*>(from));
+#else
+  std::array<float, kLanes> lanes;
+  for (int64_t i = 0; i < kLanes; ++i) lanes[i] = element::Cast<float>(from[i]);
+  return hn::LoadU(Floats(), lanes.data());
+#endif
+}
+
+template <typename T>
+HWY_INLINE void StoreVector(Vector x, T* to) {
+#if OPZ_SIMD
+  Write<T>(x, reinterpret_cast<std::byte*>(to), false);
+#else
+  std::array<float, kLanes> lanes;
+  hn::StoreU(x, Floats(), lanes.data());
+  for (int64_t i = 0; i < kLanes; ++i) to[i] = element::Cast<T>(lanes[i]);
+#endif
+}
+
+// Calls `visit.operator()<T>()` with the element type of one of kLibraryTypes.
+template <typename Visitor>
+HWY_INLINE void VisitLibraryType(op::DataType dtype, const Visitor& visit) {
+  if (dtype == op::DataType::kFloat16) {
+    visit.template operator()<element::Half>();
+  } else if (dtype == op::DataType::kBFloat16) {
+    visit.template operator()<element::BFloat16>();
+  } else {
+    visit.template operator()<float>();
+  }
+}
+
+}  // namespace opzero::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif  // OPZ_VECTORS_INL_H

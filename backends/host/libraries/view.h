@@ -1,0 +1,36 @@
+// Operands of any rank, as stacks of matrices.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "backends/host/libraries/matrix.h"
+#include "opdev/kernel.h"
+#include "opdev/library.h"
+
+namespace opzero::host {
+
+inline constexpr size_t kMaxOperands = kLibraryInputs + kMaxEpilogueSteps + 1;
+
+struct View {
+  std::byte* data;
+  op::DataType dtype;
+  op::Strides strides;
+
+  View From(const op::Dims& position) const;
+};
+
+using Views = absl::InlinedVector<View, kMaxOperands>;
+using Matrices = absl::InlinedVector<Matrix, kMaxOperands>;
+
+// One for each of the call's addresses, with no data yet, and stride 0 on axes of length 1.
+Views ViewsOf(const op::KernelCall& call);
+
+// Covers `shape` with matrices, one from each view at a time. Their rows run along the memory of
+// the last view, and their columns along that of the first if it lies otherwise.
+void ForEachPlane(const op::Shape& shape, std::span<const View> views,
+                  absl::FunctionRef<void(std::span<const Matrix>, Extent)> visit);
+
+}  // namespace opzero::host
