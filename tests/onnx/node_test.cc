@@ -24,6 +24,9 @@ std::string WhySkipped(const Case& data) {
       {"scatter_elements_with_reduction_min", kNoCombine},
   };
   if (!data.foreign_type.empty()) return "no op takes " + data.foreign_type;
+  if (data.name.starts_with("div") && ref::KindOf(data.outputs[0].dtype()) < ref::Kind::kFloat) {
+    return "aclnnDiv is true division";
+  }
   return by_name.contains(data.name) ? by_name.at(data.name) : "";
 }
 
@@ -55,27 +58,37 @@ void RunCase(const Translation& translation, const Case& data) {
       tensors);
 }
 
-class NodeTest : public harness::DeviceTest, public testing::WithParamInterface<Translation> {};
-
-TEST_P(NodeTest, GivesOnnxsResults) {
+void RunCases(const Translation& translation, bool sampled) {
   int runs = 0;
   int skips = 0;
-  for (const Case& data : CasesOf(GetParam().op)) {
+  const std::vector<Case> cases = CasesOf(translation.op);
+  for (const Case& data : cases) {
     if (const std::string reason = WhySkipped(data); !reason.empty()) {
       std::cout << "skipped " << data.name << ": " << reason << '\n';
       ++skips;
     } else {
-      RunCase(GetParam(), data);
+      if (!sampled || harness::IsSampled(runs, cases.size())) RunCase(translation, data);
       ++runs;
     }
   }
-  EXPECT_EQ(runs, GetParam().runs);
-  EXPECT_EQ(skips, GetParam().skips);
+  EXPECT_EQ(runs, translation.runs);
+  EXPECT_EQ(skips, translation.skips);
 }
 
+class NodeTest : public harness::DeviceTest, public testing::WithParamInterface<Translation> {};
+class SampledNodeTest : public NodeTest {};
+
+TEST_P(NodeTest, GivesOnnxsResults) { RunCases(GetParam(), /*sampled=*/false); }
+TEST_P(SampledNodeTest, GivesOnnxsResults) { RunCases(GetParam(), /*sampled=*/true); }
+
+std::string OpName(const testing::TestParamInfo<Translation>& test) { return test.param.op; }
+
 INSTANTIATE_TEST_SUITE_P(Onnx, NodeTest,
-                         testing::ValuesIn(Translations().begin(), Translations().end()),
-                         [](const auto& test) { return test.param.op; });
+                         testing::ValuesIn(Translations().begin(), Translations().end()), OpName);
+INSTANTIATE_TEST_SUITE_P(Onnx, SampledNodeTest,
+                         testing::ValuesIn(SampledTranslations().begin(),
+                                           SampledTranslations().end()),
+                         OpName);
 
 }  // namespace
 }  // namespace onnx_cases

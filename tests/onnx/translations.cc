@@ -244,6 +244,31 @@ void AlongAxis(const Node& n) {
   Call(n, kPhase1, n.in(), n.data.Int("axis", -1), n.out());
 }
 
+template <auto kPhase1>
+void Unary(const Node& n) {
+  Call(n, kPhase1, n.in(), n.out());
+}
+
+template <auto kPhase1>
+void Binary(const Node& n) {
+  Call(n, kPhase1, n.in(0), n.in(1), n.out());
+}
+
+void Gelu(const Node& n) {
+  const int64_t approximate = n.data.Text("approximate", "none") == "tanh" ? 1 : 0;
+  Call(n, aclnnGeluV2GetWorkspaceSize, n.in(), approximate, n.out());
+}
+
+void Softplus(const Node& n) {
+  Call(n, aclnnSoftplusGetWorkspaceSize, n.in(), n.executor->AllocScalar(1),
+       n.executor->AllocScalar(20), n.out());
+}
+
+void Trilu(const Node& n) {
+  Call(n, n.data.Int("upper", 1) != 0 ? aclnnTriuGetWorkspaceSize : aclnnTrilGetWorkspaceSize,
+       n.in(), n.data.inputs.size() > 1 ? n.data.Entries(1).at(0) : 0, n.out());
+}
+
 // docs/testing.md has the totals.
 constexpr Translation kTranslations[] = {
     {"Add", Fold<WithAlpha<aclnnAddGetWorkspaceSize>>, 8},
@@ -283,8 +308,39 @@ constexpr Translation kTranslations[] = {
     {"Where", Where, 2},
 };
 
+constexpr Translation kSampledTranslations[] = {
+    {"Abs", Unary<aclnnAbsGetWorkspaceSize>, 1},
+    {"And", Binary<aclnnLogicalAndGetWorkspaceSize>, 8},
+    {"Cos", Unary<aclnnCosGetWorkspaceSize>, 2, 0, false},
+    {"Div", Binary<aclnnDivGetWorkspaceSize>, 3, 7},
+    {"Equal", Binary<aclnnEqTensorGetWorkspaceSize>, 8, 2},
+    {"Erf", Unary<aclnnErfGetWorkspaceSize>, 1, 0, false},
+    {"Exp", Unary<aclnnExpGetWorkspaceSize>, 2, 0, false},
+    {"Gelu", Gelu, 4, 0, false},
+    {"Greater", Binary<aclnnGtTensorGetWorkspaceSize>, 8},
+    {"GreaterOrEqual", Binary<aclnnGeTensorGetWorkspaceSize>, 8},
+    {"HardSwish", Unary<aclnnHardswishGetWorkspaceSize>, 1, 0, false},
+    {"Less", Binary<aclnnLtTensorGetWorkspaceSize>, 8},
+    {"LessOrEqual", Binary<aclnnLeTensorGetWorkspaceSize>, 8},
+    {"Log", Unary<aclnnLogGetWorkspaceSize>, 2, 0, false},
+    {"Neg", Unary<aclnnNegGetWorkspaceSize>, 2},
+    {"Not", Unary<aclnnLogicalNotGetWorkspaceSize>, 3},
+    {"Or", Binary<aclnnLogicalOrGetWorkspaceSize>, 8},
+    {"Relu", Unary<aclnnReluGetWorkspaceSize>, 1},
+    {"Sigmoid", Unary<aclnnSigmoidGetWorkspaceSize>, 2, 0, false},
+    {"Sign", Unary<aclnnSignGetWorkspaceSize>, 1},
+    {"Sin", Unary<aclnnSinGetWorkspaceSize>, 2, 0, false},
+    {"Softplus", Softplus, 2, 0, false},
+    {"Sqrt", Unary<aclnnSqrtGetWorkspaceSize>, 2},
+    {"Tanh", Unary<aclnnTanhGetWorkspaceSize>, 2, 0, false},
+    {"Trilu", Trilu, 18},
+    {"Xor", Binary<aclnnLogicalXorGetWorkspaceSize>, 8},
+};
+
 }  // namespace
 
 std::span<const Translation> Translations() { return kTranslations; }
+
+std::span<const Translation> SampledTranslations() { return kSampledTranslations; }
 
 }  // namespace onnx_cases

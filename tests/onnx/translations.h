@@ -29,5 +29,8 @@ struct Translation {
 };
 
 std::span<const Translation> Translations();
+// More, of which the CUDA flavors run only the first case, since the others differ just in dtype or
+// shape and each would cost a compilation.
+std::span<const Translation> SampledTranslations();
 
 }  // namespace onnx_cases
