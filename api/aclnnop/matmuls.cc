@@ -72,9 +72,9 @@ OPZ_STATELESS_OPERATOR(aclnnAddmm, "aclnn_addmm.h", "torch.addmm", (Input, x), (
     if (factor == 1) return term;
     return l0op::Scale(Cast(term, DataType::kFloat32, executor), factor, executor);
   };
-  // A product that float16 cannot hold may be one that it can after scaling.
-  const DataType dtype = product_factor == 1 ? out->dtype() : DataType::kFloat32;
-  const aclTensor* result = scaled(l0op::MatMul(a, b, dtype, mathMode, executor), product_factor);
+  // In float32, so that the result is rounded once even where no epilogue takes the other steps.
+  const aclTensor* result =
+      scaled(l0op::MatMul(a, b, DataType::kFloat32, mathMode, executor), product_factor);
   if (x_factor != 0) result = l0op::Add(result, scaled(x, x_factor), executor);
   Assign(result, out, executor);
 }
