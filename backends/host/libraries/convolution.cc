@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -47,8 +48,10 @@ dnnl::primitive_desc Describe(const ConvolutionTiles& tiles, op::DataType dtype)
     const memory::dims dims = DimsOf(tensor, tiles.PieceShape(tensor));
     const auto channels_last =
         dims.size() == 4 ? memory::format_tag::nhwc : memory::format_tag::ndhwc;
+    // Images stay as they are copied, except for the weight gradient, which gains by blocking them.
+    const bool chooses = tensor == kW || tiles.result() == kW;
     return memory::desc(dims, onednn::TypeOf(type),
-                        tensor == kW ? memory::format_tag::any : channels_last);
+                        chooses ? memory::format_tag::any : channels_last);
   };
   const ConvolutionCall call = tiles.tile_call();
   const memory::dims stride = DimsOf(call.stride);
@@ -77,6 +80,14 @@ dnnl::primitive_desc Describe(const ConvolutionTiles& tiles, op::DataType dtype)
 }
 
 dnnl::primitive_desc DescribeBest(const ConvolutionTiles& tiles, const op::KernelCall& call) {
+  const op::Shape x = tiles.PieceShape(kX);
+  const op::Dims padding = tiles.tile_call().padding;
+  for (int i = 0; i < padding.size(); ++i) {
+    // oneDNN keeps coordinates in 32 bits. Strides and dilations are no longer than this.
+    const int64_t length = x[kFirstSpatialAxis + i] + 2 * padding[i];
+    op::Require(length <= std::numeric_limits<int32_t>::max(), "a padded axis of length ", length,
+                " is too long for a convolution on the host");
+  }
   const op::DataType dtype = call.inputs[0].dtype;
   if (dtype != kFloat32 && dtype == call.inputs[1].dtype) {
     dnnl::primitive_desc narrow = Describe(tiles, dtype);

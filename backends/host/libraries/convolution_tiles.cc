@@ -53,20 +53,25 @@ Tensor ConvolutionTiles::result() const {
 
 void ConvolutionTiles::Cut() {
   const auto image_size = [&] { return PieceSize(kX) + PieceSize(kY); };
-  const auto refine_larger = [&](int64_t least_terms, int64_t least_pixels) {
-    if (PieceSize(kW) > image_size() && RefineWeights(least_terms)) return true;
-    return RefineImages(least_pixels) || RefineWeights(least_terms);
-  };
   // A tile should fit the second-level cache, but use each element often enough to repay its copy.
-  constexpr int64_t kCachedSize = 128 << 10;
-  while (PieceSize(kW) + image_size() > kCachedSize && refine_larger(256, 192)) {
+  constexpr int64_t kCachedSize = 80 << 10;
+  constexpr int64_t kLeastTerms = 256;
+  constexpr int64_t kLeastPixels = 192;
+  while (PieceSize(kW) > kCachedSize && RefineWeights(kLeastTerms)) {
+  }
+  while (image_size() > kCachedSize && (RefineImages(kLeastPixels) || splits_[kGroup].Refine())) {
   }
 
+  // Whatever is not cut is copied by each thread, so that should be the smaller.
+  const auto refine = [&] {
+    if (result() == kW) return RefineWeights(1);
+    if (PieceSize(kW) > image_size() && RefineWeights(1)) return true;
+    return RefineImages(2 * kGranule) || RefineWeights(1);
+  };
   const double terms = static_cast<double>(op::NumElements(shapes_[kY])) *
                        static_cast<double>(shapes_[kW][2] * SpatialSize(shapes_[kW]));
   shares_ = SharesFor(terms / 8 + static_cast<double>(op::NumElements(shapes_[kX])));
-  while (!SharesEvenly(results(), shares_) &&
-         (result() == kW ? RefineWeights(1) : refine_larger(1, 32))) {
+  while (!SharesEvenly(results(), shares_) && refine()) {
   }
   shares_ = static_cast<int>(std::min<int64_t>(shares_, results()));
 }

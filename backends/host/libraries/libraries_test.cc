@@ -8,12 +8,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <numeric>
 #include <random>
 #include <string_view>
 #include <vector>
 
+#include "backends/host/libraries/onednn_matmul.h"
 #include "backends/host/testing/test_kernel.h"
 #include "level0/library_families.h"
 #include "opdev/element.h"
@@ -98,11 +100,19 @@ struct Operand : op::KernelTensor {
   int64_t offset = 0;
 };
 
+using Binder = std::function<std::unique_ptr<BoundKernel>(const op::KernelCall&)>;
+
+Binder BinderOf(std::string_view family) {
+  int32_t number = 0;
+  while (KernelByNumber(number).op != family) ++number;
+  return [number](const op::KernelCall& call) { return KernelByNumber(number).family->Bind(call); };
+}
+
 // A call whose last operand, the output, holds the values expected.
 class Case {
  public:
   Case(std::string_view family, std::vector<Operand> operands, std::vector<int64_t> attributes)
-      : family_(family),
+      : binder_(BinderOf(family)),
         operands_(std::move(operands)),
         call_{.attributes = std::move(attributes)} {}
 
@@ -132,14 +142,20 @@ class Case {
   Case& Bind(int threads) {
     call_.inputs.assign(operands_.begin(), operands_.end() - 1);
     call_.outputs = {operands_.back()};
-    int32_t number = 0;
-    while (KernelByNumber(number).op != family_) ++number;
-    const auto& family = dynamic_cast<const LibraryFamily&>(*KernelByNumber(number).family);
-    EXPECT_EQ(family.Fit(call_), "");
     const int before = omp_get_max_threads();
     omp_set_num_threads(threads);
-    kernel_ = family.Bind(call_);
+    kernel_ = binder_(call_);
     omp_set_num_threads(before);
+    return *this;
+  }
+
+  // The family would pass oneDNN over on some processors.
+  Case& OnOneDnn() {
+    binder_ = [](const op::KernelCall& call) {
+      auto kernel = BindOneDnn(Product(call), MathMode::kExact);
+      op::Require(kernel != nullptr, "oneDNN has no kernel");
+      return kernel;
+    };
     return *this;
   }
 
@@ -171,7 +187,7 @@ class Case {
   }
 
  private:
-  std::string_view family_;
+  Binder binder_;
   std::vector<Operand> operands_;
   op::KernelCall call_;
   std::unique_ptr<BoundKernel> kernel_;
@@ -310,7 +326,7 @@ TEST(MatMul, RandomCalls) {
 TEST(MatMul, NarrowWeightsTakeNoWorkspace) {
   // Each is longer than a tile of its loop along some axis.
   for (const auto [m, k, n] :
-       {std::array<int64_t, 3>{1, 4200, 70}, {5, 70, 2100}, {2100, 530, 2}, {270, 530, 490}}) {
+       {std::array<int64_t, 3>{1, 4200, 70}, {5, 70, 4200}, {2100, 530, 2}, {270, 270, 590}}) {
     for (const Order order : {Order::kRowMajor, Order::kLastTwoSwapped}) {
       Case product =
           MatMul({{m, k}, DataType::kFloat32, order}, {{k, n}, DataType::kFloat16, order});
@@ -326,10 +342,11 @@ Case LargeProduct(DataType dtype, Order order) {
 
 TEST(MatMul, LargeProductsOfOneDtype) {
   for (const Order order : {Order::kRowMajor, Order::kLastTwoSwapped}) {
-    Case product = LargeProduct(DataType::kFloat32, order);
-    EXPECT_GT(product.Then({kMul, kAdd, kRelu}).Bind(3).workspace_size(), 0)
-        << "oneDNN has not run";
-    EXPECT_TRUE(product.Matches());
+    EXPECT_TRUE(LargeProduct(DataType::kFloat32, order)
+                    .Then({kMul, kAdd, kRelu})
+                    .OnOneDnn()
+                    .Bind(3)
+                    .Matches());
   }
   EXPECT_TRUE(LargeProduct(DataType::kBFloat16, Order::kRowMajor).Bind(2).Matches());
 }
@@ -369,9 +386,15 @@ TEST(Convolution, EveryAxisIsCut) {
   }
 }
 
+TEST(Convolution, RefusesWhatOneDnnWouldTruncate) {
+  constexpr int64_t kHuge = int64_t{1} << 32;
+  const Problem g = {{1, 1, 2, 2}, {1, 1, 1, 1}, {kHuge, 1}, {kHuge, 0}, {1, 1}};
+  EXPECT_THROW(Convolution(g, Pass::kForward).Bind(1), op::Error);
+}
+
 TEST(OneDnn, RunsWhereNoThreadsAreToBeHad) {
   std::vector<Case> cases;
-  cases.push_back(LargeProduct(DataType::kFloat32, Order::kRowMajor));
+  cases.push_back(std::move(LargeProduct(DataType::kFloat32, Order::kRowMajor).OnOneDnn()));
   for (const Pass pass : kPasses) {
     cases.push_back(Convolution({{4, 32, 14, 14}, {32, 32, 3, 3}, {1, 1}, {1, 1}, {1, 1}}, pass));
   }

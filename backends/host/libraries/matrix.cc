@@ -39,8 +39,15 @@ template <typename T>
 void LoadTransposed(const FloatRows& to, const Matrix& from, Extent extent) {
   const Matrix out = to.AsMatrix();
   if constexpr (std::is_same_v<T, float>) {
-    Transpose({out.data, to.stride, from.data, from.col_stride, extent.rows, extent.cols},
-              sizeof(T));
+    // Each pass fills only part of a line, so the rows are to stay in cache until the next.
+    const int64_t most = std::max<int64_t>(64, RoundUp(4096 / extent.cols, kGranule));
+    for (int64_t row = 0; row < extent.rows;) {
+      const int64_t rows = extent.rows - row < 2 * most ? extent.rows - row : most;
+      Transpose({out.From(row, 0).data, to.stride, from.From(row, 0).data, from.col_stride, rows,
+                 extent.cols},
+                sizeof(T));
+      row += rows;
+    }
   } else {
     // Narrow elements transpose faster, so they are widened afterwards.
     constexpr Extent kMost = {128, 32};

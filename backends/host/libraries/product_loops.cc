@@ -113,7 +113,7 @@ HWY_INLINE void AddRows(const ProductBlock& block, int64_t k) {
 #pragma GCC unroll 8
     for (int i = 0; i < kDepth; ++i) {
       const T* from = b + i * stride + col;
-      __builtin_prefetch(from + kDepth * stride);
+      if (col * sizeof(T) % kCacheLine == 0) __builtin_prefetch(from + kDepth * stride, 0, 2);
       if (col + kLanes <= cols) [[likely]] {
         factors[i] = LoadVector(from);
       } else {
@@ -133,7 +133,7 @@ HWY_INLINE void AddRows(const ProductBlock& block, int64_t k) {
 
 template <typename T>
 void ScaledRowsOf(const ProductBlock& block) {
-  constexpr int kAtOnce = 8;
+  constexpr int kAtOnce = 4;
   int64_t k = 0;
   for (; k + kAtOnce <= block.depth; k += kAtOnce) AddRows<kAtOnce, T>(block, k);
   for (; k < block.depth; ++k) AddRows<1, T>(block, k);
@@ -180,11 +180,19 @@ void ScaledRows(const ProductBlock& block) {
 // A panel of b stays in the first-level cache while a passes by from the second.
 void PanelProducts(const ProductBlock& block) {
   alignas(kCacheLine) std::array<float, kPanelDepth * kWidth> panel;
+  // The next panel's rows are too far apart to be foreseen. A transposition fetches its own.
+  const int64_t fetches =
+      block.b.col_stride == 1 ? DivideUp(block.depth * kPanelRows, block.extent.rows) : 0;
   for (int64_t col = 0; col < block.extent.cols; col += kWidth) {
     const int64_t width = std::min(kWidth, block.extent.cols - col);
     if (width < kWidth) std::fill_n(panel.begin(), block.depth * kWidth, 0);
     LoadMatrix({panel.data(), kWidth}, block.b.From(0, col), {block.depth, width});
+    const Matrix next = block.b.From(0, col + 2 * kWidth - 1);
+    int64_t fetched = 0;
     for (int64_t row = 0; row < block.extent.rows; row += kPanelRows) {
+      for (const int64_t end = std::min(fetched + fetches, block.depth); fetched < end; ++fetched) {
+        __builtin_prefetch(next.From(fetched, 0).data, 0, 2);
+      }
       AddPanel({block.sums[row] + col, block.sums.stride}, block.a[row], panel.data(), block.depth);
     }
   }

@@ -29,7 +29,7 @@ class Split {
       const int64_t piece = PieceFor(parts);
       if (piece < least) break;
       const int64_t overhang = RoundUp(length_, piece) - length_;
-      if (piece == unit_ || (piece < piece_ && overhang <= length_ / 16)) {
+      if (piece == unit_ || (piece < piece_ && overhang <= length_ / 32)) {
         piece_ = piece;
         return true;
       }

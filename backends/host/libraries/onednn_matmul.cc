@@ -1,0 +1,93 @@
+#include "backends/host/libraries/onednn_matmul.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "backends/host/libraries/onednn.h"
+
+namespace opzero::host {
+namespace {
+
+// One primitive serves all tiles: the last along an axis is moved back to lie within it.
+class OneDnnMatMul final : public BoundKernel {
+ public:
+  OneDnnMatMul(Product product, onednn::Primitive primitive)
+      : product_(std::move(product)),
+        primitive_(std::move(primitive)),
+        sums_(slab_.Reserve(product_.tile().rows * product_.tile().cols *
+                            static_cast<int64_t>(sizeof(float)))),
+        scratchpad_(slab_.Reserve(primitive_.scratchpad_size())) {}
+
+  uint64_t workspace_size() const override { return product_.shares() * slab_.size(); }
+
+  void Run(const KernelArguments& arguments) const override {
+    product_.Run(arguments, [&](const Product::Tile& tile) {
+      const auto [rows, cols] = product_.tile();
+      const int64_t row = std::min(tile.rows.first, product_.rows() - rows);
+      const int64_t col = std::min(tile.cols.first, product_.cols() - cols);
+      std::byte* slab = slab_.Of(tile.share, arguments);
+      const Matrix sums = {slab + sums_, op::DataType::kFloat32, cols, 1};
+      primitive_.Run(
+          {tile.a.From(row, 0).data, tile.b.From(0, col).data, sums.data, slab + scratchpad_});
+      return sums.From(tile.rows.first - row, tile.cols.first - col);
+    });
+  }
+
+ private:
+  Product product_;
+  onednn::Primitive primitive_;
+  onednn::Slab slab_;
+  int64_t sums_;
+  int64_t scratchpad_;
+};
+
+// Whether it is row-major or column-major, with gaps at most.
+bool IsPlain(const Matrix& matrix, Extent extent) {
+  return (matrix.col_stride == 1 && matrix.row_stride >= extent.cols) ||
+         (matrix.row_stride == 1 && matrix.col_stride >= extent.rows);
+}
+
+dnnl::memory::desc LayoutOf(const Matrix& matrix, Extent extent) {
+  return {{extent.rows, extent.cols},
+          onednn::TypeOf(matrix.dtype),
+          {matrix.row_stride, matrix.col_stride}};
+}
+
+}  // namespace
+
+bool SuitsOneDnn(const Product& product) {
+  // As of oneDNN 3.13, its kernels for AVX2 are a tenth or two slower than the panels.
+  using enum dnnl::cpu_isa;
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  if (isa == avx2 || isa == avx2_vnni || isa == avx2_vnni_2) return false;
+  // It compiles for each shape, which only a product of a millisecond or more repays.
+  constexpr double kLeastTerms = 1 << 26;
+  constexpr int64_t kLeastLength = 64;
+  const auto results = static_cast<double>(product.rows() * product.cols());
+  return std::min({product.rows(), product.cols(), product.depth()}) >= kLeastLength &&
+         results * static_cast<double>(product.depth()) >= kLeastTerms;
+}
+
+std::unique_ptr<BoundKernel> BindOneDnn(Product product, MathMode math_mode) {
+  const Matrix a = product.a();
+  const Matrix b = product.b();
+  const int64_t depth = product.depth();
+  if (a.dtype != b.dtype || !IsPlain(a, {product.rows(), depth}) ||
+      !IsPlain(b, {depth, product.cols()}))
+    return nullptr;
+  constexpr int64_t kMostLength = 512;
+  product.Cut({product.rows(), kGranule, kMostLength}, {product.cols(), 4 * kGranule, kMostLength});
+  const auto [rows, cols] = product.tile();
+  const onednn::OneThread one_thread;
+  const dnnl::matmul::primitive_desc description(
+      onednn::Engine(), LayoutOf(a, {rows, depth}), LayoutOf(b, {depth, cols}),
+      LayoutOf({nullptr, op::DataType::kFloat32, cols, 1}, {rows, cols}),
+      onednn::Attributes(math_mode), /*allow_empty=*/true);
+  if (!onednn::IsOptimized(description)) return nullptr;
+  return std::make_unique<OneDnnMatMul>(
+      std::move(product),
+      onednn::Primitive(description, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}));
+}
+
+}  // namespace opzero::host

@@ -1,0 +1,17 @@
+// Products on oneDNN, which reads their factors as they lie.
+#pragma once
+
+#include <memory>
+
+#include "backends/host/libraries/product.h"
+#include "level0/library_families.h"
+
+namespace opzero::host {
+
+// Whether it is likely to beat the loops of product_loops.h.
+bool SuitsOneDnn(const Product& product);
+
+// Null if oneDNN has only its reference loops for these dtypes and strides.
+std::unique_ptr<BoundKernel> BindOneDnn(Product product, MathMode math_mode);
+
+}  // namespace opzero::host
