@@ -57,6 +57,12 @@ std::string Admit(uintptr_t address, size_t bytes, Access access) {
   return {};
 }
 
+void OpenFor(int device, Span span, Access access, std::string_view what) {
+  checker.device = device;
+  const std::string refusal = Admit(span.begin, span.size, access);
+  Require(refusal.empty(), cudaErrorIllegalAddress, what, ": ", refusal);
+}
+
 [[gnu::noinline]] void CheckSlowly(uintptr_t address, size_t bytes, Access access) {
   // Clang, unlike GCC, checks reads of the built-in variables too.
   const Span builtins = {AddressOf(&position), sizeof position};
@@ -186,6 +192,14 @@ void BeginKernelChecks(const Module& module, int device, Span parameter) {
 }
 
 void BeginBlockChecks() { checker.shared->BeginBlock(); }
+
+void OpenToRead(int device, Span span, std::string_view what) {
+  OpenFor(device, span, Access::kRead, what);
+}
+
+void OpenToWrite(int device, Span span, std::string_view what) {
+  OpenFor(device, span, Access::kWrite, what);
+}
 
 const void* ResolveKernelSymbol(const char* name) {
   static const SymbolTable& table = *new SymbolTable(MakeSymbolTable());

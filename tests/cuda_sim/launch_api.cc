@@ -134,26 +134,20 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
 cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args,
                              size_t sharedMem, cudaStream_t stream) {
   return Api([&] {
-    auto& machine = Global<Machine>();
     const auto& kernel = Global<Kernels>().Get(std::bit_cast<cudaKernel_t>(AddressOf(func)));
-    const StreamPtr queue = Global<Scheduler>().GetStream(stream);
-    const int device = ThisThread().device;
-    Require(queue->device == device, cudaErrorInvalidResourceHandle, "the stream is on device ",
-            queue->device, ", but the current device is ", device);
+    Stream& queue = Global<Scheduler>().GetLaunchStream(stream);
+    const int device = queue.device;
     RequireRunnable(*kernel, gridDim, blockDim, device);
     Require(sharedMem == 0, cudaErrorNotSupported, "the simulator has no dynamic shared memory");
     Require(args != nullptr && *args != nullptr, cudaErrorInvalidValue, "the parameter is null");
-    Require(!machine.ShouldFail(Call::kLaunch), cudaErrorLaunchOutOfResources,
-            "the launch failed, as the test asked");
     const auto* parameter = static_cast<const std::byte*>(*args);
     Launch launch = {kernel,
                      {parameter, parameter + kernel->entry.parameter_size},
                      {gridDim.x, gridDim.y, gridDim.z},
                      {blockDim.x, blockDim.y, blockDim.z},
                      device,
-                     machine.reverse_order};
-    Global<Scheduler>().Enqueue(*queue, {std::move(launch)});
-    ++machine.launches;
+                     Global<Machine>().reverse_order};
+    Global<Scheduler>().Launch(queue, std::move(launch));
   });
 }
 

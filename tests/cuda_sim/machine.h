@@ -115,6 +115,8 @@ class HandleTable {
     return found->second;
   }
 
+  bool Holds(Handle handle) const { return objects_.contains(handle); }
+
   Object Take(Handle handle) {
     Object object = Get(handle);
     objects_.erase(handle);

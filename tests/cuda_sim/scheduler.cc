@@ -66,6 +66,14 @@ StreamPtr Scheduler::GetStream(cudaStream_t handle) const {
   return handles_.Get(handle);
 }
 
+Stream& Scheduler::GetLaunchStream(cudaStream_t handle) const {
+  Stream& stream = *GetStream(handle);
+  Require(stream.device == ThisThread().device, cudaErrorInvalidResourceHandle,
+          "the stream is on device ", stream.device, ", but the current device is ",
+          ThisThread().device);
+  return stream;
+}
+
 std::vector<OperationPtr> Scheduler::Predecessors(const Stream& stream) {
   std::vector<OperationPtr> operations = {stream.last};
   if (stream.is_legacy) {
@@ -98,6 +106,14 @@ OperationPtr Scheduler::Enqueue(Stream& stream, Task task) {
   capture->graph.push_back({std::move(task), nodes});
   nodes = {capture->graph.size() - 1};
   return nullptr;
+}
+
+void Scheduler::Launch(Stream& stream, std::function<void()> kernel) {
+  auto& machine = Global<Machine>();
+  Require(!machine.ShouldFail(Call::kLaunch), cudaErrorLaunchOutOfResources,
+          "the launch failed, as the test asked");
+  Enqueue(stream, {std::move(kernel)});
+  ++machine.launches;
 }
 
 void Scheduler::Replay(Stream& stream, const Graph& graph) {

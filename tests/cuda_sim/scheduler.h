@@ -86,9 +86,13 @@ class Scheduler {
   cudaStream_t CreateStream(unsigned flags, int priority);
   void DestroyStream(cudaStream_t handle);
   StreamPtr GetStream(cudaStream_t handle) const;
+  // The same for a launch, whose stream must be on the current device.
+  Stream& GetLaunchStream(cudaStream_t handle) const;
 
   // Queues `task` and returns its operation, or captures it and returns null.
   OperationPtr Enqueue(Stream& stream, Task task);
+  // The same for a kernel, which counts as a launch and may be the one that FailNth chose.
+  void Launch(Stream& stream, std::function<void()> kernel);
   void Replay(Stream& stream, const Graph& graph);
   void Record(Event& event, Stream& stream);
   void Wait(Stream& stream, const Event& event);

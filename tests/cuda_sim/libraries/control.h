@@ -1,0 +1,25 @@
+// What a test may ask of the stand-ins for cuBLASLt and cuDNN. Any thread may call these.
+#pragma once
+
+#include <cstdint>
+
+namespace opzero::cuda_sim {
+
+enum class VendorLibrary : uint8_t { kCublasLt, kCudnn };
+
+// A fused problem is a matmul whose epilogue is not the default one, whatever its beta, or a graph
+// of more than one operation.
+enum class Engines : uint8_t { kAll, kPlainOnly, kNone };
+
+// What the library's heuristic offers from now on. What it has already offered still runs.
+void OfferEngines(VendorLibrary library, Engines engines);
+
+struct LibraryRuns {
+  uint64_t plain = 0;
+  uint64_t fused = 0;
+};
+
+// Library calls that have run to their end, replays included. Synchronise first.
+LibraryRuns LibraryRunCount(VendorLibrary library);
+
+}  // namespace opzero::cuda_sim

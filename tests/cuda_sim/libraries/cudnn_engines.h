@@ -1,0 +1,29 @@
+// The stand-in's engines, and the graphs that they take.
+#pragma once
+
+#include <vector>
+
+#include "tests/cuda_sim/libraries/cudnn_operations.h"
+
+namespace opzero::cuda_sim::cudnn {
+
+struct Engine {
+  // What it rounds a convolution's float32 inputs to.
+  Format input_format = Format::kFloat32;
+  bool deterministic = true;
+  bool plan_fails = false;
+  bool uses_workspace = true;
+
+  std::vector<cudnnBackendNumericalNote_t> Notes() const;
+  size_t WorkspaceBytes(const OperationGraph& graph) const;
+};
+
+const Engine& EngineAt(int64_t global_index);
+
+// Refuses, with a status from 3000 to 3999, a graph that no engine takes.
+void NeedSupport(const OperationGraph& graph);
+
+// Global indices, fastest first. If there are none, the thread's last error says why.
+std::vector<int64_t> SuggestEngines(const OperationGraph& graph, int64_t heuristic_mode);
+
+}  // namespace opzero::cuda_sim::cudnn
