@@ -1,0 +1,111 @@
+// What both attention kernels do at the ends of a row: its bias, and its results.
+#pragma once
+
+#include "opzero/products.cuh"
+
+__forceinline__ float HiddenScore() { return BitCast<float>(0xFF800000U); }
+// Where a maximum starts: not minus infinity, from which a hidden score could not be subtracted.
+constexpr float kLowestMaximum = -3.402823466e38F;
+
+// Rows are numbered through every head of keys of every batch.
+struct QueryRow {
+  __forceinline__ QueryRow(const AttentionArguments& p, int64_t number) : number(number) {
+    const Division heads = Divide(number, p.rows);
+    const Division batches = Divide(heads.quotient, p.kv_heads);
+    const Division tokens = Divide(heads.remainder, p.group);
+    batch = batches.quotient;
+    head = batches.remainder * p.group.value + tokens.remainder;
+    token = tokens.quotient;
+  }
+
+  __forceinline__ int64_t In(const HeadTensor& tensor) const {
+    return batch * tensor.batch + head * tensor.head + token * tensor.token;
+  }
+
+  int64_t number, batch, head, token;
+};
+
+// The first key or value of a head.
+template <typename T>
+__forceinline__ const T* HeadOf(const AttentionArguments& p, const HeadTensor& tensor,
+                                int64_t kv_head) {
+  const Division batches = Divide(kv_head, p.kv_heads);
+  return static_cast<const T*>(tensor.address) + batches.quotient * tensor.batch +
+         batches.remainder * tensor.head;
+}
+
+// Where a row starts in the bias and in the mask.
+struct BiasRow {
+  int64_t bias, mask;
+};
+
+__forceinline__ BiasRow BiasRowOf(const AttentionArguments& p, int64_t number) {
+  const QueryRow row(p, number);
+  return {row.In(p.bias), row.In(p.mask)};
+}
+
+__forceinline__ float BiasAt(const AttentionArguments& p, const BiasRow& row, int64_t key) {
+  const auto* mask = static_cast<const uint8_t*>(p.mask.address);
+  if (key >= p.keys || (mask != nullptr && mask[row.mask + key * p.mask.element] != 0)) {
+    return HiddenScore();
+  }
+  if (p.bias.address == nullptr) return 0;
+  return LoadFloat(p.bias.address, p.bias_format, row.bias + key * p.bias.element);
+}
+
+// A hidden key's product may be anything.
+__forceinline__ float Score(const AttentionArguments& p, float product, float bias) {
+  return bias == HiddenScore() ? bias : fmaf(product, p.scale, bias);
+}
+
+// One element of the softmax of a row, before its division.
+struct RowSum {
+  float maximum, total, sum;
+};
+
+template <typename T>
+__forceinline__ void WriteResult(const AttentionArguments& p, const QueryRow& row, int element,
+                                 const RowSum& result) {
+  static_cast<T*>(p.out.address)[row.In(p.out) + element * p.out.element] =
+      Cast<T>(result.total == 0 ? 0.0F : result.sum / result.total);
+  if (element == 0 && p.lse.address != nullptr) {
+    static_cast<float*>(p.lse.address)[row.In(p.lse)] = result.maximum + logf(result.total);
+  }
+}
+
+__forceinline__ float* PartialOf(const AttentionArguments& p, const QueryRow& row, int part) {
+  return p.partials + (row.number * p.parts + part) * (kPartialSums + p.value_size);
+}
+
+// Writes what this block has found, as the result or as its part of it.
+template <typename T>
+__forceinline__ void Emit(const AttentionArguments& p, const QueryRow& row, int element,
+                          const RowSum& result) {
+  if (p.parts == 1) return WriteResult<T>(p, row, element, result);
+  float* partial = PartialOf(p, row, static_cast<int>(blockIdx.y));
+  partial[kPartialSums + element] = result.sum;
+  if (element != 0) return;
+  partial[kPartialMaximum] = result.maximum;
+  partial[kPartialTotal] = result.total;
+}
+
+// A warp for each row.
+template <typename T>
+__forceinline__ void MergeParts(const AttentionArguments& p) {
+  if (Item() / kWarpSize >= p.all_rows) return;
+  const QueryRow row(p, Item() / kWarpSize);
+  float maximum = kLowestMaximum;
+  for (int part = 0; part < p.parts; ++part) {
+    maximum = fmaxf(maximum, PartialOf(p, row, part)[kPartialMaximum]);
+  }
+  for (int element = threadIdx.x % kWarpSize; element < p.value_size; element += kWarpSize) {
+    RowSum result = {maximum, 0, 0};
+    for (int part = 0; part < p.parts; ++part) {
+      const float* partial = PartialOf(p, row, part);
+      const float factor = expf(partial[kPartialMaximum] - maximum);
+      result.total = fmaf(partial[kPartialTotal], factor, result.total);
+      result.sum = fmaf(partial[kPartialSums + element], factor, result.sum);
+    }
+    WriteResult<T>(p, row, element, result);
+  }
+}

@@ -1,0 +1,66 @@
+// The parameters of the attention and quantised matmul kernels. The host and NVRTC both compile
+// this text, after fused/parameters.inc.
+
+// A block multiplies square tiles of this side, and a thread loads a run of a tile's row.
+constexpr int kProductSide = 64;
+constexpr int kProductRun = 16;
+
+// For small operands, whose dtype is not worth a kernel of its own.
+enum class FloatFormat : uint8_t { kHalf, kBrain, kSingle };
+
+// The address is null if it is absent. For the bias and the mask, an element is a key.
+struct HeadTensor {
+  void* address;
+  int64_t batch, head, token, element;
+};
+
+// The most rows that AttendFew takes: one for each warp.
+constexpr int kFewQueryRows = 8;
+constexpr int kLargestHead = 1024;
+
+// What a part leaves for a row: these two, and then the sums of the weighted values.
+enum PartialEntry : uint8_t { kPartialMaximum, kPartialTotal, kPartialSums };
+
+// The rows of a head of keys are `group` query heads of one token, then those of the next.
+struct AttentionArguments {
+  HeadTensor query, key, value, bias, mask, out, lse;
+  FloatFormat bias_format;
+  Divisor kv_heads;
+  Divisor group;
+  Divisor rows;
+  int64_t all_rows;
+  int64_t keys;
+  int32_t key_size;
+  int32_t value_size;
+  float scale;
+
+  // For AttendMany: the blocks along a head's rows, and along its values.
+  Divisor row_tiles;
+  Divisor value_slices;
+
+  // Blocks of keys may be dealt among `parts` thread blocks. A second launch merges their sums.
+  int32_t parts;
+  bool merges;
+  float* partials;
+};
+
+// The address is null if it is absent.
+struct FloatMatrix {
+  void* address;
+  FloatFormat format;
+  int64_t row, column;
+};
+
+// The most rows that a block of MultiplyFew takes.
+constexpr int kFewTokenRows = 4;
+
+struct QuantizedArguments {
+  FloatMatrix x, scale, offset, bias, out;
+  const uint8_t* codes;
+  int64_t first_code, code_row, code_column;  // Counted in codes.
+  int64_t rows, columns, depth;
+  Divisor group_size;
+  Divisor row_blocks;
+  // For MultiplyFew: neighbouring threads lie along the depth, and otherwise along the columns.
+  bool along_depth;
+};

@@ -1,0 +1,130 @@
+// Attention, as a task for each tile of queries. Where those are too few to share out evenly, the
+// keys are dealt among several parts, whose sums meet in the workspace.
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+
+#include "backends/host/families/family.h"
+#include "backends/host/products/query_tile.h"
+
+namespace opzero::host::products {
+namespace {
+
+void WriteRow(const AttentionLaunch& launch, const QueryRows& rows, int64_t row, RowSums sums) {
+  const AttentionCall& call = launch.call;
+  for (int64_t i = 0; i < call.value_size; ++i) {
+    sums.values[i] = sums.total == 0 ? 0 : sums.values[i] / sums.total;
+  }
+  launch.tiles.narrow(rows.In(launch, call.out, row), sums.values, call.value_size);
+  if (!call.lse.present()) return;
+  const float lse = sums.maximum + std::log(sums.total);
+  launch.tiles.narrow(rows.In(launch, call.lse, row), &lse, 1);
+}
+
+class Attention final : public BoundKernel {
+ public:
+  explicit Attention(const op::KernelCall& call)
+      : call_(AttentionCall::Of(call)),
+        tiles_per_head_(DivideUp(call_.rows(), kQueryBlock)),
+        tiles_(call_.batches * call_.kv_heads * tiles_per_head_),
+        tile_rows_(std::min(call_.rows(), kQueryBlock)) {
+    constexpr double kProductsPerMove = 4;
+    constexpr int64_t kTasksForBalance = 4;
+    const double moves = static_cast<double>(tiles_) * static_cast<double>(call_.keys) *
+                         static_cast<double>(call_.key_size + call_.value_size);
+    shares_ = SharesFor(moves * (1 + static_cast<double>(tile_rows_) / kProductsPerMove));
+    if (tiles_ < kTasksForBalance * shares_) {
+      parts_ = std::min(shares_ / std::gcd(tiles_, shares_), DivideUp(call_.keys, kKeyBlock));
+    }
+  }
+
+  uint64_t workspace_size() const override {
+    return parts_ == 1 ? 0 : tiles_ * tile_rows_ * parts_ * part_size() * sizeof(float);
+  }
+
+  void Run(const KernelArguments& arguments) const override {
+    const AttentionLaunch launch = {call_, tile_loops_, softmax_loops_, arguments.addresses};
+    const auto parts_of = [&](int64_t tile, int64_t row) {
+      return Tile{static_cast<float*>(arguments.workspace), part_size()}.From(
+          (tile * tile_rows_ + row) * parts_, 0);
+    };
+    RunTasks<QueryTile::Memory>(shares_, tiles_ * parts_, [&](int64_t task, auto& memory) {
+      const int64_t tile = task / parts_;
+      const int64_t part = task % parts_;
+      const QueryRows rows = RowsOf(tile);
+      QueryTile queries(launch, rows, memory);
+      // Blocks in turn, since the visible keys of a padded cache all come first.
+      for (int64_t key = part * kKeyBlock; key < call_.keys; key += parts_ * kKeyBlock) {
+        queries.Attend(key);
+      }
+      queries.Finish([&](int64_t row, RowSums sums) {
+        if (parts_ == 1) {
+          WriteRow(launch, rows, row, sums);
+        } else {
+          Save(sums, parts_of(tile, row).Row(part));
+        }
+      });
+    });
+    if (parts_ == 1) return;
+    const int mergers = SharesFor(static_cast<double>(workspace_size()) / sizeof(float));
+    RunShares(mergers, [&](int share) {
+      for (int64_t tile = share; tile < tiles_; tile += mergers) {
+        const QueryRows rows = RowsOf(tile);
+        for (int64_t row = 0; row < rows.count; ++row) {
+          WriteRow(launch, rows, row, Merge(parts_of(tile, row)));
+        }
+      }
+    });
+  }
+
+ private:
+  // What a part leaves for a row.
+  enum Saved : uint8_t { kMaximum, kTotal, kValues };
+  int64_t part_size() const { return kValues + call_.value_size; }
+
+  // The last rows first: under a causal mask they take longest.
+  QueryRows RowsOf(int64_t tile) const {
+    const int64_t head = tile / tiles_per_head_;
+    const int64_t first = (tiles_per_head_ - 1 - tile % tiles_per_head_) * kQueryBlock;
+    return {head / call_.kv_heads, head % call_.kv_heads, first,
+            std::min(kQueryBlock, call_.rows() - first)};
+  }
+
+  void Save(const RowSums& sums, float* part) const {
+    part[kMaximum] = sums.maximum;
+    part[kTotal] = sums.total;
+    std::copy_n(sums.values, call_.value_size, part + kValues);
+  }
+
+  // Into the first part's values.
+  RowSums Merge(const Tile& parts) const {
+    RowSums sums = {parts.data[kMaximum], parts.data[kTotal], parts.data + kValues};
+    for (int64_t number = 1; number < parts_; ++number) {
+      const float* part = parts.Row(number);
+      const float maximum = std::max(sums.maximum, part[kMaximum]);
+      const float kept = std::exp(sums.maximum - maximum);
+      const float added = std::exp(part[kMaximum] - maximum);
+      sums.maximum = maximum;
+      sums.total = sums.total * kept + part[kTotal] * added;
+      for (int64_t i = 0; i < call_.value_size; ++i) {
+        sums.values[i] = sums.values[i] * kept + part[kValues + i] * added;
+      }
+    }
+    return sums;
+  }
+
+  AttentionCall call_;
+  TileLoops tile_loops_ = FindTileLoops();
+  SoftmaxLoops softmax_loops_ = FindSoftmaxLoops();
+  int64_t tiles_per_head_;
+  int64_t tiles_;
+  int64_t tile_rows_;
+  int64_t parts_ = 1;
+  int shares_ = 1;
+};
+
+[[maybe_unused]] const bool kRegistered = RegisterFamily(AttentionCall::kName, BindAs<Attention>);
+
+}  // namespace
+}  // namespace opzero::host::products

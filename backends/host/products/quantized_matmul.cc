@@ -1,0 +1,206 @@
+// Weight-only quantised matmul, as a task for each block of the output. Weights become floats only
+// in registers or a tile at a time, and the order of a sum does not depend on the threads.
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "backends/host/families/family.h"
+#include "backends/host/products/tile_loops.h"
+#include "backends/host/products/weight_loops.h"
+#include "level0/quantized_families.h"
+
+namespace opzero::host::products {
+namespace {
+
+constexpr int64_t kBlockRows = 128;
+constexpr int64_t kBlockColumns = 384;
+
+enum class Method : uint8_t {
+  kStreamed,    // Few rows, by add_columns.
+  kFewRows,     // Few rows, and a tile of weights.
+  kTransposed,  // Many rows, a vector lane to each, and a tile of weights.
+};
+
+// How much of the weight is taken at once. With x's share, it fits the first-level cache.
+struct WeightTile {
+  int64_t depth;
+  int64_t columns;
+};
+
+bool CanStream(const QuantizedMatMulCall& call) {
+  const bool on_bytes = call.bits == 8 || (call.first_code % 2 == 0 && call.weight.column % 2 == 0);
+  return call.runs_along_depth() && call.weight.row == 1 && on_bytes && !call.offset.present() &&
+         call.depth % kWeightRun == 0 && call.group_size % kWeightRun == 0;
+}
+
+Method MethodFor(const QuantizedMatMulCall& call) {
+  if (call.rows > kFewRows) return Method::kTransposed;
+  return CanStream(call) ? Method::kStreamed : Method::kFewRows;
+}
+
+WeightTile TileFor(const QuantizedMatMulCall& call, Method method) {
+  if (method == Method::kTransposed) return {128, 48};
+  if (method == Method::kStreamed) return {call.rows == 1 ? 4096 : 1024, 32};
+  return call.runs_along_depth() ? WeightTile{256, 16} : WeightTile{32, 192};
+}
+
+struct alignas(kCacheLine) Memory {
+  using Block = std::array<float, StrideFor(kBlockRows) * StrideFor(kBlockColumns)>;
+  // Every tile is smaller than a block of the output.
+  Block sums, x, untransposed, weights, scales, offsets;
+};
+
+class QuantizedMatMul final : public BoundKernel {
+ public:
+  explicit QuantizedMatMul(const op::KernelCall& call)
+      : call_(QuantizedMatMulCall::Of(call)),
+        method_(MethodFor(call_)),
+        tile_(TileFor(call_, method_)),
+        along_depth_(call_.runs_along_depth()),
+        row_blocks_(DivideUp(call_.rows, kBlockRows)),
+        block_rows_(RoundUp(DivideUp(call_.rows, row_blocks_), kGranule)) {
+    constexpr double kProductsPerMove = 2;
+    shares_ = SharesFor(static_cast<double>(call_.rows * call_.columns) *
+                        static_cast<double>(call_.depth) / kProductsPerMove);
+    // Blocks of one size, as many for each thread.
+    int64_t column_blocks = DivideUp(call_.columns, kBlockColumns);
+    while (row_blocks_ * column_blocks % shares_ != 0) ++column_blocks;
+    block_columns_ = RoundUp(DivideUp(call_.columns, column_blocks), kGranule);
+  }
+
+  void Run(const KernelArguments& arguments) const override {
+    const int64_t tasks = row_blocks_ * DivideUp(call_.columns, block_columns_);
+    RunTasks<Memory>(shares_, tasks, [&](int64_t task, Memory& memory) {
+      const int64_t row = task % row_blocks_ * block_rows_;
+      const int64_t column = task / row_blocks_ * block_columns_;
+      Multiply({arguments.addresses,
+                memory,
+                {row, std::min(block_rows_, call_.rows - row)},
+                {column, std::min(block_columns_, call_.columns - column)}});
+    });
+  }
+
+ private:
+  struct Task {
+    Matrix Of(const QuantizedOperand& operand) const {
+      return {static_cast<std::byte*>(addresses[operand.slot]), operand.dtype, operand.row,
+              operand.column};
+    }
+
+    std::span<void* const> addresses;
+    Memory& memory;
+    Range rows;
+    Range columns;
+  };
+
+  bool transposed() const { return method_ == Method::kTransposed; }
+
+  void Multiply(const Task& task) const {
+    const Tile sums = {task.memory.sums.data(),
+                       StrideFor(transposed() ? task.rows.count : task.columns.count)};
+    sums.Clear(transposed() ? task.columns.count : task.rows.count);
+    for (int64_t k = 0; k < call_.depth; k += tile_.depth) {
+      const Range depth = {k, std::min(tile_.depth, call_.depth - k)};
+      const Tile x = LoadX(task, depth);
+      for (int64_t at = 0; at < task.columns.count; at += tile_.columns) {
+        AddTile(task, transposed() ? sums.From(at, 0) : sums.From(0, at), x, depth,
+                {task.columns.first + at, std::min(tile_.columns, task.columns.count - at)});
+      }
+    }
+    Write(task, sums);
+  }
+
+  Tile LoadX(const Task& task, Range depth) const {
+    const int64_t rows = task.rows.count;
+    const Tile x = {task.memory.untransposed.data(), StrideFor(depth.count)};
+    tiles_.widen(x, task.Of(call_.x).From(task.rows.first, depth.first), rows, depth.count);
+    if (!transposed()) return x;
+    const int64_t lanes = RoundUp(rows, kGranule);
+    const Tile turned = {task.memory.x.data(), StrideFor(lanes)};
+    x.From(rows, 0).Clear(lanes - rows);
+    TransposeTile(turned, x, lanes, depth.count);
+    return turned;
+  }
+
+  Scaling LoadScaling(const Task& task, Range depth, Range columns) const {
+    const int64_t first = depth.first / call_.group_size;
+    const int64_t groups = DivideUp(depth.first + depth.count, call_.group_size) - first;
+    const auto load = [&](const QuantizedOperand& operand, Memory::Block& memory) -> Tile {
+      if (!operand.present()) return {};
+      const Matrix from = task.Of(operand).From(first, columns.first);
+      const Tile tile = {memory.data(), along_depth_ ? groups : StrideFor(columns.count)};
+      if (along_depth_) {
+        tiles_.widen(tile, from.Transposed(), columns.count, groups);
+      } else {
+        tiles_.widen(tile, from, groups, columns.count);
+      }
+      return tile;
+    };
+    return {load(call_.scale, task.memory.scales),
+            load(call_.offset, task.memory.offsets),
+            {(first + 1) * call_.group_size - depth.first, call_.group_size}};
+  }
+
+  void AddTile(const Task& task, const Tile& sums, const Tile& x, Range depth,
+               Range columns) const {
+    const QuantizedOperand& weight = call_.weight;
+    const Codes codes = {
+        .bytes = static_cast<const uint8_t*>(task.addresses[weight.slot]),
+        .bits = call_.bits,
+        .first = call_.first_code + depth.first * weight.row + columns.first * weight.column,
+        .line_stride = along_depth_ ? weight.column : weight.row,
+        .step = along_depth_ ? weight.row : weight.column};
+    const Scaling scaling = LoadScaling(task, depth, columns);
+    const int64_t rows = task.rows.count;
+    if (method_ == Method::kStreamed) {
+      weights_.add_columns(sums, x, codes, scaling, rows, columns.count, depth.count);
+      return;
+    }
+    const int64_t lines = along_depth_ ? columns.count : depth.count;
+    const int64_t length = along_depth_ ? depth.count : columns.count;
+    const Tile tile = {task.memory.weights.data(), StrideFor(length)};
+    weights_.unpack(tile, codes, lines, length);
+    (along_depth_ ? weights_.scale_columns : weights_.scale_rows)(tile, scaling, lines, length);
+    if (transposed()) {
+      tiles_.add_product(sums, along_depth_ ? Factors::RowsOf(tile) : Factors::ColumnsOf(tile), x,
+                         {columns.count, rows, depth.count});
+    } else if (along_depth_) {
+      tiles_.add_dots(sums, x, tile, {rows, columns.count, depth.count});
+    } else {
+      tiles_.add_product(sums, Factors::RowsOf(x), tile, {rows, columns.count, depth.count});
+    }
+  }
+
+  void Write(const Task& task, Tile sums) const {
+    const auto [first, columns] = task.columns;
+    if (transposed()) {
+      const Tile turned = {task.memory.untransposed.data(), StrideFor(columns)};
+      TransposeTile(turned, sums, columns, task.rows.count);
+      sums = turned;
+    }
+    const Tile bias = {task.memory.offsets.data(), 0};
+    if (call_.bias.present()) tiles_.widen(bias, task.Of(call_.bias).From(0, first), 1, columns);
+    for (int64_t row = 0; row < task.rows.count; ++row) {
+      float* results = sums.Row(row);
+      for (int64_t i = 0; call_.bias.present() && i < columns; ++i) results[i] += bias.data[i];
+      tiles_.narrow(task.Of(call_.out).From(task.rows.first + row, first), results, columns);
+    }
+  }
+
+  QuantizedMatMulCall call_;
+  TileLoops tiles_ = FindTileLoops();
+  WeightLoops weights_ = FindWeightLoops();
+  Method method_;
+  WeightTile tile_;
+  bool along_depth_;
+  int64_t row_blocks_;
+  int64_t block_rows_;
+  int64_t block_columns_ = 0;
+  int shares_ = 1;
+};
+
+[[maybe_unused]] const bool kRegistered =
+    RegisterFamily(QuantizedMatMulCall::kName, BindAs<QuantizedMatMul>);
+
+}  // namespace
+}  // namespace opzero::host::products
