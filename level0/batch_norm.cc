@@ -61,8 +61,7 @@ class ChannelMath {
   }
 
   Value Add(Value a, Value b) { return Apply(Primitive::kAdd, a, b); }
-  // As a sum, which a library's epilogue can take. The bits are the same.
-  Value Sub(Value a, Value b) { return Add(a, graph_.Apply(Primitive::kNeg, b)); }
+  Value Sub(Value a, Value b) { return Apply(Primitive::kSub, a, b); }
   Value Mul(Value a, Value b) { return Apply(Primitive::kMul, a, b); }
   Value Sum(Value value) { return graph_.Reduce(Primitive::kAdd, value, other_axes()); }
   // From a sum to a mean.
@@ -138,11 +137,12 @@ const aclTensor* InverseStd(const aclTensor* variance, double eps, aclOpExecutor
 const aclTensor* BatchNorm(const aclTensor* x, const aclTensor* weight, const aclTensor* bias,
                            const aclTensor* mean, const aclTensor* inv_std,
                            aclOpExecutor* executor) {
-  const auto lower = [&](Recorder& recorder, Graph&) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
     ChannelMath math(recorder, x);
     const Value scale = math.Scale(math.ReadPerChannel({inv_std, "inv_std"}), weight);
-    const Value centre = math.ReadPerChannel({mean, "mean"});
-    Value result = math.Mul(math.Sub(math.Read(x), centre), scale);
+    // A library's epilogue can add, but not subtract.
+    const Value shift = graph.Apply(Primitive::kNeg, math.ReadPerChannel({mean, "mean"}));
+    Value result = math.Mul(math.Add(math.Read(x), shift), scale);
     if (bias != nullptr) result = math.Add(result, math.ReadPerChannel({bias, "bias"}));
     return math.ResultLikeX(result);
   };
