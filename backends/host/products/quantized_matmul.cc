@@ -41,7 +41,7 @@ Method MethodFor(const QuantizedMatMulCall& call) {
 WeightTile TileFor(const QuantizedMatMulCall& call, Method method) {
   if (method == Method::kTransposed) return {128, 48};
   if (method == Method::kStreamed) return {call.rows == 1 ? 4096 : 1024, 32};
-  return call.runs_along_depth() ? WeightTile{256, 16} : WeightTile{32, 192};
+  return call.runs_along_depth() ? WeightTile{256, 16} : WeightTile{16, kBlockColumns};
 }
 
 struct alignas(kCacheLine) Memory {

@@ -51,6 +51,8 @@ HWY_INLINE float CodeAt(const uint8_t* bytes, int64_t position) {
 template <int kBits>
 void UnpackAs(Tile out, Codes codes, int64_t lines, int64_t length) {
   constexpr int64_t kPerByte = 8 / kBits;
+  // A tile's lines are too short and far apart for the processor to see them coming.
+  constexpr int64_t kLinesAhead = 6;
   for (int64_t line = 0; line < lines; ++line) {
     const int64_t first = codes.first + line * codes.line_stride;
     float* to = out.Row(line);
@@ -58,8 +60,10 @@ void UnpackAs(Tile out, Codes codes, int64_t lines, int64_t length) {
     if (codes.step == 1) {
       if (first % kPerByte != 0) to[at++] = CodeAt<kBits>(codes.bytes, first);
       const uint8_t* from = codes.bytes + (first + at) / kPerByte;
-      // The same lines of the next tile along.
-      __builtin_prefetch(from + length / kPerByte);
+      for (int64_t ahead = 0; ahead < length / kPerByte + kCacheLine; ahead += kCacheLine) {
+        __builtin_prefetch(from + kLinesAhead * codes.line_stride / kPerByte + ahead);
+      }
+#pragma GCC unroll 4
       for (; at + kLanes <= length; at += kLanes, from += kLanes / kPerByte) {
         Write(ReadCodes<kBits>(from), to + at);
       }
