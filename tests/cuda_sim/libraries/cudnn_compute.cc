@@ -26,6 +26,7 @@ int64_t PlacesIn(const Tensor& tensor) {
 std::vector<Link> LinksOf(const Convolution& convolution, int64_t tap) {
   const Window& window = convolution.window;
   std::vector<Link> links;
+  links.reserve(convolution.x.lengths[0]);
   for (int64_t image = 0; image < convolution.x.lengths[0]; ++image)
     links.push_back({image, image});
   int64_t taps_inside = PlacesIn(convolution.w);

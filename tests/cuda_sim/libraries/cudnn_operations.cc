@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <set>
 
 namespace opzero::cuda_sim::cudnn {
@@ -68,9 +69,9 @@ std::vector<Operand::Axis> Tensor::AxesWithChannelsLast() const {
 
 bool IsPacked(const std::vector<Operand::Axis>& axes) {
   int64_t next = 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if (axis->length != 1 && axis->stride != next) return false;
-    next *= axis->length;
+  for (const auto [length, stride] : std::views::reverse(axes)) {
+    if (length != 1 && stride != next) return false;
+    next *= length;
   }
   return true;
 }

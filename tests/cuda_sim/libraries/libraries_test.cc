@@ -73,7 +73,8 @@ class CublasLtTest : public LibraryTest {
   }
 
   void Set(cublasLtMatmulDescAttributes_t name, auto value) {
-    ASSERT_EQ(cublasLtMatmulDescSetAttribute(&matmul, name, &value, sizeof value), 0);
+    ASSERT_EQ(
+        cublasLtMatmulDescSetAttribute(&matmul, name, static_cast<void*>(&value), sizeof value), 0);
   }
   void Set(cublasLtMatmulPreferenceAttributes_t name, auto value) {
     ASSERT_EQ(cublasLtMatmulPreferenceSetAttribute(&preference, name, &value, sizeof value), 0);
@@ -248,11 +249,14 @@ class CudnnTest : public LibraryTest {
   struct Attribute {
     template <typename T>
     Attribute(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const T& value)
-        : name(name), type(type), count(1), elements(&value) {}
+        : name(name), type(type), count(1), elements(static_cast<const void*>(&value)) {}
     template <typename T>
     Attribute(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
               const std::vector<T>& values)
-        : name(name), type(type), count(std::ssize(values)), elements(values.data()) {}
+        : name(name),
+          type(type),
+          count(std::ssize(values)),
+          elements(static_cast<const void*>(values.data())) {}
 
     cudnnBackendAttributeName_t name;
     cudnnBackendAttributeType_t type;
@@ -380,14 +384,14 @@ class CudnnTest : public LibraryTest {
     std::vector<Descriptor> configs(count);
     for (Descriptor& config : configs) config = New(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     Note(cudnnBackendGetAttribute(query, CUDNN_ATTR_ENGINEHEUR_RESULTS, kChild, count, &count,
-                                  configs.data()));
+                                  static_cast<void*>(configs.data())));
     return configs;
   }
 
   std::vector<cudnnBackendNumericalNote_t> NotesOf(Descriptor config) {
     Descriptor engine = New(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-    Note(
-        cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE, kChild, 1, nullptr, &engine));
+    Note(cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE, kChild, 1, nullptr,
+                                  static_cast<void*>(&engine)));
     std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
     int64_t count = 0;
     Note(cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
@@ -420,6 +424,7 @@ class CudnnTest : public LibraryTest {
   Floats RunConfig(Descriptor config, const std::vector<Floats>& tensors, size_t count) {
     int* result = Device(count);
     std::vector<int*> addresses;
+    addresses.reserve(tensors.size());
     for (const Floats& values : tensors)
       addresses.push_back(values.empty() ? result : Upload(values));
     EXPECT_EQ(Execute(Plan(config), addresses), "");
