@@ -1,14 +1,14 @@
-// A ReLU's bitmask: a bit for each element in NHWC order, eight to a byte, the first in the lowest.
+// A ReLU's bitmask: a bit for each element in row-major order, eight to a byte, the first lowest.
 #pragma once
 
 #include "opdev/op_executor.h"
 
 namespace opzero::fused {
 
-// Where `x`, of this [N, C, H, W] shape, is above 0. The last byte's spare bits are 0.
-const aclTensor* PackPositive(const aclTensor* x, const op::Shape& shape, aclOpExecutor* executor);
+// Where `x`, of `count` elements, is above 0. The last byte's spare bits are 0.
+const aclTensor* PackPositive(const aclTensor* x, int64_t count, aclOpExecutor* executor);
 
-// `x` where its bit is set, and 0 elsewhere.
-const aclTensor* Masked(const aclTensor* x, const aclTensor* bitmask, aclOpExecutor* executor);
+// The bits as a bool tensor of this shape.
+const aclTensor* Unpack(const aclTensor* bitmask, const op::Shape& shape, aclOpExecutor* executor);
 
 }  // namespace opzero::fused

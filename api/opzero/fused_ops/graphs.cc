@@ -2,6 +2,7 @@
 
 #include "aclnn_kernels/assign.h"
 #include "aclnn_kernels/cast.h"
+#include "aclnn_kernels/transpose.h"
 #include "api/opzero/fused_ops/bitmask.h"
 #include "level0/add.h"
 #include "level0/batch_norm.h"
@@ -33,7 +34,10 @@ const op::Elementwise kInverseStd("InverseDeviation",
 const op::Elementwise kBlend("Blend", [](const Expr& old, const Expr& fresh, const Expr& factor) {
   return (1 - factor) * old + factor * fresh;
 });
+const op::Elementwise kMasked("Masked",
+                              [](const Expr& x, const Expr& bit) { return op::Select(bit, x, 0); });
 
+// Elementwise steps keep the axes in the order of the format, and so do their temporaries.
 // Each operation reads all its inputs before it writes, since they may lie under its outputs.
 class Recording {
  public:
@@ -42,11 +46,10 @@ class Recording {
 
   void ConvolveWithStatistics() const {
     const Tensor t = Affine(At(OPZ_PTR_XDATA));
-    const Tensor y = At(OPZ_PTR_YDATA);
     const Tensor bitmask = Bitmask(t);
-    Write(OPZ_PTR_YDATA, Convolve(Activated(t), problem_.data_type));
+    Write(OPZ_PTR_YDATA, Convolve(Activated(t)));
     // Read back as rounded, which is what the batch norm will be applied to.
-    const Tensor wide = l0op::Cast(y, kFloat, executor_);
+    const Tensor wide = l0op::Cast(Nchw(At(OPZ_PTR_YDATA)), kFloat, executor_);
     if (Has(OPZ_PTR_YSUM)) Write(OPZ_PTR_YSUM, l0op::ChannelSum(wide, executor_));
     if (Has(OPZ_PTR_YSQSUM)) {
       Write(OPZ_PTR_YSQSUM, l0op::ChannelSum(l0op::Mul(wide, wide, executor_), executor_));
@@ -55,10 +58,11 @@ class Recording {
   }
 
   void WeightGradient() const {
-    Write(OPZ_PTR_DWDATA,
-          l0op::ConvolutionWeightGradient(At(OPZ_PTR_DYDATA), Activated(Affine(At(OPZ_PTR_XDATA))),
-                                          problem_.w_shape, problem_.convolution,
-                                          problem_.data_type, executor_));
+    const Tensor a = Activated(Affine(At(OPZ_PTR_XDATA)));
+    const Tensor dw =
+        l0op::ConvolutionWeightGradient(Nchw(At(OPZ_PTR_DYDATA)), Nchw(a), problem_.w_shape,
+                                        problem_.convolution, problem_.data_type, executor_);
+    Write(OPZ_PTR_DWDATA, FromNchw(dw));
   }
 
   void FinalizeForTraining() const {
@@ -81,7 +85,7 @@ class Recording {
   }
 
   void ConvolveAndAdd() const {
-    Write(OPZ_PTR_YDATA, Activated(PlusResidual(Affine(Convolve(At(OPZ_PTR_XDATA), kFloat)))));
+    Write(OPZ_PTR_YDATA, Activated(PlusResidual(Affine(Convolve(At(OPZ_PTR_XDATA))))));
   }
 
   void AddWithBitmask() const {
@@ -93,14 +97,13 @@ class Recording {
 
   void Backward() const {
     const Tensor dy = At(OPZ_PTR_DYDATA);
-    const Tensor g = problem_.rectifies ? Masked(dy, At(OPZ_PTR_ACTIVATION_BITMASK), executor_)
-                                        : l0op::Snapshot(dy, executor_);
+    const Tensor g = problem_.rectifies ? Masked(dy) : l0op::Snapshot(dy, executor_);
     const auto [dx, dscale, dbias] = l0op::BatchNormBackward(
-        g, At(OPZ_PTR_XDATA), At(OPZ_PTR_BN_SCALE), At(OPZ_PTR_BN_SAVED_MEAN),
+        Nchw(g), Nchw(At(OPZ_PTR_XDATA)), At(OPZ_PTR_BN_SCALE), At(OPZ_PTR_BN_SAVED_MEAN),
         At(OPZ_PTR_BN_SAVED_INVSTD), /*training=*/true, executor_);
     Write(OPZ_PTR_BN_DSCALE, dscale);
     Write(OPZ_PTR_BN_DBIAS, dbias);
-    Write(OPZ_PTR_DXDATA, dx);
+    Write(OPZ_PTR_DXDATA, FromNchw(dx));
     Write(OPZ_PTR_DZDATA, g);
   }
 
@@ -111,9 +114,20 @@ class Recording {
     if (Has(label)) l0op::Assign(value, At(label), executor_);
   }
 
+  Tensor ToFirst(Tensor x) const {
+    return l0op::Transpose(x, executor_->AllocIntArray({0, 3, 1, 2}), executor_);
+  }
+  Tensor ToLast(Tensor x) const {
+    return l0op::Transpose(x, executor_->AllocIntArray({0, 2, 3, 1}), executor_);
+  }
+  Tensor Nchw(Tensor x) const { return problem_.channels_last ? ToFirst(x) : x; }
+  Tensor FromNchw(Tensor x) const { return problem_.channels_last ? ToLast(x) : x; }
+
   // These stay in float32, and use only the ops that a library's epilogue can take over.
   Tensor Affine(Tensor x, Label scale = OPZ_PTR_BN_EQSCALE, Label bias = OPZ_PTR_BN_EQBIAS) const {
-    const auto vector = [&](Label label) { return l0op::AlongChannels(At(label), 4, executor_); };
+    const auto vector = [&](Label label) {
+      return problem_.channels_last ? At(label) : l0op::AlongChannels(At(label), 4, executor_);
+    };
     if (Has(scale)) x = l0op::Mul(l0op::Cast(x, kFloat, executor_), vector(scale), executor_);
     if (Has(bias)) x = l0op::Add(l0op::Cast(x, kFloat, executor_), vector(bias), executor_);
     return x;
@@ -129,12 +143,22 @@ class Recording {
     return l0op::Cast(t, problem_.data_type, executor_);
   }
 
+  // A bitmask is in NHWC order whatever the format.
   Tensor Bitmask(Tensor t) const {
-    return Has(OPZ_PTR_ACTIVATION_BITMASK) ? PackPositive(t, problem_.x_shape, executor_) : nullptr;
+    if (!Has(OPZ_PTR_ACTIVATION_BITMASK)) return nullptr;
+    return PackPositive(problem_.channels_last ? t : ToLast(t), op::NumElements(problem_.x_shape),
+                        executor_);
+  }
+  Tensor Masked(Tensor x) const {
+    const Tensor bits =
+        Unpack(At(OPZ_PTR_ACTIVATION_BITMASK), ChannelsLast(problem_.x_shape), executor_);
+    return kMasked(executor_, {x, problem_.channels_last ? bits : ToFirst(bits)});
   }
 
-  Tensor Convolve(Tensor x, op::DataType dtype) const {
-    return l0op::Convolution(x, At(OPZ_PTR_WDATA), nullptr, problem_.convolution, dtype, executor_);
+  // An epilogue skips this rounding. A split call that had to give float32 would widen its inputs.
+  Tensor Convolve(Tensor x) const {
+    return FromNchw(l0op::Convolution(Nchw(x), Nchw(At(OPZ_PTR_WDATA)), nullptr,
+                                      problem_.convolution, problem_.data_type, executor_));
   }
 
   Tensor InverseStd(Tensor variance) const {

@@ -36,16 +36,16 @@ namespace {
 class Placeholders {
  public:
   const aclTensor* Add(const fused::Problem& problem, Label label) {
-    const opzero::Layout layout = problem.LayoutOf(label);
+    const op::Shape shape = problem.ShapeOf(label);
     const op::DataType dtype = problem.TypeOf(label);
-    const int64_t count = op::NumElements(layout.shape);
-    Require(count < kSpacing / op::SizeOf(dtype), fused::NameOf(label), " has shape ", layout.shape,
+    const int64_t count = op::NumElements(shape);
+    Require(count < kSpacing / op::SizeOf(dtype), fused::NameOf(label), " has shape ", shape,
             ", which is too large");
     opzero::Descriptor& tensor = tensors_.emplace_back();
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     void* address = reinterpret_cast<void*>(kSpacing * (label + 1));
-    tensor.Init(layout.shape.data(), layout.shape.size(), static_cast<aclDataType>(dtype),
-                layout.strides.data(), 0, ACL_FORMAT_ND, nullptr, 0, address);
+    tensor.Init(shape.data(), shape.size(), static_cast<aclDataType>(dtype), nullptr, 0,
+                ACL_FORMAT_ND, nullptr, 0, address);
     return &tensor;
   }
 

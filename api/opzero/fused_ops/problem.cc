@@ -76,13 +76,12 @@ op::DataType Problem::TypeOf(Label label) const {
                                    OPZ_PTR_BN_Z_EQBIAS};
   if (label == OPZ_PTR_ACTIVATION_BITMASK) return op::DataType::kUInt8;
   if (kEqVectors.Contains(label)) return eq_type;
-  return LayoutOf(label).shape.size() == 1 ? op::DataType::kFloat32 : data_type;
+  return ShapeOf(label).size() == 1 ? op::DataType::kFloat32 : data_type;
 }
 
-Layout Problem::LayoutOf(Label label) const {
+op::Shape Problem::ShapeOf(Label label) const {
   const auto data = [&](const op::Shape& shape) {
-    if (!channels_last) return Layout::Dense(shape);
-    return PermuteLayout(Layout::Dense({shape[0], shape[2], shape[3], shape[1]}), {0, 3, 1, 2});
+    return channels_last ? ChannelsLast(shape) : shape;
   };
   switch (label) {
     case OPZ_PTR_XDATA:
@@ -97,13 +96,12 @@ Layout Problem::LayoutOf(Label label) const {
     case OPZ_PTR_DZDATA:
       return data(y_shape);
     case OPZ_PTR_ACTIVATION_BITMASK:
-      return Layout::Dense({(op::NumElements(x_shape) - 1) / 8 + 1});
+      return {(op::NumElements(x_shape) - 1) / 8 + 1};
     case OPZ_PTR_BN_EQSCALE:
     case OPZ_PTR_BN_EQBIAS:
-      return Layout::Dense(
-          {op == OPZ_FUSED_CONV_SCALE_BIAS_ADD_ACTIVATION ? y_shape[1] : x_shape[1]});
+      return {op == OPZ_FUSED_CONV_SCALE_BIAS_ADD_ACTIVATION ? y_shape[1] : x_shape[1]};
     default:
-      return Layout::Dense({y_shape[1]});
+      return {y_shape[1]};
   }
 }
 
