@@ -5,10 +5,10 @@
 #include <tuple>
 
 #include "absl/base/no_destructor.h"
-#include "absl/cleanup/cleanup.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "backends/cuda/jit/disk_cache.h"
+#include "backends/cuda/runtime/beside_capture.h"
 #include "backends/cuda/runtime/check.h"
 #include "opdev/device.h"
 #include "opdev/error.h"
@@ -79,12 +79,7 @@ cudaKernel_t Build(const KernelSource& source, int architecture, std::string& cu
 }  // namespace
 
 DeviceKernel DeviceKernel::Load(const KernelSource& source) {
-  const DeviceScope scope;
-  // Phase 1 may run during a capture, which loading takes no part in and must not spoil.
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  Check(cudaThreadExchangeStreamCaptureMode(&mode), "cudaThreadExchangeStreamCaptureMode");
-  const absl::Cleanup restore = [&] { cudaThreadExchangeStreamCaptureMode(&mode); };
-
+  const BesideCapture scope;
   const int architecture = ArchitectureOf(CurrentDevice());
   Slot& slot = SlotFor(source, architecture);
   const absl::MutexLock lock(slot.mutex);

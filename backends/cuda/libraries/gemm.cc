@@ -1,0 +1,172 @@
+#include "backends/cuda/libraries/gemm.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "opdev/error.h"
+
+namespace opzero::cuda::libraries {
+namespace {
+
+void RefuseUnless(bool condition, const char* reason) {
+  if (!condition) op::FailWith(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "cuBLASLt ", reason);
+}
+
+cudaDataType CudaType(op::DataType dtype) {
+  if (dtype == op::DataType::kFloat32) return CUDA_R_32F;
+  return dtype == op::DataType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+// T must be the type that cublasLt.h gives for the attribute.
+template <typename T>
+void Set(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t name, T value) {
+  CheckCublas(cublasLtMatrixLayoutSetAttribute(layout, name, &value, sizeof value),
+              "cublasLtMatrixLayoutSetAttribute");
+}
+
+template <typename T>
+void Set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name, T value) {
+  CheckCublas(
+      cublasLtMatmulDescSetAttribute(operation, name, static_cast<const void*>(&value), sizeof(T)),
+      "cublasLtMatmulDescSetAttribute");
+}
+
+template <typename T>
+void Set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t name,
+         T value) {
+  CheckCublas(cublasLtMatmulPreferenceSetAttribute(preference, name, &value, sizeof value),
+              "cublasLtMatmulPreferenceSetAttribute");
+}
+
+}  // namespace
+
+void CheckCublas(cublasStatus_t status, std::string_view call) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  aclError ours = ACL_ERROR_RT_FAILURE;
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) ours = ACL_ERROR_RT_MEMORY_ALLOCATION;
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
+      status == CUBLAS_STATUS_ARCH_MISMATCH) {
+    ours = ACL_ERROR_RT_FEATURE_NOT_SUPPORT;
+  }
+  op::FailWith(ours, call, ": ", cublasLtGetStatusString(status));
+}
+
+Gemm::Gemm(cublasLtHandle_t handle, const Product& product, MathMode math_mode, Alignment alignment,
+           uint64_t workspace_limit)
+    : handle_(handle),
+      compute_type_(product.a.dtype == op::DataType::kFloat32 && AllowsTf32(math_mode)
+                        ? CUBLAS_COMPUTE_32F_FAST_TF32
+                        : CUBLAS_COMPUTE_32F),
+      a_(Describe(product.b, product.depth, product.columns, product.batch.back())),
+      b_(Describe(product.a, product.rows, product.depth, product.batch.back())),
+      d_(Describe(product.out, product.rows, product.columns, product.batch.back())) {
+  RefuseUnless(d_.operation == CUBLAS_OP_N, "cannot write a transposed result");
+  RefuseUnless(ResultType(product.a.dtype, product.out.dtype) == product.out.dtype,
+               "cannot write a result of this dtype");
+  TakeEpilogue(product);
+  ChooseAlgorithm(product, alignment, workspace_limit);
+}
+
+// A row-major matrix is its own transpose in column-major order, which is what the swap needs.
+Gemm::Matrix Gemm::Describe(const Matrices& matrices, int64_t rows, int64_t columns,
+                            int64_t count) {
+  cublasOperation_t operation = CUBLAS_OP_N;
+  std::optional<int64_t> pitch = RowPitch(rows, columns, matrices.row, matrices.column);
+  if (!pitch) {
+    operation = CUBLAS_OP_T;
+    std::swap(rows, columns);
+    pitch = RowPitch(rows, columns, matrices.column, matrices.row);
+  }
+  RefuseUnless(pitch.has_value(), "needs contiguous rows or columns");
+  RefuseUnless(std::max({rows, *pitch, count}) <= std::numeric_limits<int32_t>::max(),
+               "needs sizes below 2^31");
+  cublasLtMatrixLayout_t layout = nullptr;
+  CheckCublas(cublasLtMatrixLayoutCreate(&layout, CudaType(matrices.dtype), columns, rows, *pitch),
+              "cublasLtMatrixLayoutCreate");
+  Matrix matrix = {matrices.slot, operation, {layout, {}}};
+  Set<int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
+  Set<int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrices.batch.back());
+  return matrix;
+}
+
+// All that it has is relu(product + addend + bias).
+void Gemm::TakeEpilogue(const Product& product) {
+  auto extra = product.extras.begin();
+  for (const EpilogueStep step : product.steps) {
+    RefuseUnless(!relu_, "has no step after a ReLU");
+    RefuseUnless(step != EpilogueStep::kMul, "has no multiplication in its epilogue");
+    if (step == EpilogueStep::kRelu) {
+      relu_ = true;
+      continue;
+    }
+    const Matrices& term = *extra++;
+    RefuseUnless(term.dtype == product.out.dtype, "adds only the result's dtype");
+    if (!bias_slot_ && term.row == 0 && term.batch.back() == 0 &&
+        RowPitch(1, product.columns, 0, term.column)) {
+      bias_slot_ = term.slot;
+      continue;
+    }
+    RefuseUnless(!addend_ && RowPitch(product.rows, product.columns, term.row, term.column),
+                 "adds only one row and one matrix, both laid out like the result");
+    addend_ = Describe(term, product.rows, product.columns, product.batch.back());
+  }
+}
+
+void Gemm::DescribeOperation(cublasLtMatmulDescOpaque_t& operation, const void* bias) const {
+  CheckCublas(cublasLtMatmulDescInit(&operation, compute_type_, CUDA_R_32F),
+              "cublasLtMatmulDescInit");
+  Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSA, a_.operation);
+  Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSB, b_.operation);
+  if (bias_slot_) {
+    Set<uint32_t>(&operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                  relu_ ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+    Set<const void*>(&operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  } else if (relu_) {
+    Set<uint32_t>(&operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+  }
+}
+
+void Gemm::ChooseAlgorithm(const Product& product, Alignment alignment, uint64_t workspace_limit) {
+  const uint32_t factor_bytes = BytesOf(alignment, product.a.dtype);
+  const uint32_t result_bytes = BytesOf(alignment, product.out.dtype);
+  cublasLtMatmulDescOpaque_t operation;
+  // The heuristic reads only the address's alignment.
+  DescribeOperation(operation, reinterpret_cast<const void*>(uintptr_t{result_bytes}));
+
+  cublasLtMatmulPreferenceOpaque_t preference;
+  CheckCublas(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
+  Set<uint64_t>(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
+  // The other ways to split a sum keep its parts in the result's dtype.
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, factor_bytes);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, factor_bytes);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_bytes);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_bytes);
+
+  cublasLtMatmulHeuristicResult_t best{};
+  int count = 0;
+  CheckCublas(cublasLtMatmulAlgoGetHeuristic(handle_, &operation, a_.layout.get(), b_.layout.get(),
+                                             c().layout.get(), d_.layout.get(), &preference, 1,
+                                             &best, &count),
+              "cublasLtMatmulAlgoGetHeuristic");
+  RefuseUnless(count > 0 && best.state == CUBLAS_STATUS_SUCCESS, "offers no algorithm");
+  algorithm_ = best.algo;
+  workspace_size = best.workspaceSize;
+}
+
+void Gemm::Launch(std::span<void* const> addresses, void* workspace, void* stream) const {
+  cublasLtMatmulDescOpaque_t operation;
+  DescribeOperation(operation, bias_slot_ ? addresses[*bias_slot_] : nullptr);
+  const float alpha = 1;
+  const float beta = addend_ ? 1 : 0;
+  CheckCublas(cublasLtMatmul(handle_, &operation, &alpha, addresses[a_.slot], a_.layout.get(),
+                             addresses[b_.slot], b_.layout.get(), &beta, addresses[c().slot],
+                             c().layout.get(), addresses[d_.slot], d_.layout.get(), &algorithm_,
+                             workspace_size > 0 ? workspace : nullptr, workspace_size,
+                             static_cast<cudaStream_t>(stream)),
+              "cublasLtMatmul");
+}
+
+}  // namespace opzero::cuda::libraries

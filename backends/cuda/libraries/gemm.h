@@ -1,0 +1,65 @@
+// A product's last batch axis as one call of cuBLASLt.
+#pragma once
+
+#include <cublasLt.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "backends/cuda/libraries/product.h"
+
+namespace opzero::cuda::libraries {
+
+// What cuBLASLt calls unsupported or invalid fails with ACL_ERROR_RT_FEATURE_NOT_SUPPORT.
+void CheckCublas(cublasStatus_t status, std::string_view call);
+
+// cuBLASLt is column-major, so it computes out' = b' a': its A is our b, and its bias runs along
+// our rows.
+class Gemm {
+ public:
+  // The factors have one dtype. Fails with ACL_ERROR_RT_FEATURE_NOT_SUPPORT and the reason if
+  // cuBLASLt cannot express the product or has no algorithm for it.
+  Gemm(cublasLtHandle_t handle, const Product& product, MathMode math_mode, Alignment alignment,
+       uint64_t workspace_limit);
+
+  // `addresses` go by slot.
+  void Launch(std::span<void* const> addresses, void* workspace, void* stream) const;
+
+  uint64_t workspace_size = 0;
+
+ private:
+  struct Destroy {
+    void operator()(cublasLtMatrixLayout_t layout) const { cublasLtMatrixLayoutDestroy(layout); }
+  };
+
+  struct Matrix {
+    size_t slot;
+    cublasOperation_t operation;
+    std::unique_ptr<std::remove_pointer_t<cublasLtMatrixLayout_t>, Destroy> layout;
+  };
+
+  static Matrix Describe(const Matrices& matrices, int64_t rows, int64_t columns, int64_t count);
+  void TakeEpilogue(const Product& product);
+  // Made afresh for each launch, since it holds the bias's address and threads share a Gemm.
+  void DescribeOperation(cublasLtMatmulDescOpaque_t& operation, const void* bias) const;
+  void ChooseAlgorithm(const Product& product, Alignment alignment, uint64_t workspace_limit);
+
+  const Matrix& c() const { return addend_ ? *addend_ : d_; }
+
+  cublasLtHandle_t handle_;
+  cublasComputeType_t compute_type_;
+  Matrix a_;
+  Matrix b_;
+  Matrix d_;
+  std::optional<Matrix> addend_;
+  std::optional<size_t> bias_slot_;
+  bool relu_ = false;
+  cublasLtMatmulAlgo_t algorithm_{};
+};
+
+}  // namespace opzero::cuda::libraries

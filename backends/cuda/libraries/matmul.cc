@@ -1,0 +1,157 @@
+// The matmul family, on cuBLASLt.
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "backends/cuda/libraries/gemm.h"
+#include "backends/cuda/libraries/handles.h"
+#include "backends/cuda/libraries/offer.h"
+#include "backends/cuda/libraries/own_kernel.h"
+#include "backends/cuda/runtime/beside_capture.h"
+#include "opdev/registry.h"
+
+namespace opzero::cuda::libraries {
+namespace {
+
+using Offers = OfferCache<Gemm>;
+
+// What NVIDIA recommends.
+uint64_t WorkspaceLimit() {
+  constexpr int kHopper = 9;
+  int major = 0;
+  Check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, CurrentDevice()),
+        "cudaDeviceGetAttribute");
+  return (major >= kHopper ? 32 : 4) << 20;
+}
+
+Offers::Entry OfferFor(const op::KernelCall& call, const Product& product) {
+  return Offers::Find(call, [&] {
+    const BesideCapture scope;
+    return Offer<Gemm>(
+        WorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
+          return Gemm(handle, product, MatMulCall::Of(call).math_mode, alignment, limit);
+        });
+  });
+}
+
+// Launches would take longer than the arithmetic, which one launch of our own does for all.
+bool TakesManySmallCalls(const Product& product) {
+  constexpr int64_t kManyCalls = 8;
+  constexpr double kProductsPerLaunch = 1 << 24;
+  constexpr int64_t kMostCalls = 1 << 16;
+  const double products =
+      static_cast<double>(product.batch.back() * product.rows * product.columns) * product.depth;
+  return product.calls() > (products < kProductsPerLaunch ? kManyCalls : kMostCalls);
+}
+
+// Gives the operands the dtypes and strides that cuBLASLt needs.
+void Adapt(op::KernelCall& call, op::DataType factors) {
+  const op::DataType result = ResultType(factors, call.outputs[0].dtype);
+  const auto replace = [&](size_t slot, op::DataType dtype) {
+    op::KernelTensor& tensor = OperandAt(call, slot);
+    tensor = {dtype, tensor.shape, op::DenseStrides(tensor.shape)};
+  };
+  const auto is_pitched = [](const op::KernelTensor& tensor) {
+    const int rank = tensor.shape.size();
+    return IsPitched({.row = tensor.strides[rank - 2], .column = tensor.strides.back()},
+                     tensor.shape[rank - 2], tensor.shape.back());
+  };
+  for (const size_t slot : {size_t{0}, size_t{1}, call.inputs.size()}) {
+    const op::DataType dtype = slot < kLibraryInputs ? factors : result;
+    const op::KernelTensor& tensor = OperandAt(call, slot);
+    if (tensor.dtype != dtype || !is_pitched(tensor)) replace(slot, dtype);
+  }
+  // A bias is small, so a copy costs less than another pass over the result. It is never narrowed.
+  for (size_t slot = kLibraryInputs; slot < call.inputs.size(); ++slot) {
+    const op::KernelTensor& tensor = call.inputs[slot];
+    const bool is_bias = op::NumElements(tensor.shape) == tensor.shape.back();
+    if (is_bias && (tensor.dtype == result ? SteppedStrides(tensor).back() > 1
+                                           : result == op::DataType::kFloat32)) {
+      replace(slot, result);
+    }
+  }
+}
+
+// Whether 16-bit weights that meet float32 would have to be copied.
+bool CopiesWeights(const op::KernelCall& before, const op::KernelCall& after) {
+  if (before.inputs[0].dtype == before.inputs[1].dtype) return false;
+  const size_t slot = before.inputs[0].dtype == op::DataType::kFloat32 ? 1 : 0;
+  return before.inputs[slot].strides != after.inputs[slot].strides;
+}
+
+class LibraryMatMul final : public BoundKernel {
+ public:
+  LibraryMatMul(Product product, Offers::Entry offer)
+      : product_(std::move(product)), offer_(std::move(offer)) {
+    if (!offer_->misaligned) last_resort_ = std::make_unique<OwnKernel>(ContractionOf(product_));
+  }
+
+  uint64_t workspace_size() const override { return offer_->aligned->workspace_size; }
+  int launch_count() const override { return static_cast<int>(product_.calls()); }
+
+  void Run(const KernelArguments& launch) const override {
+    std::array<void*, kMaxOperands> storage{};
+    const std::span addresses(storage.data(), launch.addresses.size());
+    const int64_t calls = product_.calls();
+    for (int64_t call = 0; call < calls; ++call) {
+      product_.ForEachOperand([&](const Matrices& operand) {
+        addresses[operand.slot] =
+            static_cast<std::byte*>(launch.addresses[operand.slot]) + BytesBefore(call, operand);
+      });
+      if (const Gemm* gemm = offer_->For(addresses)) {
+        gemm->Launch(addresses, launch.workspace, launch.stream);
+      } else {
+        last_resort_->RunBatches(launch, call * product_.batch.back(), product_.batch.back());
+      }
+    }
+  }
+
+ private:
+  int64_t BytesBefore(int64_t call, const Matrices& operand) const {
+    int64_t offset = 0;
+    for (int axis = product_.batch.size() - 2; axis >= 0; --axis) {
+      offset += call % product_.batch[axis] * operand.batch[axis];
+      call /= product_.batch[axis];
+    }
+    return offset * static_cast<int64_t>(op::SizeOf(operand.dtype));
+  }
+
+  Product product_;
+  Offers::Entry offer_;
+  std::unique_ptr<OwnKernel> last_resort_;
+};
+
+class MatMulFamily final : public LibraryFamily {
+ public:
+  // A call that is left as it came, with any epilogue, goes to a kernel of our own.
+  std::string Fit(op::KernelCall& call) const override {
+    const std::optional<op::DataType> factors = CommonType(call, MatMulCall::Of(call).math_mode);
+    // Reading the weights is all the work of a few rows, so rounding those would only add a launch.
+    if (!factors || HasFewRows(ContractionOf(ProductOf(call)))) return {};
+    op::KernelCall adapted = call;
+    Adapt(adapted, *factors);
+    const Product product = ProductOf(adapted);
+    if (CopiesWeights(call, adapted) || TakesManySmallCalls(product)) return {};
+    const Offers::Entry offer = OfferFor(adapted, product);
+    if (offer->aligned) call = std::move(adapted);
+    return product.steps.empty() ? "" : offer->refusal;
+  }
+
+  std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+    Product product = ProductOf(call);
+    if (product.a.dtype == product.b.dtype && !TakesManySmallCalls(product)) {
+      if (Offers::Entry offer = OfferFor(call, product); offer->aligned) {
+        return std::make_unique<LibraryMatMul>(std::move(product), std::move(offer));
+      }
+    }
+    return std::make_unique<OwnKernel>(ContractionOf(product));
+  }
+};
+
+const bool kRegistered =
+    RegisterKernelFamily(MatMulCall::kName, "cuda", std::make_unique<MatMulFamily>());
+
+}  // namespace
+}  // namespace opzero::cuda::libraries

@@ -1,0 +1,78 @@
+#include "backends/cuda/libraries/samples.h"
+
+#include <sstream>
+
+namespace opzero::cuda::libraries {
+
+op::KernelTensor Dense(op::DataType dtype, const op::Shape& shape) {
+  return {dtype, shape, op::DenseStrides(shape)};
+}
+
+op::KernelTensor ChannelsLast(op::DataType dtype, const op::Shape& shape) {
+  return {
+      dtype, shape,
+      DenseStridesIn(shape, shape.size() == 4 ? op::Dims{0, 2, 3, 1} : op::Dims{0, 2, 3, 4, 1})};
+}
+
+std::vector<Layer> SmallLayers() {
+  return {{{2, 8, 7, 9}, {16, 8, 3, 3}, {1, 1}, {1, 1}, {1, 1}},
+          {{1, 3, 12, 11}, {9, 3, 5, 4}, {2, 3}, {2, 1}, {1, 1}},
+          {{2, 16, 5, 6}, {8, 16, 1, 1}, {2, 2}, {0, 0}, {1, 1}},
+          {{1, 16, 6, 5}, {18, 8, 3, 2}, {1, 2}, {1, 0}, {2, 1}},
+          {{2, 5, 6, 7}, {10, 1, 3, 3}, {1, 1}, {2, 3}, {2, 3}},
+          {{1, 4, 1, 19}, {1, 4, 1, 5}, {1, 3}, {0, 6}, {1, 1}},
+          {{1, 8, 4, 5, 3}, {8, 8, 2, 3, 2}, {1, 2, 1}, {1, 1, 0}, {1, 1, 1}},
+          {{2, 4, 5, 3, 4}, {6, 2, 2, 2, 3}, {2, 1, 1}, {0, 1, 2}, {2, 1, 2}}};
+}
+
+op::KernelCall ConvolutionOf(const Layer& layer, ConvolutionCall::Pass pass, op::DataType dtype,
+                             bool channels_last, MathMode mode) {
+  op::Shape y = {layer.x[0], layer.w[0]};
+  for (int axis = 0; axis < layer.stride.size(); ++axis) {
+    const int64_t reach = layer.dilation[axis] * (layer.w[2 + axis] - 1) + 1;
+    y.push_back((layer.x[2 + axis] + 2 * layer.padding[axis] - reach) / layer.stride[axis] + 1);
+  }
+  op::KernelCall call = {.inputs = {{}, {}},
+                         .outputs = {{}},
+                         .attributes = {0, static_cast<int64_t>(mode), static_cast<int64_t>(pass),
+                                        layer.x[1] / layer.w[1]}};
+  for (const op::Dims& list : {layer.stride, layer.padding, layer.dilation}) {
+    call.attributes.push_back(list.size());
+    call.attributes.insert(call.attributes.end(), list.begin(), list.end());
+  }
+  const ConvolutionCall convolution = ConvolutionCall::Of(call);
+  const auto tensor = channels_last ? ChannelsLast : Dense;
+  OperandAt(call, convolution.x_slot(call)) = tensor(dtype, layer.x);
+  OperandAt(call, convolution.w_slot(call)) = tensor(dtype, layer.w);
+  OperandAt(call, convolution.y_slot(call)) = tensor(dtype, y);
+  return call;
+}
+
+void AppendStep(op::KernelCall& call, EpilogueStep step, const op::KernelTensor& operand) {
+  call.attributes[0] |= static_cast<int64_t>(step) << 2 * EpilogueOf(call).size();
+  if (step != EpilogueStep::kRelu) call.inputs.push_back(operand);
+}
+
+op::KernelCall WithEpilogue(op::KernelCall call, std::string_view letters, int axis) {
+  const op::KernelTensor out = call.outputs[0];
+  op::Shape vector = op::Shape::Filled(out.shape.size(), 1);
+  vector[axis] = out.shape[axis];
+  for (const char letter : letters) {
+    const EpilogueStep step = letter == 's' ? EpilogueStep::kMul : EpilogueStep::kAdd;
+    AppendStep(call, letter == 'r' ? EpilogueStep::kRelu : step,
+               letter == 'z' ? out : Dense(out.dtype, vector));
+  }
+  return call;
+}
+
+std::string Describe(const op::KernelCall& call) {
+  std::ostringstream text;
+  for (size_t slot = 0; slot < OperandCount(call); ++slot) {
+    const op::KernelTensor& tensor = OperandAt(call, slot);
+    text << tensor.dtype << tensor.shape << " strides " << tensor.strides << ", ";
+  }
+  text << "attributes " << op::ListOf{call.attributes};
+  return text.str();
+}
+
+}  // namespace opzero::cuda::libraries

@@ -1,0 +1,117 @@
+// The operators give the same results whether cuBLASLt and cuDNN fuse, do not, or offer nothing.
+#include <functional>
+#include <thread>
+
+#include "aclnn_kernels/contiguous.h"
+#include "level0/add.h"
+#include "level0/convolution.h"
+#include "level0/mul.h"
+#include "level0/relu.h"
+#include "tests/cuda_sim/libraries/control.h"
+#include "tests/harness/harness.h"
+#include "tests/harness/level0.h"
+
+namespace harness {
+namespace {
+
+using opzero::cuda_sim::Engines;
+using opzero::cuda_sim::LibraryRunCount;
+using opzero::cuda_sim::LibraryRuns;
+using opzero::cuda_sim::OfferEngines;
+using opzero::cuda_sim::VendorLibrary;
+
+// Every sum of these is exact.
+Array Whole(const Dims& shape) { return ref::RandomWhole(ACL_FLOAT, shape, -2, 2); }
+
+Array MatMul(const Array& a, const Array& b) {
+  const Array rows = a.Reshaped({a.shape()[0], a.shape()[1], 1});
+  return ref::Sum(ref::Mul(rows, b), {1});
+}
+
+Array Relu(const Array& x) { return ref::Maximum(x, Vector(x.dtype(), {0})); }
+
+constexpr int64_t kSide = 5;
+constexpr int64_t kChannels = 8;
+
+// [kSide^2, kChannels] as an image with its channels last.
+Tensor AsImage(const Tensor& pixels) {
+  return pixels.View({1, kChannels, kSide, kSide},
+                     {kSide * kSide * kChannels, 1, kSide * kChannels, kChannels});
+}
+
+Tensor ImageOut(const Array& pixels) {
+  return AsImage(Blank(pixels.dtype(), pixels.shape())).Becomes(ref::Permute(pixels, {1, 0}));
+}
+
+// A window of one pixel makes the convolution a product.
+Array AsFilter(const Array& weight) {
+  return ref::Permute(weight, {1, 0}).Reshaped({kChannels, kChannels, 1, 1});
+}
+
+class EnginesTest : public DeviceTest, public testing::WithParamInterface<Engines> {
+ protected:
+  // `run` is given the launches that the call must take. Its thread has no plans yet.
+  static void ExpectPath(VendorLibrary library, const std::function<void(const Cost&)>& run) {
+    const Engines engines = GetParam();
+    const LibraryRuns before = LibraryRunCount(library);
+    OfferEngines(library, engines);
+    std::thread([&] { run({.launches = engines == Engines::kAll ? 1 : 2}); }).join();
+    OfferEngines(library, Engines::kAll);
+    const LibraryRuns after = LibraryRunCount(library);
+    EXPECT_EQ(after.fused > before.fused, engines == Engines::kAll);
+    EXPECT_EQ(after.plain > before.plain, engines == Engines::kPlainOnly);
+  }
+
+  Array x_ = Whole({kSide * kSide, kChannels});
+  Array weight_ = Whole({kChannels, kChannels});
+  Array bias_ = Whole({kChannels});
+};
+
+TEST_P(EnginesTest, Addmm) {
+  ExpectPath(VendorLibrary::kCublasLt, [&](const Cost& cost) {
+    const Array expected = ref::Add(MatMul(x_, weight_), bias_);
+    ExpectRuns(OP(aclnnAddmm), {bias_, x_, In(weight_, kPermuted), 1, 1, Out(expected), 0}, cost);
+  });
+}
+
+TEST_P(EnginesTest, MatMulBiasAndRelu) {
+  ExpectPath(VendorLibrary::kCublasLt, [&](const Cost& cost) {
+    ExpectResult(
+        L0(l0op::Relu(l0op::Add(l0op::MatMul(t[0], t[1], op::DataType::kFloat32, 0, e), t[2], e),
+                      e)),
+        {x_, weight_, bias_}, Relu(ref::Add(MatMul(x_, weight_), bias_)), cost);
+  });
+}
+
+TEST_P(EnginesTest, ConvolutionWithBias) {
+  ExpectPath(VendorLibrary::kCudnn, [&](const Cost& cost) {
+    ExpectRuns(OP(aclnnConvolution),
+               {AsImage(In(x_)), AsFilter(weight_), bias_, Dims{1, 1}, Dims{0, 0}, Dims{1, 1},
+                false, Dims{0, 0}, 1, ImageOut(ref::Add(MatMul(x_, weight_), bias_)), 0},
+               cost);
+  });
+}
+
+TEST_P(EnginesTest, ConvolutionScaleAddAndRelu) {
+  const Body layer = [](Operands t, aclOpExecutor* e) {
+    const aclTensor* y = l0op::Convolution(t[0], t[1], nullptr, {}, op::DataType::kFloat32, e);
+    return l0op::ViewCopy(l0op::Relu(l0op::Add(l0op::Mul(y, t[2], e), t[3], e), e), t[4], e);
+  };
+  ExpectPath(VendorLibrary::kCudnn, [&](const Cost& cost) {
+    const Array z = Whole(x_.shape());
+    ExpectWrites(
+        layer,
+        {AsImage(In(x_)), AsFilter(weight_), bias_.Reshaped({kChannels, 1, 1}), AsImage(In(z)),
+         ImageOut(Relu(ref::Add(ref::Mul(MatMul(x_, weight_), bias_), z)))},
+        cost);
+  });
+}
+
+constexpr const char* kPaths[] = {"Fused", "Split", "NoEngine"};
+
+INSTANTIATE_TEST_SUITE_P(, EnginesTest,
+                         testing::Values(Engines::kAll, Engines::kPlainOnly, Engines::kNone),
+                         [](const auto& info) { return kPaths[info.index]; });
+
+}  // namespace
+}  // namespace harness
