@@ -13,21 +13,23 @@ export PATH=${PATH:-/usr/bin:/bin}:$toolkit/bin
 # In seconds. They come to 7.5 minutes, and a stage that runs out of time has failed.
 case_seconds=210 runtime_seconds=20 sanitizer_seconds=50 bench_seconds=100
 sanitized='*ManyBlocksAndThreads:*EveryLengthAround*:*AroundATile*'
+# These watch the device's free memory.
+alone=(conformance beside)
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export OPZERO_CACHE_DIR=$scratch/kernels
 
-# Prints the folder of NVRTC 13, from the toolkit or else from PyTorch's wheels.
-find_nvrtc() {
+# find_library FILE: prints its folder, from the toolkit or else from PyTorch's wheels.
+find_library() {
   local folder
   for folder in "$toolkit/lib64" "$toolkit/lib"; do
-    if [[ -e $folder/libnvrtc.so.13 ]]; then echo "$folder" && return; fi
+    if [[ -e $folder/$1 ]]; then echo "$folder" && return; fi
   done
   "$python" -c '
 import pathlib, sys
-found = (p for root in sys.path for p in pathlib.Path(root).glob("nvidia/*/lib/libnvrtc.so.13"))
-print(next(found).parent)' 2>/dev/null
+found = (p for root in sys.path for p in pathlib.Path(root).glob("nvidia/*/lib/" + sys.argv[1]))
+print(next(found).parent)' "$1" 2>/dev/null
 }
 
 # shards TITLE SECONDS PROCESSES COMMAND...: shares a GoogleTest program's cases among processes.
@@ -55,14 +57,17 @@ shards() {
 }
 
 main() {
-  local nvrtc cores deadline program tool failed=()
+  local library folder folders='' cores deadline program tool failed=()
   echo "opzero $(cat "$here/commit"), $(date -u +%FT%TZ)"
-  if nvrtc=$(find_nvrtc); then
-    export LD_LIBRARY_PATH=$nvrtc${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-    ldd "$here/bin/find_device" | awk '/libnvrtc/ { print "NVRTC:", $3 }'
-  else
-    echo "NVRTC 13 is neither in $toolkit (set CUDA_HOME) nor among the packages of $python"
-  fi
+  for library in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9; do
+    if folder=$(find_library "$library"); then
+      folders+=${folders:+:}$folder
+    else
+      echo "$library is neither in $toolkit (set CUDA_HOME) nor among the packages of $python"
+    fi
+  done
+  if [[ -n $folders ]]; then export LD_LIBRARY_PATH=$folders${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}; fi
+  ldd "$here/bin/find_device" | awk '/libnvrtc|libcublasLt|libcudnn/ { $1 = $1; sub(/ \(.*/, ""); print }'
   "$here/bin/find_device" || return $(($? == 1 ? 3 : 1))
   nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader 2>/dev/null
 
@@ -70,11 +75,12 @@ main() {
   cores=$(($(nproc) < 16 ? $(nproc) : 16))
   printf '\n## Cases\n'
   deadline=$((SECONDS + case_seconds))
-  for program in level0 operators planner random copies calls; do
+  for program in "$here"/bin/*_cuda; do
+    program=$(basename "$program" _cuda)
+    if [[ " ${alone[*]} " == *" $program "* ]]; then continue; fi
     shards "$program" $((deadline - SECONDS)) "$cores" "$here/bin/${program}_cuda"
   done
-  # Alone, since these watch the device's free memory.
-  for program in conformance beside; do
+  for program in "${alone[@]}"; do
     shards "$program" "$runtime_seconds" 1 "$here/bin/${program}_cuda"
   done
 
