@@ -1,13 +1,13 @@
 #include "backends/host/products/tile_loops.h"
 
-#include <type_traits>
-
 #include "backends/host/loops/simd_targets.h"
+#include "opdev/element.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/host/products/tile_loops.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers must come after foreach_target.h.
+#include "backends/host/loops/simd_loop-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,23 +20,21 @@ using Floats = hn::CappedTag<float, kGranule>;
 using Vector = hn::Vec<Floats>;
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
-template <typename T>
-HWY_INLINE Vector Read(const T* from) {
-  if constexpr (std::is_same_v<T, float>) {
-    return hn::LoadU(Floats(), from);
-  } else {
-    return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<T, Floats>(), from));
-  }
-}
+HWY_INLINE Vector Read(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void Write(Vector x, float* to) { hn::StoreU(x, Floats(), to); }
 
-template <typename T>
-HWY_INLINE void Write(Vector x, T* to) {
-  if constexpr (std::is_same_v<T, float>) {
-    hn::StoreU(x, Floats(), to);
-  } else {
-    const hn::Rebind<T, Floats> narrow;
-    hn::StoreU(hn::DemoteTo(narrow, x), narrow, to);
+// Where Highway has to emulate float16, it loses infinities and NaN.
+template <typename To, typename From>
+HWY_INLINE void ConvertGranule(To* to, const From* from) {
+#if OPZ_SIMD
+  namespace simd = host::HWY_NAMESPACE;
+  for (int64_t i = 0; i < kGranule; i += simd::kLanes) {
+    simd::Write<To>(simd::Read<From>(reinterpret_cast<const std::byte*>(from + i)),
+                    reinterpret_cast<std::byte*>(to + i), /*stream=*/false);
   }
+#else
+  for (int64_t i = 0; i < kGranule; ++i) to[i] = element::Cast<To>(from[i]);
+#endif
 }
 
 template <typename T>
@@ -52,10 +50,10 @@ void WidenFrom(Tile out, const Matrix& in, int64_t rows, int64_t columns) {
     float* to = out.Row(row);
     for (int64_t at = 0; at < dense; at += kGranule) {
       __builtin_prefetch(from + kRowsAhead * row_stride + at);
-      for (int64_t i = 0; i < kGranule; i += kLanes) Write(Read(from + at + i), to + at + i);
+      ConvertGranule(to + at, from + at);
     }
     for (int64_t at = dense; at < padded; ++at) {
-      to[at] = at < columns ? hwy::ConvertScalarTo<float>(from[at * step]) : 0;
+      to[at] = at < columns ? element::Cast<float>(from[at * step]) : 0;
     }
   }
 }
@@ -66,9 +64,9 @@ void Widen(Tile out, const Matrix& in, int64_t rows, int64_t columns) {
     rows = 1;
   }
   if (in.dtype == op::DataType::kFloat16) {
-    WidenFrom<hwy::float16_t>(out, in, rows, columns);
+    WidenFrom<element::Half>(out, in, rows, columns);
   } else if (in.dtype == op::DataType::kBFloat16) {
-    WidenFrom<hwy::bfloat16_t>(out, in, rows, columns);
+    WidenFrom<element::BFloat16>(out, in, rows, columns);
   } else {
     WidenFrom<float>(out, in, rows, columns);
   }
@@ -79,15 +77,15 @@ void NarrowTo(const Matrix& out, const float* in, int64_t columns) {
   T* to = reinterpret_cast<T*>(out.data);
   const int64_t step = out.column_stride;
   int64_t at = 0;
-  for (; step == 1 && at + kLanes <= columns; at += kLanes) Write(Read(in + at), to + at);
-  for (; at < columns; ++at) to[at * step] = hwy::ConvertScalarTo<T>(in[at]);
+  for (; step == 1 && at + kGranule <= columns; at += kGranule) ConvertGranule(to + at, in + at);
+  for (; at < columns; ++at) to[at * step] = element::Cast<T>(in[at]);
 }
 
 void Narrow(const Matrix& out, const float* in, int64_t columns) {
   if (out.dtype == op::DataType::kFloat16) {
-    NarrowTo<hwy::float16_t>(out, in, columns);
+    NarrowTo<element::Half>(out, in, columns);
   } else if (out.dtype == op::DataType::kBFloat16) {
-    NarrowTo<hwy::bfloat16_t>(out, in, columns);
+    NarrowTo<element::BFloat16>(out, in, columns);
   } else {
     NarrowTo<float>(out, in, columns);
   }
