@@ -1,0 +1,176 @@
+// A vector's lanes are neighbouring windows, whose results stay in registers over all the taps.
+#include "backends/host/families/pool_loops.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "backends/host/families/arithmetic_type.h"
+#include "backends/host/loops/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/host/families/pool_loops.cc"
+#include "hwy/foreach_target.h"
+// The per-target headers must come after foreach_target.h.
+#include "backends/host/loops/simd_loop-inl.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opzero::host::HWY_NAMESPACE {
+namespace {
+
+using enum PoolResult;
+
+// `offset` counts from the window's first tap.
+HWY_INLINE void SetIndex(const WindowRun& run, int64_t window, int64_t offset) {
+  const int64_t position = run.position + window * run.position_steps.window + offset;
+  if (run.indices.size == sizeof(int64_t)) {
+    *reinterpret_cast<int64_t*>(run.indices.At(window)) = position;
+  } else {
+    *reinterpret_cast<int32_t*>(run.indices.At(window)) = static_cast<int32_t>(position);
+  }
+}
+
+HWY_INLINE int64_t OffsetOf(const WindowRun::Steps& steps, int64_t row, int64_t column) {
+  return row * steps.row + column * steps.column;
+}
+
+template <typename T, PoolResult kResult>
+void PoolOneByOne(const WindowRun& run) {
+  using Wide = std::conditional_t<kIsHalf<T>, float, T>;
+  for (int64_t window = 0; window < run.count; ++window) {
+    const T* taps = reinterpret_cast<const T*>(run.in) + window * run.steps.window;
+    Wide result = kResult == kAverage ? 0 : -std::numeric_limits<Wide>::infinity();
+    int64_t best = 0;
+    for (int64_t row = 0; row < run.rows; ++row) {
+      Wide sum = 0;
+#pragma GCC novector
+      for (int64_t column = 0; column < run.columns; ++column) {
+        const auto tap = element::Cast<Wide>(taps[OffsetOf(run.steps, row, column)]);
+        if constexpr (kResult == kAverage) {
+          sum += tap;
+        } else if constexpr (kResult == kMax) {
+          result = element::Max(result, tap);
+        } else if (tap > result || std::isnan(tap)) {
+          result = tap;
+          best = OffsetOf(run.position_steps, row, column);
+        }
+      }
+      if constexpr (kResult == kAverage) result += sum;
+    }
+    if constexpr (kResult == kAverage) result /= static_cast<Wide>(run.divisor);
+    if constexpr (kResult == kMaxAndIndex) SetIndex(run, window, best);
+    *reinterpret_cast<T*>(run.out.At(window)) = element::Cast<T>(result);
+  }
+}
+
+#if OPZ_SIMD
+// With a spacing of 2, two loads that end at the last tap are blended. That leaves the first half
+// of the windows in the even lanes and the second in the odd ones, until InOrder.
+template <typename T, int kSpacing>
+HWY_INLINE Vector ReadTaps(const T* first) {
+  const Vector low = Read<T>(reinterpret_cast<const std::byte*>(first));
+  if constexpr (kSpacing == 1) return low;
+  return hn::OddEven(Read<T>(reinterpret_cast<const std::byte*>(first + kLanes - 1)), low);
+}
+
+template <int kSpacing, typename V>
+HWY_INLINE V InOrder(V lanes) {
+  if constexpr (kSpacing == 1) return lanes;
+  const hn::DFromV<V> d;
+  return hn::ConcatLowerLower(d, hn::ConcatOdd(d, lanes, lanes), hn::ConcatEven(d, lanes, lanes));
+}
+
+template <typename T>
+HWY_INLINE void WriteResults(Vector results, const Strided& out) {
+  if (out.stride == 1) {
+    Write<T>(results, out.data, /*stream=*/false);
+    return;
+  }
+  std::array<std::byte, kLanes * sizeof(T)> lanes;
+  Write<T>(results, lanes.data(), /*stream=*/false);
+  for (int64_t i = 0; i < kLanes; ++i) std::memcpy(out.At(i), &lanes[i * sizeof(T)], sizeof(T));
+}
+
+// The last vector overlaps the one before.
+template <typename T, PoolResult kResult, int kSpacing>
+void PoolByVectors(const WindowRun& shared) {
+  const WindowRun run = shared;  // No store can change a copy.
+  const Like<int32_t> ints;
+  for (int64_t next = 0; next < run.count; next += kLanes) {
+    const int64_t window = std::min(next, run.count - kLanes);
+    const T* taps = reinterpret_cast<const T*>(run.in) + window * kSpacing;
+    Vector result = Splat(kResult == kAverage ? 0 : -std::numeric_limits<float>::infinity());
+    auto best = hn::Zero(ints);
+    for (int64_t row = 0; row < run.rows; ++row) {
+      Vector sum = Splat(0);
+      for (int64_t column = 0; column < run.columns; ++column) {
+        const Vector tap = ReadTaps<T, kSpacing>(taps + OffsetOf(run.steps, row, column));
+        if constexpr (kResult == kAverage) {
+          sum = hn::Add(sum, tap);
+        } else if constexpr (kResult == kMax) {
+          result = Maximum(result, tap);
+        } else {
+          const Mask wins = hn::Or(hn::Gt(tap, result), hn::IsNaN(tap));
+          const auto offset = static_cast<int32_t>(OffsetOf(run.position_steps, row, column));
+          result = hn::IfThenElse(wins, tap, result);
+          best = hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, offset), best);
+        }
+      }
+      if constexpr (kResult == kAverage) result = hn::Add(result, sum);
+    }
+    if constexpr (kResult == kAverage) {
+      result = hn::Div(result, Splat(static_cast<float>(run.divisor)));
+    } else if constexpr (kResult == kMaxAndIndex) {
+      std::array<int32_t, kLanes> offsets;
+      hn::StoreU(InOrder<kSpacing>(best), ints, offsets.data());
+      for (int64_t i = 0; i < kLanes; ++i) SetIndex(run, window + i, offsets[i]);
+    }
+    WriteResults<T>(InOrder<kSpacing>(result), run.out.From(window));
+  }
+}
+#endif
+
+template <typename T, PoolResult kResult>
+void Pool(const WindowRun& run) {
+#if OPZ_SIMD
+  if constexpr (!std::is_same_v<T, double>) {
+    const bool fits = kResult != kMaxAndIndex ||
+                      OffsetOf(run.position_steps, run.rows - 1, run.columns - 1) <= INT32_MAX;
+    if (run.count >= kLanes && fits) {
+      if (run.steps.window == 1) return PoolByVectors<T, kResult, 1>(run);
+      if (run.steps.window == 2) return PoolByVectors<T, kResult, 2>(run);
+    }
+  }
+#endif
+  PoolOneByOne<T, kResult>(run);
+}
+
+}  // namespace
+
+PoolLoop PoolLoopFor(op::DataType dtype, PoolResult result) {
+  return element::VisitType(dtype, [result]<typename T>() -> PoolLoop {
+    if constexpr (kIsHalf<T> || element::kIsFloat<T>) {
+      if (result == kAverage) return Pool<T, kAverage>;
+      return result == kMax ? Pool<T, kMax> : Pool<T, kMaxAndIndex>;
+    }
+    return nullptr;
+  });
+}
+
+}  // namespace opzero::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opzero::host {
+
+HWY_EXPORT(PoolLoopFor);
+
+PoolLoop FindPoolLoop(op::DataType dtype, PoolResult result) {
+  return HWY_DYNAMIC_DISPATCH(PoolLoopFor)(dtype, result);
+}
+
+}  // namespace opzero::host
+#endif

@@ -1,0 +1,214 @@
+// Pooling and unfolding.
+#include "level0/pool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "aclnn_kernels/lowering.h"
+#include "aclnn_kernels/reshape.h"
+#include "level0/pool_families.h"
+#include "level0/reduce_mean.h"
+
+namespace l0op {
+namespace {
+
+using opzero::PoolKind;
+
+const op::Op kMaxPool2d("MaxPool2d", op::kFloatTypes);
+const op::Op kMaxPool2dWithIndices("MaxPool2dWithIndices", op::kFloatTypes);
+const op::Op kAvgPool2d("AvgPool2d", op::kFloatTypes);
+const op::Op kAdaptiveAvgPool2d("AdaptiveAvgPool2d", op::kFloatTypes);
+const op::Op kIm2col("Im2col", op::kAllTypes);
+const op::Op kPoolFamily(opzero::PoolCall::kName, op::kFloatTypes, {.needs_kernel = true});
+const op::Op kUnfoldFamily(opzero::UnfoldCall::kName, op::kAllTypes, {.needs_kernel = true});
+
+// These keep all arithmetic on positions within int64.
+constexpr int64_t kMaxSetting = INT32_MAX;
+constexpr int64_t kMaxSide = int64_t{1} << 60;
+
+PlaneSize PlaneOf(const op::Shape& shape) { return {shape[shape.size() - 2], shape.back()}; }
+
+op::Shape WithPlane(op::Shape shape, PlaneSize size) {
+  std::ranges::copy(size, shape.end() - size.size());
+  op::NumElements(shape);
+  return shape;
+}
+
+void ExpectImages(op::NamedTensor x) {
+  op::ExpectRank(x, 3, 4);
+  Require(x->format() != op::Format::kNHWC && x->format() != op::Format::kHWCN, x.name,
+          " has format ", x->format(), ", but its axes must be in the order NCHW, at any strides");
+  for (const int64_t side : PlaneOf(x->shape())) {
+    Require(side >= 1 && side <= kMaxSide, x.name, " has shape ", x->shape(),
+            ", but its height and width must be 1 to 2^60");
+  }
+}
+
+int64_t CountWindows(int64_t length, const WindowAxis& axis, bool ceil_mode) {
+  const int64_t room = axis.before + length + axis.after - axis.extent();
+  const int64_t rounded = room + (ceil_mode ? axis.stride - 1 : 0);
+  Require(rounded >= 0, "kernel spans ", axis.extent(), " elements, but the padded input has ",
+          room + axis.extent());
+  const int64_t last = rounded / axis.stride;
+  return ceil_mode && last * axis.stride >= axis.before + length ? last : last + 1;
+}
+
+template <typename Lower, typename... Extras>
+op::Results RecordWindowed(const op::Op& op, aclOpExecutor* executor, const aclTensor* x,
+                           const Window& window, const Lower& lower, const Extras&... extras) {
+  const auto& [h, w] = window.axes;
+  return op.Record(executor,
+                   {{"x", x},
+                    {"kernelH", h.kernel},
+                    {"strideH", h.stride},
+                    {"dilationH", h.dilation},
+                    {"top", h.before},
+                    {"bottom", h.after},
+                    {"kernelW", w.kernel},
+                    {"strideW", w.stride},
+                    {"dilationW", w.dilation},
+                    {"left", w.before},
+                    {"right", w.after},
+                    extras...},
+                   lower);
+}
+
+op::Argument CeilMode(const Window& window) { return {"ceilMode", window.ceil_mode}; }
+
+op::Results Pool(aclOpExecutor* executor, const aclTensor* x, const Window& window,
+                 const op::Shape& shape, PoolKind kind, int64_t divisor = 0,
+                 DataType index_type = DataType::kUndefined) {
+  const auto allocate = [&] {
+    return op::Results(executor->AllocTensor(shape, x->dtype(), x->format()),
+                       index_type == DataType::kUndefined
+                           ? nullptr
+                           : executor->AllocTensor(shape, index_type, x->format()));
+  };
+  return RecordWindowed(kPoolFamily, executor, x, window, allocate,
+                        op::Argument("kind", static_cast<int>(kind)),
+                        op::Argument("divisor", divisor));
+}
+
+// For windows that tile the plane.
+const aclTensor* MeanOfTiles(const aclTensor* x, const op::Shape& shape, PlaneSize tile,
+                             aclOpExecutor* executor) {
+  op::Shape tiled = shape;
+  tiled.insert(shape.size() - 1, tile[0]);
+  tiled.push_back(tile[1]);
+  return ReduceMean(Reshape(x, tiled, executor), executor->AllocIntArray({-3, -1}),
+                    /*keepDim=*/false, executor);
+}
+
+}  // namespace
+
+void ExpectWindowOver(op::NamedTensor x, const Window& window) {
+  ExpectImages(x);
+  const auto expect = [](const char* name, int64_t setting, int64_t lowest) {
+    Require(setting >= lowest && setting <= kMaxSetting, name, " has ", setting,
+            ", but its entries must be ", lowest, " to ", kMaxSetting);
+  };
+  for (const WindowAxis& axis : window.axes) {
+    expect("kernel", axis.kernel, 1);
+    expect("stride", axis.stride, 1);
+    expect("dilation", axis.dilation, 1);
+    expect("padding", axis.before, 0);
+    expect("padding", axis.after, 0);
+  }
+}
+
+op::Shape PooledShape(op::NamedTensor x, const Window& window) {
+  ExpectWindowOver(x, window);
+  const auto [height, width] = PlaneOf(x->shape());
+  return WithPlane(x->shape(), {CountWindows(height, window.axes[0], window.ceil_mode),
+                                CountWindows(width, window.axes[1], window.ceil_mode)});
+}
+
+op::Shape UnfoldedShape(op::NamedTensor x, const Window& window) {
+  op::Shape shape = PooledShape(x, window);
+  const auto [rows, columns] = PlaneOf(shape);
+  shape.erase(shape.size() - 1);
+  const int64_t channels = PlaneOf(shape)[0];
+  return WithPlane(
+      shape,
+      {op::NumElements({channels, window.axes[0].kernel, window.axes[1].kernel}), rows * columns});
+}
+
+op::Shape ResizedShape(op::NamedTensor x, PlaneSize size) {
+  ExpectImages(x);
+  const PlaneSize plane = PlaneOf(x->shape());
+  for (size_t i = 0; i < size.size(); ++i) {
+    Require(size[i] >= 0 && size[i] <= INT64_MAX / plane[i], "outputSize is ", op::ListOf{size},
+            ", which is negative or too large");
+  }
+  return WithPlane(x->shape(), size);
+}
+
+const aclTensor* MaxPool2d(const aclTensor* x, const Window& window, aclOpExecutor* executor) {
+  const auto lower = [&] {
+    return Pool(executor, x, window, PooledShape({x, "x"}, window), PoolKind::kMax);
+  };
+  return RecordWindowed(kMaxPool2d, executor, x, window, lower, CeilMode(window));
+}
+
+std::tuple<const aclTensor*, const aclTensor*> MaxPool2dWithIndices(const aclTensor* x,
+                                                                    const Window& window,
+                                                                    DataType indicesType,
+                                                                    aclOpExecutor* executor) {
+  const auto lower = [&] {
+    const op::Shape shape = PooledShape({x, "x"}, window);
+    const auto [height, width] = PlaneOf(x->shape());
+    op::ExpectIndexType({indicesType, "indicesType"}, height * width);
+    return Pool(executor, x, window, shape, PoolKind::kMax, /*divisor=*/0, indicesType);
+  };
+  const op::Results results =
+      RecordWindowed(kMaxPool2dWithIndices, executor, x, window, lower, CeilMode(window),
+                     op::Argument("indicesType", indicesType));
+  return {results.tensors[0], results.tensors[1]};
+}
+
+const aclTensor* AvgPool2d(const aclTensor* x, const Window& window, bool countIncludePad,
+                           int64_t divisor, aclOpExecutor* executor) {
+  const auto lower = [&] {
+    const op::Shape shape = PooledShape({x, "x"}, window);
+    for (const WindowAxis& axis : window.axes) {
+      Require(axis.dilation == 1, "dilation has ", axis.dilation, ", but an average takes only 1");
+    }
+    return Pool(executor, x, window, shape,
+                countIncludePad ? PoolKind::kAverageWithPadding : PoolKind::kAverage, divisor);
+  };
+  return RecordWindowed(kAvgPool2d, executor, x, window, lower, CeilMode(window),
+                        op::Argument("countIncludePad", countIncludePad),
+                        op::Argument("divisor", divisor));
+}
+
+const aclTensor* AdaptiveAvgPool2d(const aclTensor* x, PlaneSize size, aclOpExecutor* executor) {
+  const auto lower = [&]() -> const aclTensor* {
+    const op::Shape shape = ResizedShape({x, "x"}, size);
+    const auto [height, width] = PlaneOf(x->shape());
+    if (op::NumElements(shape) == 0 || height % size[0] != 0 || width % size[1] != 0) {
+      return Pool(executor, x, {}, shape, PoolKind::kAdaptiveAverage);
+    }
+    const PlaneSize tile = {height / size[0], width / size[1]};
+    // A reduction fuses, but needs a few neighbours in a window to fill its vectors.
+    const bool wide = tile[1] > 2 && x->strides().back() == 1;
+    if (wide || size == PlaneSize{1, 1}) return MeanOfTiles(x, shape, tile, executor);
+    return Pool(executor, x, {{{{tile[0], tile[0]}, {tile[1], tile[1]}}}}, shape,
+                PoolKind::kAverage);
+  };
+  return kAdaptiveAvgPool2d.Record(executor, {{"x", x}, {"height", size[0]}, {"width", size[1]}},
+                                   lower);
+}
+
+const aclTensor* Im2col(const aclTensor* x, const Window& window, aclOpExecutor* executor) {
+  const auto lower = [&] {
+    const op::Shape shape = UnfoldedShape({x, "x"}, window);
+    const auto [rows, columns] = PlaneOf(PooledShape({x, "x"}, window));
+    return RecordWindowed(
+        kUnfoldFamily, executor, x, window,
+        [&] { return executor->AllocTensor(shape, x->dtype()); }, op::Argument("rows", rows),
+        op::Argument("columns", columns));
+  };
+  return RecordWindowed(kIm2col, executor, x, window, lower, CeilMode(window));
+}
+
+}  // namespace l0op

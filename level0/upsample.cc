@@ -1,0 +1,40 @@
+#include "aclnn_kernels/lowering.h"
+#include "level0/pool.h"
+#include "level0/pool_families.h"
+
+namespace l0op {
+namespace {
+
+const op::Op kUpsampleNearest2d("UpsampleNearest2d", op::kAllTypes);
+const op::Op kNearestFamily(opzero::kNearestFamily, op::kAllTypes, {.needs_kernel = true});
+
+// For whole factors: a broadcast, whose reshape folds into the store.
+Value Repeated(Graph& graph, Value x, const op::Shape& shape) {
+  const int height = shape.size() - 2;
+  const int width = height + 1;
+  op::Shape blocks = graph.shape(x);
+  blocks.push_back(shape[width] / blocks[width]);
+  blocks.insert(width, shape[height] / blocks[height]);
+  AxisMap map = AxisMap::Identity(width);
+  map.Set(width, width + 1);
+  return graph.Reshape(graph.View(x, map, blocks), shape);
+}
+
+}  // namespace
+
+const aclTensor* UpsampleNearest2d(const aclTensor* x, PlaneSize size, aclOpExecutor* executor) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) -> const aclTensor* {
+    const op::Shape shape = ResizedShape({x, "x"}, size);
+    const bool whole = size[0] % x->shape()[x->rank() - 2] == 0 && size[1] % x->shape().back() == 0;
+    if (whole && op::NumElements(shape) != 0) {
+      return recorder.Result(Repeated(graph, recorder.Read(x), shape), x);
+    }
+    return kNearestFamily.Record(executor, {{"x", x}}, [&] {
+      return executor->AllocTensor(shape, x->dtype(), x->format());
+    });
+  };
+  return Record(kUpsampleNearest2d, executor, {{"x", x}, {"height", size[0]}, {"width", size[1]}},
+                lower);
+}
+
+}  // namespace l0op
