@@ -1,4 +1,3 @@
-#include "aclnn_kernels/assign.h"
 #include "aclnn_kernels/cast.h"
 #include "aclnn_kernels/contiguous.h"
 #include "aclnn_kernels/lowering.h"
@@ -12,8 +11,6 @@ constexpr op::OpTraits kAnyLayout = {.aliases = true, .takes_blocked = true};
 const op::Op kContiguous("Contiguous", op::kAllTypes, kAnyLayout);
 const op::Op kViewCopy("ViewCopy", op::kAllTypes, kAnyLayout);
 const op::Op kTensorMove("TensorMove", op::kAllTypes, kAnyLayout);
-const op::Op kAssign("Assign", op::kAllTypes, {.aliases = true});
-const op::Op kSnapshot("Snapshot", op::kAllTypes);
 const op::Op kCast("Cast", op::kAllTypes, {.takes_blocked = true});
 const op::Op kCastOnlyForConvBackward("CastOnlyForConvBackward", op::kAllTypes,
                                       {.takes_blocked = true});
@@ -68,24 +65,6 @@ const aclTensor* TensorMove(const aclTensor* x, const aclTensor* y, aclOpExecuto
                           " elements, but x has ", x->num_elements());
                   return Move(recorder, x, y);
                 });
-}
-
-const aclTensor* Assign(const aclTensor* x, const aclTensor* y, aclOpExecutor* executor) {
-  return Record(kAssign, executor, {{"x", x}, {"y", y, kDestination}},
-                [&](Recorder& recorder, Graph& graph) {
-                  Value value = recorder.Read(x);
-                  if (!op::EqualButForUnitAxes(x->shape(), y->shape())) {
-                    op::ExpectBroadcastsTo({x, "x"}, y->shape());
-                    value = graph.Broadcast(value, y->shape());
-                  }
-                  recorder.Write(y, graph.Cast(value, y->dtype()));
-                  return y;
-                });
-}
-
-const aclTensor* Snapshot(const aclTensor* x, aclOpExecutor* executor) {
-  return Record(kSnapshot, executor, {{"x", x}},
-                [&](Recorder& recorder, Graph&) { return recorder.Result(recorder.Read(x), x); });
 }
 
 const aclTensor* Cast(const aclTensor* self, DataType dstDtype, aclOpExecutor* executor) {

@@ -34,6 +34,16 @@ void CheckArgument(const Parameter& parameter, void* argument) {
   if (!is_pointer) return;
   if (PointerAt<const void>(argument) == nullptr) {
     Require(parameter.is_optional(), parameter.name, " is null");
+  } else if (parameter.kind == kUnalignedOutput) {
+    // l0op::Assign stores float32 at any address, so the checks see an aligned one.
+    opzero::Descriptor tensor = opzero::DescriptorOf(PointerAt<const aclTensor>(argument));
+    if (tensor.dtype() == DataType::kFloat32 && !opzero::IsAligned(tensor.base, tensor.dtype())) {
+      tensor.Init(tensor.shape().data(), tensor.rank(), ACL_FLOAT, tensor.strides().data(),
+                  tensor.offset(), tensor.given_format, tensor.storage_shape().data(),
+                  tensor.storage_shape().size(),
+                  tensor.base - reinterpret_cast<uintptr_t>(tensor.base) % sizeof(float));
+    }
+    tensor.CheckWritable(parameter.name);
   } else if (parameter.is_tensor()) {
     const opzero::Descriptor& tensor = opzero::DescriptorOf(PointerAt<const aclTensor>(argument));
     if (parameter.is_read()) tensor.CheckUsable(parameter.name);

@@ -36,7 +36,9 @@ class KeyWriter {
     } else if (pointer == nullptr) {
       Word(-1);
     } else if (kind <= kInOut) {
-      Tensor(static_cast<const aclTensor*>(pointer));
+      const Descriptor& tensor = DescriptorOf(static_cast<const aclTensor*>(pointer));
+      if (kind == kUnalignedOutput) Word(IsAligned(tensor.base, tensor.dtype()) ? 1 : 0);
+      Tensor(&tensor);
     } else if (kind == kScalar || kind == kOptionalScalar) {
       const auto& scalar = *static_cast<const aclScalar*>(pointer);
       Word(static_cast<int64_t>(scalar.dtype()));
