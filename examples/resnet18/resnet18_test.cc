@@ -271,8 +271,9 @@ TEST(Preprocess, SamplesTheMiddleSquare) {
   const std::vector<float> input = Preprocess(image, 95);
   ASSERT_EQ(input.size(), 95 * 95 * 3);
   for (size_t i = 0; i < input.size(); i += 3) {
+    const size_t row = i / 3 / 95;
     ASSERT_NEAR((input[i] * 0.229 + 0.485) * 255, 33.5 + 2 * (i / 3 % 95), 1e-3);
-    ASSERT_NEAR((input[i + 1] * 0.224 + 0.456) * 255, 5.5 + 2 * (i / 3 / 95), 1e-3);
+    ASSERT_NEAR((input[i + 1] * 0.224 + 0.456) * 255, 5.5 + 2 * row, 1e-3);
     ASSERT_NEAR(input[i + 2] * 0.225 + 0.406, 1, 1e-6);
   }
   EXPECT_NEAR(Preprocess({1, 1, {255, 0, 0}}, 4)[45], (1 - 0.485) / 0.229, 1e-6);

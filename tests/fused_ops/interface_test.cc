@@ -98,7 +98,7 @@ TEST(FusedPack, TakesExactlyItsOperationsLabels) {
 
 TEST(FusedPack, RefusesBadValues) {
   const Pack pack(kTraining);
-  void* address = &address;
+  void* address = pack.get();
   EXPECT_EQ(opzGetVariantParam(pack.get(), OPZ_PTR_YSUM, static_cast<void*>(&address)),
             ACL_SUCCESS);
   EXPECT_EQ(address, nullptr);
