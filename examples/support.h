@@ -89,9 +89,9 @@ class Call {
     return count;
   }
 
-  const char* plan() const {
+  const char* plan(const char* format = "text") const {
     const char* text = nullptr;
-    Check(opzDescribePlan(executor_.get(), "text", &text));
+    Check(opzDescribePlan(executor_.get(), format, &text));
     return text;
   }
 

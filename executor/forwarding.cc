@@ -5,6 +5,8 @@
 #include <map>
 #include <tuple>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/types/span.h"
 #include "executor/overlap.h"
 #include "executor/uses.h"
 
@@ -49,6 +51,8 @@ class Forwarder {
       const Node& node = graph_[value];
       if (const Value stored = Forwarded(value); stored != kNoValue) {
         images[value] = result.graph.Reshape(images[stored], graph_.shape(value));
+      } else if (const Value twin = EarlierTwin(value); twin != kNoValue) {
+        images[value] = images[twin];
       } else if (!IsDead(value)) {
         images[value] = result.graph.Replay(graph_, value, images, {},
                                             node.kind == NodeKind::kLoad ? epochs[node.number] : 0);
@@ -146,12 +150,29 @@ class Forwarder {
     return stored;
   }
 
+  // A load that gives the same as this one, since calls often share an input.
+  Value EarlierTwin(Value load) {
+    const Node& node = graph_[load];
+    if (node.kind != NodeKind::kLoad || graph_.memories()[node.slot].workspace_bytes > 0) {
+      return kNoValue;
+    }
+    const MemoryView view = ViewOf(graph_, load);
+    const auto [entry, added] =
+        loads_.try_emplace({view.address + view.layout.offset * view.element_size, node.number,
+                            node.dtype, graph_.lengths(load), graph_.strides(load)},
+                           load);
+    return added ? kNoValue : entry->second;
+  }
+
+  using Words = absl::Span<const int64_t>;
+
   const Graph& graph_;
   const std::vector<Uses> uses_;
   std::vector<Facts> facts_;
   std::vector<Value> stores_;
   // The stores that nothing has written over, by their first byte. Their spans are disjoint.
   std::map<int64_t, Standing> standing_;
+  absl::flat_hash_map<std::tuple<int64_t, int32_t, op::DataType, Words, Words>, Value> loads_;
 };
 
 }  // namespace

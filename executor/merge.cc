@@ -15,30 +15,35 @@ class Joiner {
   // `number` is the call's place in the list, for messages.
   void Append(const Graph& from, std::span<const Recorder::RecordedOp> ops,
               std::span<const VirtualTensor> tensors, const char* name, size_t number) {
-    for (const VirtualTensor& tensor : tensors) {
-      op::Require(!tensor.is_read || latest_.contains(tensor.id), "executors[", number, "] (", name,
+    const auto require_written = [&](bool written) {
+      op::Require(written, "executors[", number, "] (", name,
                   ") reads a virtual tensor that no earlier call wrote");
+    };
+    for (const VirtualTensor& tensor : tensors) {
+      require_written(!tensor.is_read || latest_.contains(tensor.id));
     }
     Graph& graph = calls_.graph;
     const Graph::Slots slots = graph.AppendSlotsOf(from);
     const int32_t first_epoch = graph.store_count();
-    std::vector<Value> images(from.size());
+    std::vector<Value> images(from.size(), kNoValue);
     std::vector<Value> starts;
     // On legacy, a graph holds nothing but what it would have read.
     for (Value value = 0; value < from.size() && !OpsPassThrough(); ++value) {
       starts.push_back(graph.size());
       const Node& node = from[value];
-      images[value] =
-          node.kind == NodeKind::kVirtual
-              ? graph.Reshape(ValueOf(tensors[node.slot], name, number), from.shape(value))
-              : graph.Replay(from, value, images, slots, first_epoch + node.number);
+      for (const Value input : from.inputs(value)) require_written(images[input] != kNoValue);
+      if (node.kind != NodeKind::kVirtual) {
+        images[value] = graph.Replay(from, value, images, slots, first_epoch + node.number);
+      } else if (const Value latest = ValueOf(tensors[node.slot].id); latest != kNoValue) {
+        images[value] = graph.Reshape(latest, from.shape(value));
+      }
     }
     starts.push_back(graph.size());
     AppendMovedOps(ops, starts, calls_.ops);
     for (const VirtualTensor& tensor : tensors) {
       if (!tensor.is_written) continue;
       const auto entry = latest_.try_emplace(tensor.id, kNoValue).first;
-      if (tensor.last != kNoValue && !OpsPassThrough()) entry->second = images[tensor.last];
+      if (tensor.last != kNoValue) entry->second = images[tensor.last];
     }
   }
 
@@ -55,11 +60,9 @@ class Joiner {
   Recording& calls() { return calls_; }
 
  private:
-  Value ValueOf(const VirtualTensor& tensor, const char* name, size_t number) const {
-    const Value value = latest_.at(tensor.id);
-    op::Require(value != kNoValue, "executors[", number, "] (", name,
-                ") reads a virtual tensor that an earlier call was told to leave unwritten");
-    return value;
+  Value ValueOf(uint64_t id) const {
+    const auto entry = latest_.find(id);
+    return entry == latest_.end() ? kNoValue : entry->second;
   }
 
   Recording calls_;

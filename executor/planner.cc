@@ -74,7 +74,7 @@ class Planner {
 
   // Adds the write to the last kernel, or says why it cannot.
   std::string Join(const PlacedWrite& write) {
-    if (open_writes_.empty()) return steps_.empty() ? "" : "the kernel before does not fuse";
+    if (open_writes_.empty()) return steps_.empty() ? "" : "the kernel before takes no more work";
     Domain domain = steps_.back().domain;
     if (sketch_[domain.node].shape_class != sketch_[write.domain.node].shape_class) {
       return "it runs over another shape";
@@ -99,7 +99,7 @@ class Planner {
 
   Step Unfused(Value value) const {
     Step step{.kind = Step::Kind::kUpload, .covered = {value}, .node = value};
-    if (!steps_.empty()) step.why_separate = "it does not fuse";
+    if (!steps_.empty()) step.why_separate = "it takes its inputs from memory";
     if (sketch_[value].kind == NodeKind::kConstant) {
       step.operands.push_back(placement_.OperandFor(value));
       return step;

@@ -91,12 +91,13 @@ const Descriptor* Recorder::StandInFor(const Descriptor& given, bool is_read, bo
   } else {
     op::Require(!given.awaits_shape, "a virtual tensor with no shape yet is given twice");
   }
-  if (is_read && !known->is_read && given.num_elements() != 0) {
+  if (is_read && given.num_elements() != 0 && buffers_[known->buffer].value == kNoValue) {
     buffers_[known->buffer].value =
         graph_.Virtual(static_cast<int32_t>(known - virtual_tensors_.begin()),
                        {given.num_elements()}, given.dtype());
   }
-  known->is_read |= is_read;
+  // Whether an operator reads what it updates, as a copy does not, shows only in its graph.
+  known->is_read |= is_read && !is_written;
   known->is_written |= is_written;
   Descriptor* stand_in = Duplicate(&given);
   stand_in->owner = this;
