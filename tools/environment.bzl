@@ -1,16 +1,20 @@
-"""The Python of one of tools/environments/, fetched when a target first needs it."""
+"""Programs from one of tools/environments/, fetched when a target first needs them."""
 
-def _python_repository(ctx):
+def _environment_repository(ctx):
     ctx.watch(ctx.attr.environment)
     result = ctx.execute([Label("//tools:environment.sh"), ctx.attr.environment], timeout = 3600)
     if result.return_code != 0:
         fail(result.stderr)
     prefix = result.stdout.strip()
     ctx.watch(prefix + "/.complete")
-    ctx.symlink(prefix + "/bin/python", "python")
-    ctx.file("BUILD.bazel", 'exports_files(["python"])\n')
+    for program in ctx.attr.programs:
+        ctx.symlink("{}/bin/{}".format(prefix, program), program)
+    ctx.file("BUILD.bazel", "exports_files({})\n".format(ctx.attr.programs))
 
-python_repository = repository_rule(
-    implementation = _python_repository,
-    attrs = {"environment": attr.label(mandatory = True)},
+environment_repository = repository_rule(
+    implementation = _environment_repository,
+    attrs = {
+        "environment": attr.label(mandatory = True),
+        "programs": attr.string_list(mandatory = True),
+    },
 )

@@ -13,7 +13,7 @@ using opzero::Guard;
 
 const char* opzGetFlavor() { return opzero::FlavorName(); }
 
-const char* opzGetVersion() { return "0.1.0"; }
+const char* opzGetVersion() { return OPZ_VERSION; }
 
 aclnnStatus opzGetLaunchCount(const aclOpExecutor* executor, uint64_t* count) {
   return Guard(__func__, [&] {

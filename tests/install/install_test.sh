@@ -28,26 +28,31 @@ lib=$PWD/moved/lib64
 link=("-L$lib" "-Wl,-rpath,$lib")
 c99=(cc -std=c99 -pedantic -Wall -Wextra -Werror -Imoved/include)
 
-links=$(find moved -type l ! -lname libopzero.so)
+links=$(find moved -type l -exec realpath --relative-base=moved {} + | sed -n '/^\//p')
 [[ -z $links ]] || fail "links that leave the prefix: $links"
 
-system='^(libc|libm|libdl|libpthread|librt|libstdc\\+\\+|libnvrtc)\.so'
+system='^(libc|libm|libdl|libpthread|librt|libstdc\\+\\+|libnvrtc|libcublasLt|libcudnn)\.so'
 outside=$(env -i ldd "$lib/libopzero.so" |
   awk -v lib="$lib/" -v allowed="$system" '$2 == "=>" && index($3, lib) != 1 && $1 !~ allowed')
 [[ -z $outside ]] || fail "libraries from outside the prefix: $outside"
 
 exports=$(nm --dynamic --defined-only --just-symbols "$lib/libopzero.so")
 grep -qx _ZTIN2op5ErrorE <<<"$exports" || fail "op::Error's typeinfo is not exported"
-if grep -E '^_Z(T[ISV])?N?K?(St|6opzero|4absl|6spdlog|3hwy)|^(cuda|nvrtc)' <<<"$exports"; then
+if grep -E '^_Z(T[ISV])?N?K?(St|6opzero|4absl|6spdlog|3hwy)|^(cuda|nvrtc|cublas|cudnn)' <<<"$exports"; then
   fail "internal symbols are exported"
 fi
+
+# A client may define any symbol of the libraries that ours uses, as another version of them would.
+nm --dynamic --undefined-only --just-symbols --without-symbol-versions "$lib/libopzero.so" |
+  sed -nE 's/^(opzero_)?(.*(absl|spdlog|hwy|dnnl_).*)/void \2(void) { __builtin_trap(); }/p' >rivals.c
+grep -q spdlog rivals.c || fail "found no symbol of spdlog to define"
 
 case $flavor in
   legacy) sum='gives -1 -1 -1' ;;
   cuda) sum='(gives 21 42 63|has no device: .*(driver|device).*)' ;;
   *) sum='gives 21 42 63' ;;
 esac
-"${c99[@]}" "$sources/add.c" -o add "${link[@]}" -lopzero
+"${c99[@]}" "$sources/add.c" rivals.c -rdynamic -o add "${link[@]}" -lopzero
 expect "^$flavor $sum$" ./add
 "${c99[@]}" "$sources/add.c" -o add "${link[@]}" -lascendcl -lnnopbase -lopapi -lacl_op_compiler
 expect "^$flavor $sum$" ./add

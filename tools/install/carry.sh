@@ -44,8 +44,17 @@ while read -r soname path; do
   esac
 done <<<"$needed"
 
+# Their symbols are renamed too, or a client's own spdlog or oneDNN would stand in for ours.
+symbols=$(mktemp)
+trap 'rm -f "$symbols"' EXIT
+x86_64-conda-linux-gnu-nm --dynamic --defined-only --just-symbols --without-symbol-versions \
+  "${carried[@]}" |
+  sed -nE '/^(_Z.*(4absl|5boost|3fmt|3hwy|6spdlog|4dnnl)|Absl|dnnl_)/s/.*/& opzero_&/p' |
+  sort -u >"$symbols"
+
 # An RPATH, unlike a RUNPATH, also serves NVRTC when it opens its library of built-ins.
 relink() {
+  patchelf --rename-dynamic-symbols "$symbols" "$1"
   patchelf "${renames[@]}" "$1"
   patchelf --force-rpath --set-rpath "$2" "$1"
 }
@@ -53,7 +62,7 @@ relink() {
 for library in "${carried[@]}"; do relink "$library" "\$ORIGIN"; done
 
 search=\$ORIGIN/opzero
-# NVRTC is too large to carry.
+# NVRTC, cuBLASLt and cuDNN are too large to carry.
 if [[ $needed == *libnvrtc* ]]; then search+=:$toolkit/lib64; fi
 for binary in "$@"; do
   copy "$binary" "$folder/${binary##*/}"

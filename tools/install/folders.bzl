@@ -53,3 +53,26 @@ include_folder = rule(
     implementation = _include_folder,
     attrs = {"library": attr.label(mandatory = True, providers = [CcInfo])},
 )
+
+def _template_folder(ctx):
+    folder = ctx.actions.declare_directory(ctx.label.name)
+    commands = ["set -e"] + [
+        "sed s/@VERSION@/{}/ {} | install -D /dev/stdin {}/{}".format(
+            ctx.attr.version,
+            template.files.to_list()[0].path,
+            folder.path,
+            name,
+        )
+        for template, name in ctx.attr.templates.items()
+    ]
+    ctx.actions.run_shell(command = "\n".join(commands), inputs = ctx.files.templates, outputs = [folder])
+    return DefaultInfo(files = depset([folder]), runfiles = ctx.runfiles([folder]))
+
+template_folder = rule(
+    doc = "Files with the version filled in, each under the path that it maps to.",
+    implementation = _template_folder,
+    attrs = {
+        "templates": attr.label_keyed_string_dict(allow_files = True, mandatory = True),
+        "version": attr.string(mandatory = True),
+    },
+)

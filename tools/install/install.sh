@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Usage: install.sh INCLUDE_FOLDER LIBRARY_FOLDER PREFIX; //:install supplies the first two.
+# The files for CMake, pkg-config and Bazel lie beside the first, in packages/.
 set -euo pipefail
 
 if [[ $# != 3 || -z $3 || $3 == -* ]]; then
@@ -20,4 +21,6 @@ chmod +x "$prefix/lib64/libopzero.so" "$prefix"/lib64/opzero/lib*.so*
 for name in ascendcl nnopbase opapi acl_op_compiler; do
   ln -sf libopzero.so "$prefix/lib64/lib$name.so"
 done
+copy "${1%/*}/packages" "$prefix/share"
+ln -sfn ../../../include ../../../lib64/libopzero.so "$prefix/share/opzero/bazel/"
 echo "Installed opzero in $prefix"
