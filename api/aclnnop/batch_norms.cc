@@ -100,6 +100,10 @@ OPZ_STATELESS_OPERATOR(aclnnBatchNormBackward, "aclnn_batch_norm_backward.h",
   const NamedTensor spread = training ? savedInvStd : runningVar;
   const int64_t channels = BatchRule(x, {weight, mean, spread});
   ExpectStatistics(mean, spread, training);
+  // The pair that goes unused may be empty, as PyTorch's is.
+  for (const NamedTensor& statistic : {runningMean, runningVar, savedMean, savedInvStd}) {
+    if (statistic != nullptr) op::ExpectType(statistic, op::kFloatTypes);
+  }
   op::ExpectType(gradOut, op::kFloatTypes);
   op::ExpectInput(gradOut, x->shape(), gradOut->dtype());
   op::ExpectChannelsFirst(gradOut);

@@ -93,6 +93,7 @@ OPZ_STATELESS_OPERATOR(aclnnTransMatmulWeight, "aclnn_trans_matmul_weight.h",
                        "Leaves weight as it is: matmuls read it by its strides, even when it is "
                        "then labelled FRACTAL_NZ",
                        (InOut, weight)) {
+  op::ExpectType(weight, op::kAllTypes);
   op::ExpectRank(weight, 2, op::kMaxRank);
 }
 

@@ -1,0 +1,32 @@
+// A small valid call of every operator, made from its signature, in a form that a test can spoil.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "opdev/operator.h"
+#include "tests/harness/harness.h"
+
+namespace harness {
+
+struct Slot {
+  op::Parameter parameter;
+  bool is_null = false;
+  // A tensor of this shape, a list of one such, or an array of these entries.
+  Dims dims;
+  aclDataType dtype = ACL_FLOAT;
+  bool has_data = true;
+  bool is_inferred = false;  // An output that takes the shape and dtype of the result.
+  ref::Real number = 1;
+  std::string text;
+};
+
+struct Sample {
+  Operator op;
+  std::vector<Slot> slots;
+};
+
+std::vector<Sample> Samples();
+
+}  // namespace harness

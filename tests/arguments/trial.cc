@@ -1,0 +1,134 @@
+#include "tests/arguments/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "opzero/opzero.h"
+
+namespace harness {
+namespace {
+
+constexpr double kMaxElements = 1 << 14;
+constexpr uint64_t kMaxWorkspace = 1 << 26;
+
+}  // namespace
+
+Trial::Trial(const Sample& sample) : sample_(sample) {
+  for (size_t position = 0; position < sample.slots.size(); ++position)
+    handles_.push_back(CreateHandle(position));
+}
+
+Trial::~Trial() {
+  EXPECT_EQ(aclDestroyAclOpExecutor(executor_), ACL_SUCCESS);
+  std::ranges::for_each(copies_, aclDestroyTensor);
+  for (const Handle& handle : handles_) {
+    aclDestroyTensor(handle.tensor);
+    aclDestroyTensorList(handle.list);
+    aclDestroyIntArray(handle.ints);
+    aclDestroyBoolArray(handle.flags);
+    aclDestroyScalar(handle.scalar);
+  }
+}
+
+aclTensor* Trial::InMemory(size_t position, const Slot& slot) {
+  double count = 1;
+  for (const int64_t length : slot.dims) count *= std::abs(static_cast<double>(length));
+  is_too_large_ |= count > kMaxElements;
+  const Dims held = {count > kMaxElements ? 1 : static_cast<int64_t>(count)};
+  // 0 and 1 are valid as indices, flags and numbers.
+  const bool is_plain = op::kAllTypes.Contains(op::ToDataType(slot.dtype));
+  ref::Reseed();
+  const Array values = RandomWhole(is_plain ? slot.dtype : ACL_INT64, held, 0, 1);
+  const DeviceBuffer& buffer =
+      buffers_
+          .try_emplace(position, slot.parameter.is_read() ? values.bytes()
+                                                          : Bytes(values.bytes().size(), kPoison))
+          .first->second;
+  return aclCreateTensor(slot.dims.data(), slot.dims.size(), slot.dtype, nullptr, 0, ACL_FORMAT_ND,
+                         nullptr, 0, slot.has_data ? buffer.data() : nullptr);
+}
+
+Handle Trial::CreateHandle(size_t position) {
+  using enum op::ParameterKind;
+  Slot& slot = sample_.slots[position];
+  if (slot.is_null) return {};
+  if (slot.parameter.is_tensor())
+    return {.tensor = slot.is_inferred ? opzCreateInferredTensor() : InMemory(position, slot)};
+  switch (slot.parameter.kind) {
+    case kInputList: {
+      const aclTensor* member = InMemory(position, slot);
+      return {.list = aclCreateTensorList(&member, 1)};
+    }
+    case kScalar:
+    case kOptionalScalar: {
+      const auto real = static_cast<double>(slot.number);
+      if (!(std::abs(slot.number) <= INT64_MAX) || std::trunc(real) != real)
+        return {.scalar = aclCreateScalar(&real, ACL_DOUBLE)};
+      const auto whole = static_cast<int64_t>(slot.number);
+      return {.scalar = aclCreateScalar(&whole, ACL_INT64)};
+    }
+    case kIntArray:
+    case kOptionalIntArray:
+      return {.ints = aclCreateIntArray(slot.dims.data(), slot.dims.size())};
+    case kBoolArray: {
+      constexpr bool kFlags[] = {true, true, true, true};
+      return {.flags = aclCreateBoolArray(kFlags, std::min<size_t>(slot.dims.size() + 1, 4))};
+    }
+    default:
+      return {.text = slot.text.data(), .number = slot.number};
+  }
+}
+
+aclnnStatus Trial::Plan() { return sample_.op.plan(handles_, &workspace_size_, &executor_); }
+
+Sample Trial::Settled() const {
+  Sample settled = sample_;
+  for (size_t position = 0; position < handles_.size(); ++position) {
+    Slot& slot = settled.slots[position];
+    if (!slot.is_inferred || slot.is_null) continue;
+    const aclTensor* tensor = handles_[position].tensor;
+    slot.is_inferred = false;
+    slot.is_null = tensor->dtype() == op::DataType::kUndefined;
+    slot.dims.assign(tensor->shape().begin(), tensor->shape().end());
+    slot.dtype = static_cast<aclDataType>(tensor->dtype());
+  }
+  return settled;
+}
+
+void Trial::StoreInferred() {
+  const Sample settled = Settled();
+  std::vector<aclOpExecutor*> calls = {executor_};
+  for (size_t position = 0; position < handles_.size(); ++position) {
+    if (!sample_.slots[position].is_inferred) continue;
+    aclTensor* copy = InMemory(position, settled.slots[position]);
+    copies_.push_back(copy);
+    Succeed(aclnnInplaceCopyGetWorkspaceSize(copy, handles_[position].tensor, &workspace_size_,
+                                             &calls.emplace_back()));
+  }
+  Succeed(opzMergeExecutors(calls.data(), calls.size(), &workspace_size_, &executor_));
+}
+
+bool Trial::CanRun() const { return !is_too_large_ && workspace_size_ <= kMaxWorkspace; }
+
+aclnnStatus Trial::Run(uint64_t missing) {
+  Succeed(aclSetAclOpExecutorRepeatable(executor_));
+  const DeviceBuffer workspace(Bytes(workspace_size_ - missing, kPoison));
+  const aclnnStatus status =
+      sample_.op.launch(workspace.data(), workspace.size(), executor_, nullptr);
+  const aclnnStatus waited = status == ACL_SUCCESS ? aclrtSynchronizeStream(nullptr) : status;
+  EXPECT_TRUE(workspace.GuardsAreIntact());
+  return waited;
+}
+
+std::vector<Bytes> Trial::Contents() const {
+  std::vector<Bytes> contents(handles_.size());
+  for (const auto& [position, buffer] : buffers_) contents[position] = buffer.Read();
+  return contents;
+}
+
+bool Trial::GuardsAreIntact() const {
+  return std::ranges::all_of(buffers_,
+                             [](const auto& entry) { return entry.second.GuardsAreIntact(); });
+}
+
+}  // namespace harness
