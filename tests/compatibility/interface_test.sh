@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Fails if a line of interface.txt is no longer true of the library, or a new one is not listed.
+set -euo pipefail
+
+listed=$1 present=$2
+export LC_ALL=C
+if comm -23 "$listed" "$present" | grep .; then
+  echo "FAILED: these are gone or changed, which breaks programs that were built against them" >&2
+  exit 1
+fi
+if comm -13 "$listed" "$present" | grep .; then
+  echo "FAILED: these are new; copy bazel-bin/$present to $listed" >&2
+  exit 1
+fi
