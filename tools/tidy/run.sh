@@ -29,8 +29,8 @@ c_files=() cxx_files=() test_files=()
 for file in "$@"; do
   if [[ $file == *.c ]]; then
     c_files+=("$file")
-  elif [[ ! -e $toolkit/include/nvrtc.h && $file == *cuda* ]]; then
-    echo "lint: no CUDA toolkit, so clang-tidy skips $file" >&2
+  elif [[ ! -e $toolkit/include/cudnn_graph.h && $file == *cuda* ]]; then
+    echo "lint: no CUDA toolkit with cuDNN, so clang-tidy skips $file" >&2
   elif [[ $file == *_test.cc || $file == tests/harness/* ]]; then
     test_files+=("$file")
   else
