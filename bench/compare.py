@@ -1,217 +1,177 @@
-"""Times opzero beside PyTorch eager, and checks that they agree. See docs/performance.md."""
+"""Times opzero beside its peers, and checks that they agree. See docs/performance.md."""
 
 import argparse
 import ctypes
+import multiprocessing
 import os
-import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import report
 import torch
+from contest import Bench
 from driver import Driver, RefusedError
-from workloads import WORKLOADS, Mode, Workload
-
-Tensors = Sequence[torch.Tensor]
-# Runs its calls this many times, and gives the seconds per call.
-Timer = Callable[[int], float]
-
-# Short calls are timed in batches this long, beside which a clock or a GPU's wait costs nothing.
-BATCH_SECONDS = 2e-3
-# Lengths up to this one are left to add_tiny, and to warming up.
-TINY = 16
+from operands import MismatchError, Placement
+from variants import VARIANTS
+from workloads import WORKLOADS, Case, Timed
 
 
-class MismatchError(Exception):
-    """The two results differ."""
-
-
-@dataclass(frozen=True)
-class Contest:
-    """Both sides' calls on the same tensors."""
-
-    ours: Timer
-    peer: Timer
-
-
-@dataclass(frozen=True)
-class Bench:
-    driver: Driver
-    device: str
-    rounds: int
-    turn_seconds: float
-
-    def wait(self) -> None:
-        if self.device == "cuda":
-            torch.cuda.synchronize()
-
-    def make_tensors(self, workload: Workload) -> Tensors:
-        torch.manual_seed(0)
-        inputs = [x.fill(x.shape).to(self.device, x.dtype) for x in workload.inputs]
-        outputs = [
-            torch.zeros(y.shape, dtype=y.dtype, device=self.device) for y in workload.outputs
-        ]
-        self.wait()
-        return inputs + outputs
-
-    def contest(self, workload: Workload, calls: Sequence[Tensors]) -> Contest:
-        prepared = self.driver.prepare(workload.operator, [workload.arguments(*c) for c in calls])
-        launch_only = workload.mode is Mode.LAUNCH_ONLY
-        eager_calls = [partial(workload.eager, *call) for call in calls]
-
-        def ours(repeats: int) -> float:
-            seconds = self.driver.time(prepared, repeats, launch_only=launch_only)
-            return seconds / (repeats * len(calls))
-
-        def peer(repeats: int) -> float:
-            batch = eager_calls * repeats
-            start = time.perf_counter()
-            for call in batch:
-                call()
-            self.wait()
-            return (time.perf_counter() - start) / len(batch)
-
-        return Contest(ours, peer)
-
-    def check(self, workload: Workload, tensors: Tensors) -> None:
-        """Runs opzero once on the tensors, and PyTorch on copies."""
-        expected = workload.eager(*(tensor.clone() for tensor in tensors))
-        self.wait()
-        self.contest(workload, [tensors]).ours(1)
-        results = tensors[len(workload.inputs) :] or tensors[:1]
-        wanted = expected if isinstance(expected, tuple) else (expected,)
-        for got, want in zip(results, wanted, strict=True):
-            close = got == want
-            if workload.tolerance:
-                close = (got - want).abs() <= workload.tolerance * (want.abs() + want.abs().mean())
-            if not close.all():
-                raise MismatchError(f"{int((~close).sum())} of {close.numel()} values differ")
-
-    def fastest(self, timer: Timer, repeats: int) -> float:
-        """One side's turn."""
-        deadline = time.perf_counter() + self.turn_seconds
-        best = timer(repeats)
-        while time.perf_counter() < deadline:
-            best = min(best, timer(repeats))
-        return best
-
-    def warm_rounds(self, workload: Workload, tensors: Tensors) -> Iterator[tuple[float, float]]:
-        self.check(workload, tensors)
-        contest = self.contest(workload, [tensors])
-        our_batch, peer_batch = batch_size(contest.ours), batch_size(contest.peer)
-        for _ in range(self.rounds):
-            yield self.fastest(contest.ours, our_batch), self.fastest(contest.peer, peer_batch)
-
-    def new_shape_rounds(
-        self, workload: Workload, tensors: Tensors
-    ) -> Iterator[tuple[float, float]]:
-        def prefixes(lengths: range) -> list[Tensors]:
-            return [[tensor[:length] for tensor in tensors] for length in lengths]
-
-        warm_up = self.contest(workload, prefixes(range(1, TINY + 1)))
-        lengths = range(TINY + 1, len(tensors[0]))
-        for first in range(min(self.rounds, len(lengths))):
-            contest = self.contest(workload, prefixes(lengths[first :: self.rounds]))
-            warm_up.ours(10)
-            ours = contest.ours(1)
-            warm_up.peer(10)
-            yield ours, contest.peer(1)
-        for output in tensors[len(workload.inputs) :]:
-            output.zero_()
-        self.check(workload, tensors)
-
-    def measure(self, workload: Workload) -> list[str]:
-        """The cells of the workload's row."""
-        rounds = self.new_shape_rounds if workload.mode is Mode.NEW_SHAPES else self.warm_rounds
-        ours, peer = zip(*rounds(workload, self.make_tensors(workload)), strict=True)
-        ratios = [theirs / mine for mine, theirs in zip(ours, peer, strict=True)]
-        return [
-            microseconds(statistics.median(ours)),
-            microseconds(statistics.median(peer)),
-            f"{statistics.median(ratios):.2f}",
-            f"{min(ratios):.2f} to {max(ratios):.2f}",
-        ]
-
-
-def batch_size(timer: Timer) -> int:
-    size = 1
-    timer(size)
-    while size * timer(size) < BATCH_SECONDS:
-        size *= 2
-    return size
-
-
-def microseconds(seconds: float) -> str:
-    value = seconds * 1e6
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def print_row(name: str, cells: Sequence[str]) -> None:
-    print(f"| {name:18} |", " | ".join(f"{cell:>14}" for cell in cells), "|", flush=True)
+@dataclass
+class Run:
+    setting: str
+    results: report.Results = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
 
 
 def keep_freed_memory() -> None:
-    """Spares PyTorch's calls that allocate the page faults of fresh memory."""
+    """Spares the peers' calls that allocate the page faults of fresh memory."""
     trim_threshold, mmap_max = -1, -4
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, -1)
     libc.mallopt(mmap_max, 0)
 
 
-def describe(device: str) -> str:
-    if device == "cuda":
-        return str(torch.cuda.get_device_name())
+def describe(options: argparse.Namespace) -> str:
+    peers = f"PyTorch {torch.__version__}"
+    if options.device == "cuda":
+        return f"{torch.cuda.get_device_name()}; {peers}"
+    if not options.eager_only:
+        import cpu_peers
+
+        peers += f", {cpu_peers.VERSIONS}"
     lines = Path("/proc/cpuinfo").read_text().splitlines()
-    model = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
-    return f"{model}, {torch.get_num_threads()} threads"
+    cpu = {key.strip(): value for key, _, value in (line.partition(": ") for line in lines)}
+    threads = "CPU time on one thread" if options.cpu_time else f"{options.threads} threads"
+    model = f"{cpu.get('model name', 'CPU')} (family {cpu.get('cpu family', 'unknown')})"
+    return f"{model}, {torch.backends.cpu.get_cpu_capability()}, {threads}; {peers}"
 
 
-def parse_arguments() -> argparse.Namespace:
+def start(options: argparse.Namespace) -> Bench:
+    keep_freed_memory()
+    # This sets OpenMP's count, which opzero follows too.
+    torch.set_num_threads(options.threads)
+    torch.set_grad_enabled(False)
+    flavor = "cuda" if options.device == "cuda" else "host"
+    try:
+        driver = Driver(options.drivers / f"driver_{flavor}.so")
+    except (OSError, RefusedError) as error:
+        sys.exit(f"the {flavor} flavor cannot run: {error}")
+    if options.device == "cuda":
+        if not torch.cuda.is_available():
+            sys.exit(f"the PyTorch of {sys.executable} has no CUDA; set OPZERO_PEER_PYTHON")
+        torch.backends.cudnn.allow_tf32 = False
+    elif not options.eager_only:
+        from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+        if not pick_vec_isa():
+            sys.exit("torch.compile finds no SIMD and would be slow; see run.sh, or --eager-only")
+    clock = time.thread_time if options.cpu_time else time.perf_counter
+    return Bench(driver, options.device, clock, options.rounds, options.turn, options.eager_only)
+
+
+def cases(options: argparse.Namespace) -> Iterator[tuple[str, str, Case, Placement]]:
+    for name in options.names or WORKLOADS:
+        workload = WORKLOADS[name]
+        if not options.variants:
+            yield name, "", workload.case(), Placement()
+        elif workload.timed is Timed.BOTH_PHASES and (workload.target or options.names):
+            for variant in options.variants:
+                if derived := VARIANTS[variant](workload):
+                    yield name, variant, *derived
+
+
+def run_once(options: argparse.Namespace) -> Run:
+    bench = start(options)
+    run = Run(describe(options))
+    for name, variant, case, placement in cases(options):
+        title = f"{name} {variant}".strip()
+        try:
+            result = bench.measure(name, case, placement, WORKLOADS[name].timed)
+        except (RefusedError, MismatchError) as error:
+            run.failures.append(f"{title}: {error}")
+            progress = f"FAILED: {error}"
+        else:
+            run.results[name, variant] = result
+            ratios = ", ".join(f"{peer} {ratio:.2f}" for peer, ratio in result.ratios.items())
+            progress = f"{report.number(result.ours * 1e6):>9} µs   {ratios}"
+        print(f"{title:26}{progress}", file=sys.stderr, flush=True)
+    return run
+
+
+def run_all(options: argparse.Namespace) -> list[Run]:
+    if options.runs == 1 and options.eager_only:
+        return [run_once(options)]
+    # Each run has a process of its own, with new addresses and nothing planned.
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        return list(pool.map(run_once, [options] * options.runs))
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="default: " + " ".join(WORKLOADS))
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--turn", type=float, default=0.1, help="seconds per side and round")
-    parser.add_argument("--drivers", type=Path, required=True, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in WORKLOADS]:
+    add = parser.add_argument
+    add("names", nargs="*", help="default: " + " ".join(WORKLOADS))
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--variants", nargs="*", choices=VARIANTS, help="these or all variants, beside eager")
+    add("--eager-only", action="store_true", help="no peer but PyTorch eager")
+    add("--cpu-time", action="store_true", help="CPU time on one thread, for a busy machine")
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    add("--runs", type=int, default=1, help="report the medians of so many runs")
+    add("--rounds", type=int, help="default: 5, or 3 for variants")
+    add("--turn", type=float, help="seconds per side and round; default: 0.04, or half for variants")
+    add("--write", action="store_true", help="put the table and chart in docs/performance.md")
+    add("--drivers", type=Path, required=True, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.variants == []:
+        options.variants = list(VARIANTS)
+    options.eager_only |= bool(options.variants)
+    if options.cpu_time:
+        options.threads = 1
+    if options.rounds is None:
+        options.rounds = 3 if options.variants else 5
+    if options.turn is None:
+        options.turn = 0.02 if options.variants else 0.04
+    if unknown := [name for name in options.names if name not in WORKLOADS]:
         parser.error(f"no workload is called {', '.join(unknown)}; --help lists them")
-    if arguments.threads < 1 or arguments.rounds < 1:
-        parser.error("--threads and --rounds must be positive")
-    return arguments
+    if min(options.threads, options.runs, options.rounds) < 1:
+        parser.error("--threads, --runs and --rounds must be positive")
+    if options.cpu_time and options.device == "cuda":
+        parser.error("--cpu-time cannot time a GPU")
+    whole = options.variants == list(VARIANTS) or not options.eager_only
+    if options.write and (options.names or options.device == "cuda" or not whole):
+        parser.error("--write takes a whole table, of the host's workloads or variants")
+    return options
 
 
 def main() -> int:
-    keep_freed_memory()
-    arguments = parse_arguments()
-    # This sets OpenMP's count, which opzero follows too.
-    torch.set_num_threads(arguments.threads)
-    flavor = "cuda" if arguments.device == "cuda" else "host"
-    try:
-        driver = Driver(arguments.drivers / f"driver_{flavor}.so")
-    except (OSError, RefusedError) as error:
-        sys.exit(f"the {flavor} flavor cannot run: {error}")
-    if arguments.device == "cuda" and not torch.cuda.is_available():
-        sys.exit(f"the PyTorch of {sys.executable} has no CUDA; set OPZERO_PEER_PYTHON")
+    options = parse_options()
+    # For the runs' processes, since OpenBLAS reads it as it loads.
+    os.environ["OPENBLAS_NUM_THREADS"] = str(options.threads)
+    runs = run_all(options)
+    failures = dict.fromkeys(failure for run in runs for failure in run.failures)
+    finished = [key for key in runs[0].results if all(key in run.results for run in runs)]
+    results = report.merge([{key: run.results[key] for key in finished} for run in runs])
+    if options.variants:
+        table = report.variant_table(results, options.variants)
+    else:
+        table = report.workload_table(results, options.device == "cpu" and not options.eager_only)
+    basis = f"Medians of {options.runs} runs" if options.runs > 1 else "One run"
+    text = f"{runs[0].setting}. {basis}.\n\n{table}"
+    print(f"\n{text}")
+    for failure in failures:
+        print(f"FAILED {failure}")
+    if options.write and not failures:
+        docs = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", ".")) / "docs"
+        report.rewrite(docs / "performance.md", "variants" if options.variants else "results", text)
+        if not options.variants:
+            import chart
 
-    bench = Bench(driver, arguments.device, arguments.rounds, arguments.turn)
-    print(f"{describe(arguments.device)}; PyTorch {torch.__version__} eager\n")
-    print_row("Workload", ["opzero, µs", "PyTorch, µs", "Speed ratio", "Its range"])
-    print_row("-" * 18, ["-" * 13 + ":"] * 4)
-    status = 0
-    for name in arguments.names or WORKLOADS:
-        try:
-            cells = bench.measure(WORKLOADS[name])
-        except RefusedError as error:
-            status, cells = 1, [f"refused: {error}"]
-        except MismatchError as error:
-            status, cells = 1, [f"WRONG: {error}"]
-        print_row(name, cells)
-    return status
+            chart.draw(results, docs / "performance.svg")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "aclnnop/operators.h"
+#include "opzero/opzero.h"
 
 namespace {
 
@@ -49,27 +51,33 @@ constexpr Operator MakeOperator(std::string_view name) {
 #define OPERATOR(name) MakeOperator<name##GetWorkspaceSize, name>(#name)
 constexpr Operator kOperators[] = {
     OPERATOR(aclnnAdd),
+    OPERATOR(aclnnAdds),
     OPERATOR(aclnnCast),
     OPERATOR(aclnnConstantPadNd),
+    OPERATOR(aclnnConvolution),
+    OPERATOR(aclnnCumsum),
     OPERATOR(aclnnEmbedding),
     OPERATOR(aclnnGather),
     OPERATOR(aclnnIndexAdd),
     OPERATOR(aclnnInplaceMaskedScatter),
+    OPERATOR(aclnnMatmul),
+    OPERATOR(aclnnMaxPool2dWithIndices),
+    OPERATOR(aclnnMean),
     OPERATOR(aclnnMul),
     OPERATOR(aclnnPermute),
     OPERATOR(aclnnReduceSum),
     OPERATOR(aclnnReflectionPad2d),
+    OPERATOR(aclnnRelu),
+    OPERATOR(aclnnRsqrt),
+    OPERATOR(aclnnScatterAdd),
+    OPERATOR(aclnnSilu),
     OPERATOR(aclnnSlice),
     OPERATOR(aclnnSoftmax),
     OPERATOR(aclnnSort),
     OPERATOR(aclnnTopk),
+    OPERATOR(aclnnUpsampleNearest2d),
 };
 #undef OPERATOR
-
-const Operator* Find(std::string_view name, size_t arity) {
-  const Operator* found = std::ranges::find(kOperators, name, &Operator::name);
-  return found != std::end(kOperators) && found->arity == arity ? found : nullptr;
-}
 
 // It only grows, as in a caller that keeps one for all its operators.
 struct {
@@ -86,58 +94,80 @@ struct {
   uint64_t size = 0;
 } workspace;
 
-template <typename Step>
-aclError Time(int64_t repeats, aclrtStream stream, double* seconds, const Step& step) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int64_t i = 0; i < repeats; ++i) {
-    if (const aclError status = step()) return status;
+using Executor = std::unique_ptr<aclOpExecutor, decltype(&aclDestroyAclOpExecutor)>;
+
+aclError RunOne(const BenchCall& call, aclrtStream stream, uint64_t* size) {
+  const Operator& op = kOperators[call.op];
+  aclOpExecutor* executor = nullptr;
+  if (const aclError status = op.phase1(call.words, size, &executor)) return status;
+  if (const aclError status = workspace.Reserve(*size)) {
+    aclDestroyAclOpExecutor(executor);
+    return status;
   }
-  const aclError status = aclrtSynchronizeStream(stream);
-  *seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  return status;
+  return op.phase2(workspace.memory, *size, executor, stream);
 }
 
-using Executor = std::unique_ptr<aclOpExecutor, decltype(&aclDestroyAclOpExecutor)>;
+// Also reserves the workspace.
+aclError Merge(std::span<const BenchCall> calls, uint64_t* size, Executor& merged) {
+  std::vector<aclOpExecutor*> parts(calls.size());
+  aclError status = ACL_SUCCESS;
+  for (size_t i = 0; i < calls.size() && status == ACL_SUCCESS; ++i) {
+    status = kOperators[calls[i].op].phase1(calls[i].words, size, &parts[i]);
+  }
+  aclOpExecutor* executor = nullptr;
+  if (status == ACL_SUCCESS)
+    status = opzMergeExecutors(parts.data(), parts.size(), size, &executor);
+  if (status != ACL_SUCCESS) {
+    for (aclOpExecutor* part : parts) {
+      if (part != nullptr) aclDestroyAclOpExecutor(part);
+    }
+    return status;
+  }
+  merged.reset(executor);
+  return workspace.Reserve(*size);
+}
+
+aclError Enqueue(std::span<const BenchCall> calls, BenchMode mode, int64_t repeats,
+                 aclrtStream stream, uint64_t* size) {
+  Executor merged(nullptr, aclDestroyAclOpExecutor);
+  switch (mode) {
+    case BenchMode::kEach:
+      for (int64_t i = 0; i < repeats; ++i) {
+        for (const BenchCall& call : calls) {
+          if (const aclError status = RunOne(call, stream, size)) return status;
+        }
+      }
+      return ACL_SUCCESS;
+    case BenchMode::kMerged:
+      for (int64_t i = 0; i < repeats; ++i) {
+        if (const aclError status = Merge(calls, size, merged)) return status;
+        if (const aclError status = opzExecute(workspace.memory, *size, merged.release(), stream)) {
+          return status;
+        }
+      }
+      return ACL_SUCCESS;
+    case BenchMode::kLaunchOnly:
+      if (const aclError status = Merge(calls, size, merged)) return status;
+      if (const aclError status = aclSetAclOpExecutorRepeatable(merged.get())) return status;
+      for (int64_t i = 0; i < repeats; ++i) {
+        if (const aclError status = opzExecute(workspace.memory, *size, merged.get(), stream)) {
+          return status;
+        }
+      }
+      return ACL_SUCCESS;
+  }
+  return ACL_ERROR_INVALID_PARAM;
+}
 
 }  // namespace
 
-bool BenchKnows(const char* name, size_t words_per_call) {
-  return Find(name, words_per_call) != nullptr;
+int64_t BenchFind(const char* name, size_t arity) {
+  const Operator* found = std::ranges::find(kOperators, std::string_view(name), &Operator::name);
+  return found != std::end(kOperators) && found->arity == arity ? found - kOperators : -1;
 }
 
-aclError BenchBothPhases(const BenchCalls* calls, int64_t repeats, aclrtStream stream,
-                         double* seconds) {
-  const Operator* op = Find(calls->name, calls->words_per_call);
-  if (op == nullptr) return ACL_ERROR_INVALID_PARAM;
-  return Time(repeats, stream, seconds, [&]() -> aclError {
-    for (size_t call = 0; call < calls->count; ++call) {
-      uint64_t size = 0;
-      aclOpExecutor* executor = nullptr;
-      if (const aclError status = op->phase1(calls->words + call * op->arity, &size, &executor)) {
-        return status;
-      }
-      if (const aclError status = workspace.Reserve(size)) {
-        aclDestroyAclOpExecutor(executor);
-        return status;
-      }
-      if (const aclError status = op->phase2(workspace.memory, size, executor, stream)) {
-        return status;
-      }
-    }
-    return ACL_SUCCESS;
-  });
-}
-
-aclError BenchLaunches(const BenchCalls* calls, int64_t repeats, aclrtStream stream,
-                       double* seconds) {
-  const Operator* op = Find(calls->name, calls->words_per_call);
-  if (op == nullptr) return ACL_ERROR_INVALID_PARAM;
-  uint64_t size = 0;
-  aclOpExecutor* executor = nullptr;
-  if (const aclError status = op->phase1(calls->words, &size, &executor)) return status;
-  const Executor owner(executor, aclDestroyAclOpExecutor);
-  if (const aclError status = aclSetAclOpExecutorRepeatable(executor)) return status;
-  if (const aclError status = workspace.Reserve(size)) return status;
-  return Time(repeats, stream, seconds,
-              [&] { return op->phase2(workspace.memory, size, executor, stream); });
+aclError BenchRun(const BenchCall* calls, size_t count, BenchMode mode, int64_t repeats,
+                  aclrtStream stream, uint64_t* workspace_size) {
+  const aclError status = Enqueue({calls, count}, mode, repeats, stream, workspace_size);
+  return status != ACL_SUCCESS ? status : aclrtSynchronizeStream(stream);
 }

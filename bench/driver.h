@@ -9,24 +9,23 @@
 
 extern "C" {
 
-// The arguments of one or more calls of an operator. Each is a word, either a number or the address
-// of a descriptor, in the order of the operator's parameters.
-struct BenchCalls {
-  const char* name;  // Such as "aclnnAdd".
+// Each argument is a word, either a number or the address of a descriptor, in the order of the
+// operator's parameters.
+struct BenchCall {
+  int64_t op;  // From BenchFind.
   const int64_t* words;
-  size_t words_per_call;
-  size_t count;
 };
 
-// Whether the driver has this operator, with this many arguments.
-bool BenchKnows(const char* name, size_t words_per_call);
+enum class BenchMode : int32_t {
+  kEach,        // Both phases of each call in turn.
+  kMerged,      // Phase 1 of every call, the merge, and its phase 2.
+  kLaunchOnly,  // Merges once, and repeats only phase 2.
+};
 
-// Both run `repeats` times, wait for the stream, and give the seconds that all of it took.
+// The operator with a name such as "aclnnAdd" and this many arguments, or -1.
+int64_t BenchFind(const char* name, size_t arity);
 
-// Runs both phases of each call.
-aclError BenchBothPhases(const BenchCalls* calls, int64_t repeats, aclrtStream stream,
-                         double* seconds);
-// Runs only phase 2 of the first call, from a repeatable executor.
-aclError BenchLaunches(const BenchCalls* calls, int64_t repeats, aclrtStream stream,
-                       double* seconds);
+// Runs the calls `repeats` times and waits for the stream. Gives the last workspace's size.
+aclError BenchRun(const BenchCall* calls, size_t count, BenchMode mode, int64_t repeats,
+                  aclrtStream stream, uint64_t* workspace_size);
 }

@@ -1,15 +1,19 @@
 """Calls opzero on PyTorch's tensors, through the C++ driver of driver.h."""
 
 import ctypes
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
 
-# A float stands for an aclScalar, and a tuple for an aclIntArray.
-Argument: TypeAlias = torch.Tensor | torch.dtype | float | int | tuple[int, ...]
+# A float stands for an aclScalar, a tuple for an aclIntArray, and a string names a virtual tensor.
+Argument: TypeAlias = torch.Tensor | torch.dtype | float | int | tuple[int, ...] | str
+# An operator's name, and then its arguments.
+Call: TypeAlias = tuple[Argument, ...]
 
 # From acl/acl_base.h.
 ACL_TYPES = {
@@ -27,15 +31,24 @@ class RefusedError(Exception):
     """opzero returned a failure."""
 
 
-class Calls(ctypes.Structure):
-    """BenchCalls."""
+class Mode(IntEnum):
+    """BenchMode."""
 
-    _fields_ = (
-        ("name", c_char_p),
-        ("words", POINTER(c_int64)),
-        ("words_per_call", c_size_t),
-        ("count", c_size_t),
-    )
+    EACH = 0
+    MERGED = 1
+    LAUNCH_ONLY = 2
+
+
+class Stores(IntEnum):
+    """BenchStores."""
+
+    NONE = 0
+    CACHED = 1
+    STREAMED = 2
+
+
+class BenchCall(ctypes.Structure):
+    _fields_ = (("op", c_int64), ("words", POINTER(c_int64)))
 
 
 def words(values: Sequence[int]) -> "ctypes.Array[c_int64]":
@@ -48,16 +61,15 @@ class Driver:
     def __init__(self, path: Path) -> None:
         self._library = library = ctypes.CDLL(str(path.absolute()))
         array, size = POINTER(c_int64), c_size_t
-        timed = [POINTER(Calls), c_int64, c_void_p, POINTER(c_double)]
         tensor = [array, size, c_int, array, c_int64, c_int, array, size, c_void_p]
         signatures: list[tuple[Any, Any, Any]] = [
             (library.aclCreateTensor, c_void_p, tensor),
             (library.aclCreateScalar, c_void_p, [c_void_p, c_int]),
             (library.aclCreateIntArray, c_void_p, [array, size]),
             (library.aclGetRecentErrMsg, c_char_p, []),
-            (library.BenchKnows, ctypes.c_bool, [c_char_p, size]),
-            (library.BenchBothPhases, c_int, timed),
-            (library.BenchLaunches, c_int, timed),
+            (library.opzCreateInferredTensor, c_void_p, []),
+            (library.BenchFind, c_int64, [c_char_p, size]),
+            (library.BenchRun, c_int, [POINTER(BenchCall), size, c_int, c_int64, c_void_p, array]),
         ]
         for function, result, parameters in signatures:
             function.restype, function.argtypes = result, parameters
@@ -65,21 +77,38 @@ class Driver:
         self._require(library.aclrtSetDevice(0) == 0)
         self._require(library.aclrtCreateStream(byref(self._stream)) == 0)
 
-    def prepare(self, operator: str, calls: Sequence[Sequence[Argument]]) -> Calls:
-        """Makes the descriptors, which are never freed. The caller keeps the tensors alive."""
-        name, arity = operator.encode(), len(calls[0])
-        if not self._library.BenchKnows(name, arity):
-            raise LookupError(f"driver.cc lists no {operator} with {arity} arguments")
-        flat = [self._word(argument) for call in calls for argument in call]
-        return Calls(name, words(flat), arity, len(calls))
+    def prepare(self, calls: Sequence[Call], mode: Mode) -> Callable[[int], int]:
+        """Gives what runs the calls so many times, waits, and returns the workspace's size.
 
-    def time(self, calls: Calls, repeats: int, *, launch_only: bool) -> float:
-        run = self._library.BenchLaunches if launch_only else self._library.BenchBothPhases
-        seconds = c_double()
-        self._require(run(byref(calls), repeats, self._stream, byref(seconds)) == 0)
-        return seconds.value
+        The descriptors are never freed. The caller keeps the tensors alive.
+        """
+        virtual: dict[str, int] = defaultdict(self._library.opzCreateInferredTensor)
+        prepared = (BenchCall * len(calls))()
+        for call, (name, *arguments) in zip(prepared, calls, strict=True):
+            call.op = self._library.BenchFind(str(name).encode(), len(arguments))
+            if call.op < 0:
+                raise LookupError(f"driver.cc lists no {name} with {len(arguments)} arguments")
+            call.words = words([self._word(argument, virtual) for argument in arguments])
+        size = c_int64()
 
-    def _word(self, argument: Argument) -> int:
+        def run(repeats: int) -> int:
+            status = self._library.BenchRun(prepared, len(calls), mode, repeats, self._stream, size)
+            self._require(status == 0)
+            return size.value
+
+        return run
+
+    def move_bytes(self, memory: torch.Tensor, inputs: int, stores: Stores, repeats: int) -> None:
+        """See limits.h. Each row of `memory` is an array."""
+        address, length = c_void_p(memory.data_ptr()), c_int64(memory.shape[1])
+        self._library.BenchMoveBytes(address, length, inputs, stores, c_int64(repeats))
+
+    def multiply_add(self, operations: int) -> None:
+        self._library.BenchMultiplyAdd(c_int64(operations))
+
+    def _word(self, argument: Argument, virtual: dict[str, int]) -> int:
+        if isinstance(argument, str):
+            return virtual[argument]
         if isinstance(argument, int):
             return argument
         if isinstance(argument, torch.dtype):

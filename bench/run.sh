@@ -1,11 +1,22 @@
 #!/usr/bin/env bash
-# What `./bazelw run //bench` starts. It fetches PyTorch for the CPU; for a GPU, bring your own.
+# What `./bazelw run //bench` starts. It fetches the peers for the CPU; for a GPU, bring your own.
 set -euo pipefail
 
 python=${OPZERO_PEER_PYTHON:-}
 if [[ -z $python && " $* " =~ \ --device[\ =]cuda\  ]]; then python=python3; fi
-python=${python:-$(tools/environment.sh tools/environments/peers.yml)/bin/python}
+if [[ -z $python ]]; then
+  prefix=$(tools/environment.sh tools/environments/bench.yml)
+  python=$prefix/bin/python
+  # Without SLEEF's symbols, torch.compile's probe for SIMD fails and it emits scalar code.
+  export LD_PRELOAD=$prefix/lib/libsleef.so
+  export CXX=$prefix/bin/g++ TORCHINDUCTOR_CACHE_DIR=$prefix/var/inductor
+  export TORCHINDUCTOR_COMPILE_THREADS=1
+fi
 
-# Gives PyTorch's tensors, which both sides use, huge pages.
+# Gives PyTorch's tensors, which every side uses, huge pages.
 export THP_MEM_ALLOC_ENABLE=1
+# Each pool spins for some milliseconds: through its own turn, but not far into another's.
+export KMP_BLOCKTIME=${KMP_BLOCKTIME:-5} OPENBLAS_THREAD_TIMEOUT=24
+# These would keep OpenBLAS from its best kernel.
+unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
 exec "$python" -B bench/compare.py --drivers bench/drivers "$@"

@@ -1,24 +1,68 @@
-"""The workloads: each is some tensors, an operator's call on them, and the same in PyTorch."""
+"""The workloads. Each makes, for any shape and dtype, tensors, opzero's calls and PyTorch's."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
+from typing import Any
 
 import torch
-from driver import Argument
+from driver import Call
+from torch.nn import functional
 
 Shape = tuple[int, ...]
+Tensors = Sequence[torch.Tensor]
+Spelling = Callable[..., Any]
+
+EPSILON = 1e-6
+BORDER = (1, 1, 1, 1)
+# Where a sum's order or a function's last bit may differ.
+INEXACT = 1e-5
+# The mathMode that keeps float32 operands as they are.
+KEEP_DTYPE = 0
 
 
 @dataclass(frozen=True)
 class Operand:
+    """Floats are standard normal, booleans half true, and integers uniform below `limit`."""
+
     shape: Shape
-    dtype: torch.dtype = torch.float32
-    fill: Callable[[Shape], torch.Tensor] = torch.randn
+    dtype: torch.dtype
+    limit: int = 0
+    distinct: bool = False
+    # Its values decide the order or the places of the work.
+    keys: bool = False
+    channels_last: bool = False
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * int(self.dtype.itemsize)
+
+    def shaped(self, *shape: int) -> "Operand":
+        return replace(self, shape=shape)
 
 
-class Mode(Enum):
+@dataclass(frozen=True)
+class Case:
+    """`calls` and `eager` take the inputs and then the outputs. PyTorch's return their results."""
+
+    inputs: list[Operand]
+    outputs: list[Operand]  # Empty if the first input is updated in place.
+    calls: Callable[..., Sequence[Call]]  # Several are merged.
+    eager: Spelling
+    compiled: Spelling | None = None  # What torch.compile gets. It takes only the inputs.
+    also_eager: dict[str, Spelling] = field(default_factory=dict)
+    # In float32, as a fraction of each value plus the mean magnitude.
+    tolerance: float = 0
+    # Takes the inputs and the results, and gives what all right results have in common.
+    essence: Callable[..., Tensors] | None = None
+    # The least bytes to read and to write, if not all of the inputs and of the outputs.
+    traffic: tuple[int, int] | None = None
+    flops: int = 0
+
+
+class Timed(Enum):
     BOTH_PHASES = auto()
     LAUNCH_ONLY = auto()
     # Both phases, on prefixes of one-dimensional operands, and no length twice.
@@ -27,190 +71,373 @@ class Mode(Enum):
 
 @dataclass(frozen=True)
 class Workload:
-    """`arguments` and `eager` take the inputs and then the outputs. `eager` returns its results."""
+    make: Callable[[Operand], Case]
+    shape: Shape
+    # The least ratio wanted of the best peer's time to ours. The mean is over rows that have one.
+    target: float | None = None
+    dtype: torch.dtype = torch.float32
+    timed: Timed = Timed.BOTH_PHASES
 
-    inputs: list[Operand]
-    outputs: list[Operand]  # Empty if the first input is updated in place.
-    operator: str
-    arguments: Callable[..., Sequence[Argument]]
-    eager: Callable[..., torch.Tensor | tuple[torch.Tensor, ...]]
-    # A fraction of each value plus the mean magnitude. Only a sum's order may differ.
-    tolerance: float = 0
-    mode: Mode = Mode.BOTH_PHASES
-
-
-N = 4096
-SQUARE = Operand((N, N))
-IMAGES = Operand((32, 64, 56, 56))
-PADDED_IMAGES = Operand((32, 64, 58, 58))
-BORDER = (1, 1, 1, 1)
-VOCABULARY = 50257
+    def case(self) -> Case:
+        return self.make(Operand(self.shape, self.dtype))
 
 
 def indices(shape: Shape, limit: int) -> Operand:
-    return Operand(shape, torch.int64, lambda shape: torch.randint(limit, shape))
+    return Operand(shape, torch.int64, limit, keys=True)
 
 
-def distinct_indices(count: int, limit: int) -> Operand:
-    return Operand((count,), torch.int64, lambda _: torch.randperm(limit)[:count])
-
-
-def half_true(shape: Shape) -> torch.Tensor:
-    return (torch.randperm(math.prod(shape)) % 2 == 0).reshape(shape)
-
-
-def distinct_in_rows(shape: Shape) -> torch.Tensor:
-    """Normal values without ties, among which torch.topk may choose any."""
-    quantiles = (torch.rand(shape).argsort().double() + 0.5) / shape[-1]
-    return torch.special.ndtri(quantiles)
-
-
-def add(length: int, mode: Mode = Mode.BOTH_PHASES) -> Workload:
-    vector = Operand((length,))
-    return Workload(
-        [vector, vector],
-        [vector],
-        "aclnnAdd",
-        lambda a, b, y: (a, b, 1.0, y),
-        lambda a, b, y: torch.add(a, b, out=y),
-        mode=mode,
-    )
-
-
-def cast(dtype: torch.dtype) -> Workload:
-    return Workload(
-        [SQUARE],
-        [replace(SQUARE, dtype=dtype)],
-        "aclnnCast",
-        lambda a, y: (a, dtype, y),
-        lambda a, y: y.copy_(a),
-    )
-
-
-def permute(x: Operand, dims: Shape) -> Workload:
-    return Workload(
+def add(x: Operand) -> Case:
+    return Case(
+        [x, x],
         [x],
-        [replace(x, shape=tuple(x.shape[dim] for dim in dims))],
-        "aclnnPermute",
-        lambda a, y: (a, dims, y),
-        lambda a, y: y.copy_(a.permute(dims)),
+        lambda a, b, y: [("aclnnAdd", a, b, 1.0, y)],
+        lambda a, b, y: torch.add(a, b, out=y),
     )
 
 
-def sort(shape: Shape) -> Workload:
-    return Workload(
-        [Operand(shape)],
-        [Operand(shape), Operand(shape, torch.int64)],
-        "aclnnSort",
-        lambda a, y, z: (a, True, -1, False, y, z),
+def add_mixed_t(x: Operand) -> Case:
+    return Case(
+        [Operand(x.shape[::-1], torch.float16), x],
+        [replace(x, dtype=torch.float32)],
+        lambda a, b, y: [("aclnnAdd", a.t(), b, 2.0, y)],
+        lambda a, b, y: torch.add(a.t(), b, alpha=2, out=y),
+        lambda a, b: torch.add(a.t(), b, alpha=2, out=torch.empty_like(b)),
+    )
+
+
+def mul_bcast(x: Operand) -> Case:
+    return Case(
+        [x, x.shaped(x.shape[-1])],
+        [x],
+        lambda a, b, y: [("aclnnMul", a, b, y)],
+        lambda a, b, y: torch.mul(a, b, out=y),
+    )
+
+
+def cast(dtype: torch.dtype, x: Operand) -> Case:
+    return Case(
+        [x],
+        [replace(x, dtype=dtype)],
+        lambda a, y: [("aclnnCast", a, dtype, y)],
+        lambda a, y: y.copy_(a),
+        lambda a: a.to(dtype),
+    )
+
+
+def permute(dims: Shape, x: Operand) -> Case:
+    return Case(
+        [x],
+        [x.shaped(*(x.shape[dim] for dim in dims))],
+        lambda a, y: [("aclnnPermute", a, dims, y)],
+        lambda a, y: y.copy_(a.permute(dims)),
+        lambda a: a.permute(dims).contiguous(),
+    )
+
+
+def middle_columns(x: Operand) -> Case:
+    rows, columns = x.shape
+    begin, end = columns // 8, columns - columns // 8
+    out = x.shaped(rows, end - begin)
+    return Case(
+        [x],
+        [out],
+        lambda a, y: [("aclnnSlice", a, 1, begin, end, 1, y)],
+        lambda a, y: y.copy_(a[:, begin:end]),
+        traffic=(out.bytes, out.bytes),
+    )
+
+
+def padded(x: Operand) -> Operand:
+    return x.shaped(*x.shape[:2], x.shape[2] + 2, x.shape[3] + 2)
+
+
+def pad_reflect(x: Operand) -> Case:
+    return Case(
+        [x],
+        [padded(x)],
+        lambda a, y: [("aclnnReflectionPad2d", a, BORDER, y)],
+        lambda a, y: torch.ops.aten.reflection_pad2d.out(a, BORDER, out=y),
+        lambda a: functional.pad(a, BORDER, "reflect"),
+    )
+
+
+def pad_const(x: Operand) -> Case:
+    return Case(
+        [x],
+        [padded(x)],
+        lambda a, y: [("aclnnConstantPadNd", a, BORDER, 0.0, y)],
+        # Its out= form is slower: that pads into a temporary, and copies.
+        lambda a, _: torch.constant_pad_nd(a, BORDER),
+        lambda a: functional.pad(a, BORDER),
+    )
+
+
+def embedding(out: Operand) -> Case:
+    count, width = out.shape
+    vocabulary = count * 50257 // 8192
+    ids = replace(indices((count,), vocabulary), distinct=True)
+    return Case(
+        [out.shaped(vocabulary, width), ids],
+        [out],
+        lambda table, ids, y: [("aclnnEmbedding", table, ids, y)],
+        lambda table, ids, y: torch.index_select(table, 0, ids, out=y),
+        traffic=(out.bytes + ids.bytes, out.bytes),
+    )
+
+
+def gather_last(x: Operand) -> Case:
+    rows, columns = x.shape
+    out = x.shaped(rows, columns // 4)
+    return Case(
+        [x, indices(out.shape, columns)],
+        [out],
+        lambda a, index, y: [("aclnnGather", a, 1, index, y)],
+        lambda a, index, y: torch.gather(a, 1, index, out=y),
+        lambda a, index: torch.gather(a, 1, index),
+    )
+
+
+def index_add(source: Operand) -> Case:
+    count, width = source.shape
+    return Case(
+        [source.shaped(count // 4, width), indices((count,), count // 4), source],
+        [],
+        lambda a, index, rows: [("aclnnIndexAdd", a, 0, index, rows, 1.0, a)],
+        lambda a, index, rows: a.index_add_(0, index, rows),
+        also_eager={
+            "scatter_add_": lambda a, index, rows: a.scatter_add_(
+                0, index[:, None].expand_as(rows), rows
+            )
+        },
+        tolerance=INEXACT,
+    )
+
+
+def scatter_add(x: Operand) -> Case:
+    return Case(
+        [x, indices(x.shape, x.shape[-1]), x],
+        [],
+        lambda a, index, source: [("aclnnScatterAdd", a, 1, index, source, a)],
+        lambda a, index, source: a.scatter_add_(1, index, source),
+        tolerance=INEXACT,
+    )
+
+
+def masked_scatter(x: Operand) -> Case:
+    return Case(
+        [x, replace(x, dtype=torch.bool), x.shaped(math.prod(x.shape) // 2)],
+        [],
+        lambda a, mask, source: [("aclnnInplaceMaskedScatter", a, mask, source)],
+        lambda a, mask, source: a.masked_scatter_(mask, source),
+    )
+
+
+def sort(x: Operand) -> Case:
+    return Case(
+        [replace(x, keys=True)],
+        [x, replace(x, dtype=torch.int64)],
+        lambda a, y, z: [("aclnnSort", a, True, -1, False, y, z)],
         lambda a, y, z: torch.sort(a, stable=True, dim=-1, out=(y, z)),
     )
 
 
-def total(dims: Shape) -> Workload:
-    return Workload(
-        [SQUARE],
-        [Operand((N,) * (2 - len(dims)))],
-        "aclnnReduceSum",
-        lambda a, y: (a, dims, False, torch.float32, y),
-        lambda a, y: torch.sum(a, dims, out=y),
-        tolerance=1e-5,
+def topk(x: Operand) -> Case:
+    k = min(50, x.shape[-1] // 4)
+    out = x.shaped(x.shape[0], k)
+    return Case(
+        [replace(x, keys=True)],
+        [out, replace(out, dtype=torch.int64)],
+        lambda a, y, z: [("aclnnTopk", a, k, -1, True, True, y, z)],
+        lambda a, y, z: torch.topk(a, k, out=(y, z)),
+        # Among equal values any may be chosen, but none twice.
+        essence=lambda a, y, z: (y, a.gather(1, z), z.sort().values.diff() == 0),
     )
 
 
-WORKLOADS = {
-    "add_16m": add(1 << 24),
-    "add_mixed_t": Workload(
-        [replace(SQUARE, dtype=torch.float16), SQUARE],
-        [SQUARE],
-        "aclnnAdd",
-        lambda a, b, y: (a.t(), b, 2.0, y),
-        lambda a, b, y: torch.add(a.t(), b, alpha=2, out=y),
-    ),
-    "transpose": permute(SQUARE, (1, 0)),
-    "cast_bf16": cast(torch.bfloat16),
-    "sum_last": total((1,)),
-    "add_tiny": add(16),
-    "add_tiny_launch": add(16, Mode.LAUNCH_ONLY),
-    "add_tiny_new_shape": add(1024, Mode.NEW_SHAPES),
-    "add_64k": add(1 << 16),
-    "mul_bcast": Workload(
-        [SQUARE, Operand((N,))],
-        [SQUARE],
-        "aclnnMul",
-        lambda a, b, y: (a, b, y),
-        lambda a, b, y: torch.mul(a, b, out=y),
-    ),
-    "cast_fp16": cast(torch.float16),
-    "nhwc": permute(replace(IMAGES, dtype=torch.float16), (0, 2, 3, 1)),
-    "slice": Workload(
-        [SQUARE],
-        [Operand((N, 3072))],
-        "aclnnSlice",
-        lambda a, y: (a, 1, 512, 3584, 1, y),
-        lambda a, y: y.copy_(a[:, 512:3584]),
-    ),
-    "pad_reflect": Workload(
-        [IMAGES],
-        [PADDED_IMAGES],
-        "aclnnReflectionPad2d",
-        lambda a, y: (a, BORDER, y),
-        lambda a, y: torch.ops.aten.reflection_pad2d.out(a, BORDER, out=y),
-    ),
-    "pad_const": Workload(
-        [IMAGES],
-        [PADDED_IMAGES],
-        "aclnnConstantPadNd",
-        lambda a, y: (a, BORDER, 0.0, y),
-        # Its out= form is slower: that pads into a temporary, and copies.
-        lambda a, _: torch.constant_pad_nd(a, BORDER),
-    ),
-    "embedding": Workload(
-        [Operand((VOCABULARY, 768)), distinct_indices(8192, VOCABULARY)],
-        [Operand((8192, 768))],
-        "aclnnEmbedding",
-        lambda table, ids, y: (table, ids, y),
-        lambda table, ids, y: torch.index_select(table, 0, ids, out=y),
-    ),
-    "gather_last": Workload(
-        [SQUARE, indices((N, 1024), N)],
-        [Operand((N, 1024))],
-        "aclnnGather",
-        lambda a, index, y: (a, 1, index, y),
-        lambda a, index, y: torch.gather(a, 1, index, out=y),
-    ),
-    "index_add": Workload(
-        [Operand((N, 768)), indices((16384,), N), Operand((16384, 768))],
-        [],
-        "aclnnIndexAdd",
-        lambda a, index, source: (a, 0, index, source, 1.0, a),
-        lambda a, index, source: a.index_add_(0, index, source),
-        tolerance=1e-5,
-    ),
-    "masked_scatter": Workload(
-        [SQUARE, Operand((N, N), torch.bool, half_true), Operand((N * N // 2,))],
-        [],
-        "aclnnInplaceMaskedScatter",
-        lambda a, mask, source: (a, mask, source),
-        lambda a, mask, source: a.masked_scatter_(mask, source),
-    ),
-    "sort_4m": sort((1 << 22,)),
-    "sort_rows": sort((N, 1024)),
-    "topk": Workload(
-        [Operand((32, VOCABULARY), fill=distinct_in_rows)],
-        [Operand((32, 50)), Operand((32, 50), torch.int64)],
-        "aclnnTopk",
-        lambda a, y, z: (a, 50, -1, True, True, y, z),
-        lambda a, y, z: torch.topk(a, 50, out=(y, z)),
-    ),
-    "sum_all": total((0, 1)),
-    "sum_first": total((0,)),
-    "softmax": Workload(
-        [SQUARE],
-        [SQUARE],
-        "aclnnSoftmax",
-        lambda a, y: (a, 1, y),
+def total(dims: Shape, x: Operand) -> Case:
+    return Case(
+        [x],
+        [x.shaped(*(extent for dim, extent in enumerate(x.shape) if dim not in dims))],
+        lambda a, y: [("aclnnReduceSum", a, dims, False, x.dtype, y)],
+        lambda a, y: torch.sum(a, dims, out=y),
+        lambda a: a.sum(dims),
+        tolerance=INEXACT,
+    )
+
+
+def cumsum(x: Operand) -> Case:
+    return Case(
+        [x],
+        [x],
+        lambda a, y: [("aclnnCumsum", a, 1, x.dtype, y)],
+        lambda a, y: torch.cumsum(a, 1, out=y),
+        tolerance=INEXACT,
+    )
+
+
+def softmax(x: Operand) -> Case:
+    return Case(
+        [x],
+        [x],
+        lambda a, y: [("aclnnSoftmax", a, 1, y)],
         lambda a, y: torch.softmax(a, 1, out=y),
-        tolerance=1e-5,
-    ),
+        lambda a: torch.softmax(a, 1),
+        tolerance=INEXACT,
+    )
+
+
+def rmsnorm(x: Operand) -> Case:
+    def spelled(a: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        h = a.float()
+        scale = torch.rsqrt((h * h).mean(-1, keepdim=True) + EPSILON)
+        return (h * scale * weight.float()).to(a.dtype)
+
+    return Case(
+        [x, x.shaped(x.shape[-1])],
+        [x],
+        lambda a, weight, y: [
+            ("aclnnCast", a, torch.float32, "h"),
+            ("aclnnMul", "h", "h", "square"),
+            ("aclnnMean", "square", (1,), True, torch.float32, "mean"),
+            ("aclnnAdds", "mean", EPSILON, 1.0, "shifted"),
+            ("aclnnRsqrt", "shifted", "scale"),
+            ("aclnnMul", "h", "scale", "normal"),
+            ("aclnnMul", "normal", weight, "weighted"),
+            ("aclnnCast", "weighted", x.dtype, y),
+        ],
+        lambda a, weight, _: spelled(a, weight),
+        spelled,
+        {"rms_norm": lambda a, weight, _: torch.rms_norm(a, weight.shape, weight, EPSILON)},
+        tolerance=INEXACT,
+    )
+
+
+def swiglu(x: Operand) -> Case:
+    return Case(
+        [x, x],
+        [x],
+        lambda gate, up, y: [("aclnnSilu", gate, "active"), ("aclnnMul", "active", up, y)],
+        lambda gate, up, y: torch.ops.aten.silu.out(gate, out=y).mul_(up),
+        lambda gate, up: functional.silu(gate) * up,
+        tolerance=INEXACT,
+    )
+
+
+def twelve_steps(x: Operand) -> Case:
+    """Six times over, h = h * a + b."""
+
+    def calls(a: torch.Tensor, b: torch.Tensor, y: torch.Tensor) -> list[Call]:
+        values = [a, *(f"h{step}" for step in range(11)), y]
+        return [
+            ("aclnnAdd", values[i], b, 1.0, values[i + 1])
+            if i % 2
+            else ("aclnnMul", values[i], a, values[i + 1])
+            for i in range(12)
+        ]
+
+    def spelled(a: torch.Tensor, b: torch.Tensor, y: torch.Tensor | None = None) -> torch.Tensor:
+        h = a
+        for _ in range(6):
+            h = torch.add(torch.mul(h, a, out=y), b, out=y)
+        return h
+
+    return Case([x, x], [x], calls, spelled, spelled, tolerance=INEXACT)
+
+
+def matmul(x: Operand) -> Case:
+    rows, depth = x.shape
+    return Case(
+        [x, x.shaped(depth, depth)],
+        [x],
+        lambda a, b, y: [("aclnnMatmul", a, b, y, KEEP_DTYPE)],
+        lambda a, b, y: torch.mm(a, b, out=y),
+        tolerance=INEXACT,
+        flops=2 * rows * depth * depth,
+    )
+
+
+def conv_relu(x: Operand) -> Case:
+    def spelled(a: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return functional.conv2d(a, weight, bias, padding=1).relu_()
+
+    channels, ones = x.shape[1], (1, 1)
+    geometry = (ones, ones, ones, False, (0, 0), 1)
+    return Case(
+        [x, x.shaped(channels, channels, 3, 3), x.shaped(channels)],
+        [x],
+        lambda a, weight, bias, y: [
+            ("aclnnConvolution", a, weight, bias, *geometry, "sums", KEEP_DTYPE),
+            ("aclnnRelu", "sums", y),
+        ],
+        lambda a, weight, bias, _: spelled(a, weight, bias),
+        spelled,
+        tolerance=2 * INEXACT,
+        flops=2 * math.prod(x.shape) * channels * 9,
+    )
+
+
+def max_pool_nhwc(x: Operand) -> Case:
+    x = replace(x, channels_last=True)
+    out = x.shaped(*x.shape[:2], *((extent + 1) // 2 for extent in x.shape[2:]))
+    window = ((3, 3), (2, 2), (1, 1), (1, 1), False)
+    return Case(
+        [x],
+        [out, replace(out, dtype=torch.int64)],
+        lambda a, y, z: [("aclnnMaxPool2dWithIndices", a, *window, y, z)],
+        lambda a, y, z: torch.ops.aten.max_pool2d_with_indices.out(a, *window, out=y, indices=z),
+    )
+
+
+def upsample_nhwc(x: Operand) -> Case:
+    x = replace(x, channels_last=True)
+    size = (2 * x.shape[2], 2 * x.shape[3])
+    return Case(
+        [x],
+        [x.shaped(*x.shape[:2], *size)],
+        lambda a, y: [("aclnnUpsampleNearest2d", a, size, y)],
+        lambda a, y: torch.ops.aten.upsample_nearest2d.out(a, size, out=y),
+    )
+
+
+SQUARE = (4096, 4096)
+IMAGES = (32, 64, 56, 56)
+FEW_IMAGES = (8, 64, 56, 56)
+MEAN_TARGET = 1.7
+
+WORKLOADS = {
+    "add_tiny": Workload(add, (16,), 1.0),
+    "add_64k": Workload(add, (1 << 16,), 1.2),
+    "add_16m": Workload(add, (1 << 24,), 1.2),
+    "add_mixed_t": Workload(add_mixed_t, SQUARE, 2),
+    "mul_bcast": Workload(mul_bcast, SQUARE, 1.0),
+    "cast_bf16": Workload(partial(cast, torch.bfloat16), SQUARE, 1.2),
+    "cast_fp16": Workload(partial(cast, torch.float16), SQUARE, 1.0),
+    "transpose": Workload(partial(permute, (1, 0)), SQUARE, 1.4),
+    "nhwc": Workload(partial(permute, (0, 2, 3, 1)), IMAGES, 2, torch.float16),
+    "slice": Workload(middle_columns, SQUARE, 1.2),
+    "pad_reflect": Workload(pad_reflect, IMAGES, 1.2),
+    "pad_const": Workload(pad_const, IMAGES, 1.2),
+    "embedding": Workload(embedding, (8192, 768), 1.2),
+    "gather_last": Workload(gather_last, SQUARE, 2),
+    "index_add": Workload(index_add, (16384, 768), 1.2),
+    "masked_scatter": Workload(masked_scatter, SQUARE, 10),
+    "sort_4m": Workload(sort, (1 << 22,), 12),
+    "sort_rows": Workload(sort, (4096, 1024), 6),
+    "topk": Workload(topk, (32, 50257), 2),
+    "sum_all": Workload(partial(total, (0, 1)), SQUARE, 1.0),
+    "sum_last": Workload(partial(total, (1,)), SQUARE, 1.0),
+    "sum_first": Workload(partial(total, (0,)), SQUARE, 1.2),
+    "softmax": Workload(softmax, SQUARE, 1.4),
+    "rmsnorm": Workload(rmsnorm, SQUARE, 1.4, torch.bfloat16),
+    "swiglu": Workload(swiglu, SQUARE, 2, torch.bfloat16),
+    "matmul": Workload(matmul, (1024, 1024), 0.95),
+    "conv_relu": Workload(conv_relu, FEW_IMAGES, 0.95),
+    "add_tiny_launch": Workload(add, (16,), timed=Timed.LAUNCH_ONLY),
+    "add_tiny_new_shape": Workload(add, (1024,), timed=Timed.NEW_SHAPES),
+    "twelve_steps_16m": Workload(twelve_steps, (1 << 24,)),
+    "twelve_steps_64k": Workload(twelve_steps, (1 << 16,)),
+    "scatter_add": Workload(scatter_add, (4096, 1024)),
+    "cumsum": Workload(cumsum, (4096, 1024)),
+    "max_pool_nhwc": Workload(max_pool_nhwc, FEW_IMAGES),
+    "upsample_nhwc": Workload(upsample_nhwc, FEW_IMAGES),
 }
