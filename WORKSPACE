@@ -5,6 +5,7 @@ local_repository(
     path = "third_party/bazel/rules_cc",
 )
 
+load("//python:repository.bzl", "python_repository")
 load("//third_party:repositories.bzl", "conda_repository", "cuda_repository")
 load("//tools:environment.bzl", "environment_repository")
 
@@ -26,4 +27,22 @@ environment_repository(
         "ninja",
         "pkgconf",
     ],
+)
+
+environment_repository(
+    name = "peers",
+    environment = "//tools:environments/peers.yml",
+    programs = ["python"],
+)
+
+python_repository(
+    name = "python",
+    environment = "//tools:environments/python.yml",
+    version = "3.12",
+)
+
+python_repository(
+    name = "python311",
+    environment = "//tools:environments/python311.yml",
+    version = "3.11",
 )

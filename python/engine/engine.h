@@ -1,0 +1,86 @@
+// All that the extension needs of one flavor. Each flavor is linked into a library that exports
+// only opzPythonEngine, so that one extension serves them all, and several can share a process.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "acl/acl.h"
+#include "opdev/operator.h"
+#include "opzero/opzero.h"
+#include "opzero/runtime.h"
+
+namespace opzero::python {
+
+// One argument of a phase-1 function, from the first byte on.
+using Word = uint64_t;
+using Phase1 = std::function<aclnnStatus(std::span<Word> arguments, uint64_t* workspace_size,
+                                         aclOpExecutor** executor)>;
+
+// An elementwise definition as plain data. A step's arguments are earlier steps.
+struct Definition {
+  struct Step {
+    std::string kind;  // Operand, Parameter, Literal, Index, Inexact, or the name of a primitive.
+    int number = 0;    // Which operand or parameter, the axis, or a cast's aclDataType.
+    op::Scalar literal;
+    std::vector<int> arguments;
+  };
+
+  std::string name;
+  // The operands, as Input or InOut; the Scalars; and an Output if there is a result.
+  std::vector<std::pair<std::string, op::ParameterKind>> parameters;
+  std::vector<Step> steps;
+  std::vector<std::pair<int, int>> writes;  // An operand, and the step that it is left with.
+  std::vector<int> results;                 // None or one.
+};
+
+#define OPZ_ENGINE_FUNCTIONS(X)    \
+  X(aclCreateBoolArray)            \
+  X(aclCreateIntArray)             \
+  X(aclCreateTensor)               \
+  X(aclCreateTensorList)           \
+  X(aclDestroyAclOpExecutor)       \
+  X(aclDestroyBoolArray)           \
+  X(aclDestroyIntArray)            \
+  X(aclDestroyTensor)              \
+  X(aclDestroyTensorList)          \
+  X(aclGetRecentErrMsg)            \
+  X(aclSetAclOpExecutorRepeatable) \
+  X(aclrtCreateStream)             \
+  X(aclrtFree)                     \
+  X(aclrtGetDevice)                \
+  X(aclrtMalloc)                   \
+  X(aclrtSetDevice)                \
+  X(aclrtSynchronizeDevice)        \
+  X(aclrtSynchronizeStream)        \
+  X(opzCopy)                       \
+  X(opzCopyAsync)                  \
+  X(opzCreateInferredTensor)       \
+  X(opzDescribePlan)               \
+  X(opzExecute)                    \
+  X(opzGetLaunchCount)             \
+  X(opzMergeExecutors)             \
+  X(opzPermuteVirtualTensor)       \
+  X(opzReshapeVirtualTensor)       \
+  X(opzWrapStream)
+
+struct Engine {
+#define OPZ_MEMBER(name) decltype(&::name) name = ::name;  // NOLINT(bugprone-macro-parentheses)
+  OPZ_ENGINE_FUNCTIONS(OPZ_MEMBER)
+#undef OPZ_MEMBER
+
+  // These two fail with op::Error.
+  Phase1 (*find)(std::string_view operator_name);
+  Phase1 (*define)(const Definition& definition);
+};
+
+Phase1 Define(const Definition& definition);
+
+extern "C" const Engine* opzPythonEngine();
+
+}  // namespace opzero::python

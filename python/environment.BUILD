@@ -1,0 +1,35 @@
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["python"])
+
+cc_library(
+    name = "headers",
+    hdrs = glob(["include/**/*.h"]),
+    includes = ["include"],
+)
+
+# The rest is empty in an environment that has only Python.
+
+cc_library(
+    name = "dlpack",
+    hdrs = glob(["dlpack/**/*.h"]),
+    includes = ["dlpack"],
+)
+
+cc_library(
+    name = "nanobind_headers",
+    hdrs = glob(["nanobind/**/*.h"]),
+    includes = [
+        "nanobind/ext/robin_map/include",
+        "nanobind/include",
+    ],
+    textual_hdrs = glob([
+        "nanobind/**/*.cpp",
+        "nanobind/**/*.inl",
+    ]),
+)
+
+filegroup(
+    name = "nanobind_source",
+    srcs = glob(["nanobind/src/nb_combined.cpp"]),
+)

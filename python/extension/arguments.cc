@@ -1,0 +1,254 @@
+#include "python/extension/arguments.h"
+
+#include <bit>
+#include <cstring>
+#include <limits>
+
+namespace opzero::python {
+namespace {
+
+using enum op::ParameterKind;
+
+template <typename T>
+Word Packed(T value) {
+  Word word = 0;
+  std::memcpy(&word, static_cast<void*>(&value), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+  return word;
+}
+
+template <typename T>
+Word Narrowed(nb::handle value, std::string_view name) {
+  const int64_t integer = ToInteger(value, name);
+  op::Require(std::in_range<T>(integer), name, " is ", integer, ", which is out of range");
+  return Packed(static_cast<T>(integer));
+}
+
+bool IsOutput(op::ParameterKind kind) {
+  const op::Parameter parameter{kind, ""};
+  return parameter.is_written() && !parameter.is_read();
+}
+
+bool IsSequence(nb::handle value) {
+  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+}
+
+void AppendTensor(const aclTensor& tensor, Arguments::Key& key) {
+  key.push_back(static_cast<uint64_t>(tensor.dtype()) << 8 | tensor.rank());
+  for (const int64_t length : tensor.shape()) key.push_back(length);
+}
+
+template <typename Range>
+void AppendEntries(const Range& entries, Arguments::Key& key) {
+  key.push_back(entries.size());
+  for (const auto entry : entries) key.push_back(entry);
+}
+
+}  // namespace
+
+void Arguments::Read(const nb::tuple& values, nb::handle out) {
+  op::Require(values.size() == parameters_.size(), "it takes ", parameters_.size(), " arguments");
+  if (const Merge* merge = Merge::Current(); merge != nullptr && merge->place()) {
+    place_ = *merge->place();
+    first_tensor_ = "the merge";
+  }
+  // Tensors come first, since they choose the flavor that makes the other descriptors.
+  ReadTensors(values, out);
+  if (place_.flavor == nullptr) place_ = Place::Default();
+  // The words point into it.
+  scalars_.reserve(std::ranges::count_if(parameters_, [](const auto& parameter) {
+    return parameter.second == kScalar || parameter.second == kOptionalScalar;
+  }));
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const auto& [name, kind] = parameters_[i];
+    if (kind > kInputList) words_[i] = ReadSetting(kind, PyTuple_GetItem(values.ptr(), i), name);
+  }
+}
+
+void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
+  absl::InlinedVector<size_t, 4> wanted;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const auto& [name, kind] = parameters_[i];
+    if (kind > kInputList) continue;
+    const op::Parameter parameter{kind, ""};
+    const nb::handle value = PyTuple_GetItem(values.ptr(), i);
+    if (IsOutput(kind)) {
+      if (ToBool(value, name)) wanted.push_back(i);
+    } else if (kind == kInputList) {
+      words_[i] = Packed(List(value, name));
+    } else if (!value.is_none() || !parameter.is_optional()) {
+      words_[i] = Packed(Tensor(value, name, parameter.is_written()));
+      if (parameter.is_written() && !first_written_) first_written_ = value;
+    }
+  }
+  const bool several = !out.is_none() && IsSequence(out);
+  const size_t given = several ? nb::len(out) : 1;
+  op::Require(out.is_none() || given == wanted.size(), "out has ", given,
+              " tensors, but the call has ", wanted.size(), " results");
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    ReadOutput(wanted[i], several ? nb::object(out[i]) : nb::borrow(out));
+  }
+}
+
+void Arguments::ReadOutput(size_t parameter, nb::handle given) {
+  if (given.is_none()) {
+    missing_.push_back({parameter, results_.size()});
+  } else {
+    words_[parameter] = Packed(Tensor(given, parameters_[parameter].first, /*for_writing=*/true));
+  }
+  results_.push_back(nb::borrow(given));
+}
+
+Word Arguments::ReadSetting(op::ParameterKind kind, nb::handle value, std::string_view name) {
+  if (value.is_none() && op::Parameter{kind, ""}.is_optional()) return 0;
+  const Engine& engine = place_.flavor->engine();
+  switch (kind) {
+    case kScalar:
+    case kOptionalScalar:
+      return Packed(&scalars_.emplace_back(aclScalar{ToScalar(value, name)}));
+    case kIntArray:
+    case kOptionalIntArray: {
+      const Integers integers = ToIntegers(value, name);
+      return Packed(Keep(engine.aclCreateIntArray(integers.data(), integers.size()),
+                         engine.aclDestroyIntArray));
+    }
+    case kBoolArray: {
+      if (!IsSequence(value)) FailExpected(name, value, "a sequence of bools");
+      absl::InlinedVector<bool, 8> flags;
+      for (const nb::handle flag : value) flags.push_back(ToBool(flag, name));
+      return Packed(
+          Keep(engine.aclCreateBoolArray(flags.data(), flags.size()), engine.aclDestroyBoolArray));
+    }
+    case kText:
+      if (!nb::isinstance<nb::str>(value)) FailExpected(name, value, "a str");
+      return Packed(nb::cast<const char*>(value));
+    case kType:
+      return Packed(value.is_none() ? DefaultType()
+                                    : Dtype::Named(nb::cast<const char*>(value)).acl());
+    case kBool:
+      return Packed(ToBool(value, name));
+    case kInt8:
+      return Narrowed<int8_t>(value, name);
+    case kInt32:
+      return Narrowed<int32_t>(value, name);
+    case kInt:
+      return Packed(ToInteger(value, name));
+    case kFloat:
+      return Packed(static_cast<float>(ToDouble(value, name)));
+    case kDouble:
+      return Packed(ToDouble(value, name));
+    default:
+      op::FailWith(ACLNN_ERR_INTERNAL, name, " is of a kind that Python cannot pass");
+  }
+}
+
+// As in PyTorch's sums: that of `out`, or else of the first input, with integers widened.
+aclDataType Arguments::DefaultType() const {
+  op::Require(!tensors_.empty(), "dtype is None, and there is no tensor to take it from");
+  const bool has_out = missing_.empty() && !results_.empty();
+  const op::DataType type = (has_out ? tensors_.back() : tensors_.front())->dtype();
+  return has_out || op::kInexactTypes.Contains(type) ? static_cast<aclDataType>(type) : ACL_INT64;
+}
+
+Owned<aclTensor> Arguments::Describe(nb::handle value, std::string_view name, bool for_writing) {
+  if (value.type().is(nb::type<Virtual>())) {
+    const Virtual& tensor = *nb::inst_ptr<Virtual>(value);
+    tensor.RequireLive(name);
+    return tensor.Describe();
+  }
+  const Borrowed tensor(value, name, for_writing);
+  if (place_.flavor == nullptr) {
+    place_ = tensor.place();
+    first_tensor_ = name;
+  } else if (tensor.device() != place_.device) {
+    op::Fail(name, " is on ", DeviceName(tensor.device()), ", but ", first_tensor_, " is on ",
+             DeviceName(place_.device));
+  }
+  owners_.push_back(tensor.owner());
+  return tensor.Describe(*place_.flavor);
+}
+
+const aclTensor* Arguments::Tensor(nb::handle value, std::string_view name, bool for_writing) {
+  return tensors_.emplace_back(Describe(value, name, for_writing)).get();
+}
+
+const aclTensorList* Arguments::List(nb::handle value, std::string_view name) {
+  if (!IsSequence(value)) FailExpected(name, value, "a list of tensors");
+  std::vector<Owned<aclTensor>> members;
+  std::vector<const aclTensor*> pointers;
+  for (const nb::handle member : value) {
+    pointers.push_back(members.emplace_back(Describe(member, name, /*for_writing=*/false)).get());
+  }
+  op::Require(!members.empty(), name, " is an empty list");
+  const Engine& engine = place_.flavor->engine();
+  aclTensorList* list =
+      place_.flavor->Checked(engine.aclCreateTensorList(pointers.data(), pointers.size()));
+  for (Owned<aclTensor>& member : members) std::ignore = member.release();
+  return Keep(list, engine.aclDestroyTensorList);
+}
+
+template <typename T>
+const T* Arguments::Keep(T* descriptor, aclnnStatus (*destroy)(const T*)) {
+  arrays_.push_back(std::shared_ptr<const T>(place_.flavor->Checked(descriptor), destroy));
+  return descriptor;
+}
+
+void Arguments::InferMissing() {
+  const Engine& engine = place_.flavor->engine();
+  for (Missing& output : missing_) {
+    output.inferred = {place_.flavor->Checked(engine.opzCreateInferredTensor()),
+                       engine.aclDestroyTensor};
+    words_[output.parameter] = Packed(output.inferred.get());
+  }
+}
+
+void Arguments::Supply(const Missing& output, nb::object tensor) {
+  const std::string& name = parameters_[output.parameter].first;
+  words_[output.parameter] =
+      tensor.is_none() ? 0 : Packed(Tensor(tensor, name, /*for_writing=*/true));
+  SetResult(output, std::move(tensor));
+}
+
+void Arguments::SetResult(const Missing& output, nb::object result) {
+  results_[output.result] = std::move(result);
+}
+
+Arguments::Key Arguments::MakeKey() const {
+  Key key = {Packed(place_.flavor)};
+  for (const Missing& output : missing_) key.push_back(output.parameter);
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const op::ParameterKind kind = parameters_[i].second;
+    const auto* pointer = std::bit_cast<const void*>(words_[i]);
+    if (kind > kText) {
+      key.push_back(words_[i]);
+    } else if (pointer == nullptr) {
+      key.push_back(std::numeric_limits<uint64_t>::max());
+    } else if (kind <= kInOut) {
+      AppendTensor(*static_cast<const aclTensor*>(pointer), key);
+    } else if (kind == kInputList) {
+      const auto& members = static_cast<const aclTensorList*>(pointer)->values;
+      key.push_back(members.size());
+      for (const aclTensor* member : members) AppendTensor(*member, key);
+    } else if (kind <= kOptionalScalar) {
+      const auto& scalar = *static_cast<const aclScalar*>(pointer);
+      key.push_back(static_cast<uint64_t>(scalar.dtype()));
+      key.insert(key.end(), scalar.bits().words.begin(), scalar.bits().words.end());
+    } else if (kind == kBoolArray) {
+      AppendEntries(static_cast<const aclBoolArray*>(pointer)->values, key);
+    } else if (kind == kText) {
+      AppendEntries(std::string_view(static_cast<const char*>(pointer)), key);
+    } else {
+      AppendEntries(static_cast<const aclIntArray*>(pointer)->values, key);
+    }
+  }
+  return key;
+}
+
+nb::object Arguments::Results() const {
+  if (results_.empty()) return first_written_ ? nb::borrow(first_written_) : nb::none();
+  if (results_.size() == 1) return results_.front();
+  nb::list results;
+  for (const nb::object& result : results_) results.append(result);
+  return nb::tuple(results);
+}
+
+}  // namespace opzero::python

@@ -1,0 +1,6 @@
+{
+  global:
+    PyInit_core;
+  local:
+    *;
+};

@@ -1,0 +1,167 @@
+// opzero._native.core, whose interface is in core.pyi.
+#include "nanobind/ndarray.h"
+#include "nanobind/stl/string.h"
+#include "python/extension/launch.h"
+#include "python/extension/operator.h"
+
+namespace opzero::python {
+namespace {
+
+using namespace nb::literals;
+
+PyObject* ExceptionFor(aclError status) {
+  switch (status) {
+    case ACL_ERROR_INVALID_PARAM:
+    case ACL_ERROR_RT_INVALID_DEVICEID:
+      return PyExc_ValueError;
+    case ACL_ERROR_UNSUPPORTED_DATA_TYPE:
+      return PyExc_TypeError;
+    case ACL_ERROR_RT_AICORE_EXCEPTION:
+      return PyExc_IndexError;
+    case ACL_ERROR_BAD_ALLOC:
+    case ACL_ERROR_RT_MEMORY_ALLOCATION:
+      return PyExc_MemoryError;
+    case ACL_ERROR_OP_NOT_FOUND:
+      return PyExc_NotImplementedError;
+    default:
+      return PyExc_RuntimeError;
+  }
+}
+
+void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const op::Error& error) {
+    PyErr_SetString(ExceptionFor(error.status()), error.what());
+  }
+}
+
+op::ParameterKind KindNamed(std::string_view name) {
+#define OPZ_MATCH(kind, type) \
+  if (name == #kind) return op::ParameterKind::k##kind;
+  OPZ_PARAMETER_KINDS(OPZ_MATCH)
+#undef OPZ_MATCH
+  op::Fail("there is no kind of parameter ", name);
+}
+
+Definition::Step ReadStep(nb::handle entry) {
+  Definition::Step step{.kind = nb::cast<std::string>(entry[0])};
+  const nb::object value = entry[1];
+  if (step.kind == "Literal") {
+    step.literal = ToScalar(value, "a literal");
+  } else if (step.kind == "Cast") {
+    step.number = Dtype::Named(nb::cast<const char*>(value)).acl();
+  } else if (!value.is_none()) {
+    step.number = nb::cast<int>(value);
+  }
+  for (const nb::handle argument : entry[2]) step.arguments.push_back(nb::cast<int>(argument));
+  return step;
+}
+
+void MakeOperator(Operator* self, const std::string& name, const nb::iterable& parameters,
+                  const nb::iterable& steps, const nb::iterable& writes,
+                  const nb::iterable& results) {
+  Definition definition{.name = name};
+  for (const nb::handle parameter : parameters) {
+    definition.parameters.emplace_back(nb::cast<std::string>(parameter[0]),
+                                       KindNamed(nb::cast<const char*>(parameter[1])));
+  }
+  for (const nb::handle step : steps) definition.steps.push_back(ReadStep(step));
+  for (const nb::handle write : writes) {
+    definition.writes.emplace_back(nb::cast<int>(write[0]), nb::cast<int>(write[1]));
+  }
+  for (const nb::handle result : results) definition.results.push_back(nb::cast<int>(result));
+  new (self) Operator(std::move(definition));
+}
+
+const Flavor& UseCuda(int device) {
+  op::Require(device >= 0, "device is ", device, ", not the number of a CUDA device");
+  const Flavor& flavor = Flavor::For(device);
+  flavor.UseDevice(device);
+  return flavor;
+}
+
+// A block of device memory as one tensor, which DLPack can export.
+nb::object Allocate(nb::handle lengths, nb::handle steps, const char* dtype_name, int device,
+                    size_t bytes) {
+  const Dtype& dtype = Dtype::Named(dtype_name);
+  const Integers shape = ToIntegers(lengths, "shape");
+  const Integers strides = ToIntegers(steps, "strides");
+  const Flavor& flavor = UseCuda(device);
+  void* address = nullptr;
+  flavor.Check(
+      flavor.engine().aclrtMalloc(&address, std::max<size_t>(bytes, 1), ACL_MEM_MALLOC_HUGE_FIRST));
+  using Block = Owned<void, void>;
+  const nb::capsule owner(new Block(address, flavor.engine().aclrtFree),
+                          [](void* block) noexcept { delete static_cast<Block*>(block); });
+  const std::vector<size_t> sizes(shape.begin(), shape.end());
+  const nb::dlpack::dtype type = {static_cast<uint8_t>(dtype.code),
+                                  static_cast<uint8_t>(op::BitsOf(dtype.type)), 1};
+  return nb::ndarray<nb::array_api>(address, sizes.size(), sizes.data(), owner, strides.data(),
+                                    type, nb::device::cuda::value, device)
+      .cast(nb::rv_policy::reference);
+}
+
+void Synchronize(int device) {
+  const Flavor& flavor = UseCuda(device);
+  const nb::gil_scoped_release no_gil;
+  flavor.Check(flavor.engine().aclrtSynchronizeDevice());
+}
+
+// Either reshape(2, 3) or reshape((2, 3)).
+Integers Spread(const nb::args& values, const char* name) {
+  return ToIntegers(values.size() == 1 ? nb::handle(values[0]) : nb::handle(values), name);
+}
+
+nb::object ShapeOf(const Virtual& self) { return ToTuple(self.tensor().shape()); }
+nb::handle DtypeOf(const Virtual& self) { return Dtype::Of(self.tensor().dtype()).python_name(); }
+
+void DefineMerging(nb::module_& module) {
+  nb::class_<Virtual>(module, "Virtual", "A value between merged calls, which has no memory.")
+      .def_prop_ro("shape", ShapeOf)
+      .def_prop_ro("dtype", DtypeOf)
+      .def_prop_ro("ndim", [](const Virtual& self) { return self.tensor().rank(); })
+      .def("reshape", [](const Virtual& self,
+                         const nb::args& shape) { return self.Reshaped(Spread(shape, "shape")); })
+      .def("permute", [](const Virtual& self,
+                         const nb::args& axes) { return self.Permuted(Spread(axes, "axes")); })
+      .def("__repr__", [](const Virtual& self) {
+        return nb::str("Virtual(shape={}, dtype={})").format(ShapeOf(self), DtypeOf(self));
+      });
+
+  nb::class_<Merge>(module, "Merge")
+      .def(nb::init<nb::handle>(), "like"_a.none())
+      .def("begin", &Merge::Begin)
+      .def("end", &Merge::End, "abandon"_a)
+      .def("run", &Merge::Run)
+      .def("describe", &Merge::Describe)
+      .def("launch_count", &Merge::launch_count)
+      .def("workspace_size", &Merge::workspace_size)
+      .def("empty_like", [](const Merge& self, const Virtual& value) {
+        value.RequireLive("the value");
+        op::Require(Merge::Current() == &self, "the value belongs to another merge");
+        return self.place()->Empty(value.tensor().shape(), Dtype::Of(value.tensor().dtype()));
+      });
+  module.def("is_merging", [] { return Merge::Current() != nullptr; });
+}
+
+}  // namespace
+
+NB_MODULE(core, module) {
+  // Tensors' types and the functions that describe them are kept for good.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(Translate);
+
+  nb::class_<Operator>(module, "Operator")
+      .def("__init__", MakeOperator, "name"_a, "parameters"_a, "steps"_a = nb::tuple(),
+           "writes"_a = nb::tuple(), "results"_a = nb::tuple())
+      .def("call", &Operator::Call, "values"_a, "out"_a.none());
+  DefineMerging(module);
+  module.def("copy", Copy, "dst"_a.none(), "src"_a.none(), "non_blocking"_a);
+  module.def("allocate", Allocate);
+  module.def("synchronize", Synchronize);
+  module.def("select_flavor", Flavor::Select);
+  module.def("forget_frameworks", Framework::ForgetAll);
+}
+
+}  // namespace opzero::python

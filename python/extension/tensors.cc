@@ -1,0 +1,142 @@
+#include "python/extension/tensors.h"
+
+#include <unordered_map>
+
+namespace opzero::python {
+namespace {
+
+// Its entries are never freed: a call may hold one, and Python may have ended by the time of exit.
+std::unordered_map<PyObject*, const Framework*>& KnownFrameworks() {
+  static auto& known = *new std::unordered_map<PyObject*, const Framework*>;
+  return known;
+}
+
+// DLPack's table of C functions, which spares a call of __dlpack__.
+const DLPackExchangeAPI* ExchangeOf(nb::handle type) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  const auto* api = static_cast<DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  const bool usable = api->header.version.major == DLPACK_MAJOR_VERSION &&
+                      api->dltensor_from_py_object_no_sync != nullptr;
+  return usable ? api : nullptr;
+}
+
+bool IsCuda(int type) { return type == kDLCUDA || type == kDLCUDAManaged; }
+
+// object.__dlpack__(max_version=(1, 0)), which a read-only array needs.
+nb::object Export(nb::handle object, bool on_its_own_stream) {
+  static const nb::handle kMethod = PyUnicode_InternFromString("__dlpack__");
+  static const nb::handle kKeywords =
+      nb::make_tuple(nb::steal(PyUnicode_InternFromString("max_version"))).release();
+  static const nb::handle kVersion = nb::make_tuple(DLPACK_MAJOR_VERSION, 0).release();
+  if (on_its_own_stream) {
+    return object.attr(kMethod)(nb::arg("stream") = -1, nb::arg("max_version") = kVersion);
+  }
+  PyObject* arguments[] = {object.ptr(), kVersion.ptr()};
+  PyObject* capsule = PyObject_VectorcallMethod(kMethod.ptr(), arguments, 1, kKeywords.ptr());
+  if (capsule != nullptr) return nb::steal(capsule);
+  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+  PyErr_Clear();  // A library from before DLPack 1.0.
+  return object.attr(kMethod)();
+}
+
+}  // namespace
+
+const Framework* Framework::Of(nb::handle object) {
+  const nb::handle type = object.type();
+  if (const auto known = KnownFrameworks().find(type.ptr()); known != KnownFrameworks().end()) {
+    return known->second;
+  }
+  const nb::object found = nb::module_::import_("opzero._frameworks").attr("framework_of")(type);
+  if (found.is_none()) return nullptr;
+  return KnownFrameworks()[type.ptr()] =
+             new Framework{nb::borrow(type), found.attr("empty"), found.attr("current_stream"),
+                           found.attr("check"), ExchangeOf(type)};
+}
+
+void Framework::ForgetAll() { KnownFrameworks().clear(); }
+
+Place Place::Default() {
+  const nb::object like = nb::module_::import_("opzero._frameworks").attr("DEFAULT_TENSOR");
+  return {&Flavor::For(kCpu), kCpu, Framework::Of(like), like};
+}
+
+nb::object Place::Empty(std::span<const int64_t> shape, const Dtype& dtype) const {
+  return framework->empty(like, ToTuple(shape), dtype.python_name());
+}
+
+aclrtStream Place::Stream() const {
+  const nb::handle current = framework->current_stream;
+  const auto native = current.is_none() ? 0 : nb::cast<uintptr_t>(current(like));
+  flavor->UseDevice(device);
+  return flavor->Wrapped(device, reinterpret_cast<void*>(native));
+}
+
+Borrowed::Borrowed(nb::handle object, std::string_view name, bool for_writing)
+    : object_(object), framework_(Framework::Of(object)) {
+  if (framework_ == nullptr) FailExpected(name, object, "a tensor");
+  if (!framework_->check.is_none()) {
+    const nb::object problem = framework_->check(object);
+    if (!problem.is_none()) op::Fail(name, " ", nb::str(problem).c_str());
+  }
+  if (framework_->exchange == nullptr) {
+    const bool writable = TakeCapsule(name);
+    op::Require(writable || !for_writing, name, " is read-only, so it cannot be written");
+  } else if (framework_->exchange->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) {
+    owner_ = nb::borrow(object);
+  } else {
+    throw nb::python_error();
+  }
+  dtype_ = Dtype::Find(view_.dtype);
+  if (dtype_ == nullptr) {
+    FailType(name, " has a dtype that opzero lacks: DLPack's code ", +view_.dtype.code, " with ",
+             +view_.dtype.bits, " bits");
+  }
+  op::Require(view_.ndim >= 0 && view_.ndim <= op::kMaxRank, name, " has rank ", view_.ndim,
+              ", but the highest is ", op::kMaxRank);
+  const DLDeviceType type = view_.device.device_type;
+  op::Require(type == kDLCPU || type == kDLCUDAHost || IsCuda(type), name,
+              " is neither in host memory nor on a CUDA device: its DLPack device type is ", type);
+  if (IsCuda(type)) device_ = view_.device.device_id;
+}
+
+// The capsule is kept unconsumed, so that it frees the tensor itself.
+bool Borrowed::TakeCapsule(std::string_view name) {
+  const bool on_its_own_stream = !framework_->current_stream.is_none() &&
+                                 IsCuda(nb::cast<int>(object_.attr("__dlpack_device__")()[0]));
+  owner_ = Export(object_, on_its_own_stream);
+  if (const void* managed = PyCapsule_GetPointer(owner_.ptr(), "dltensor_versioned")) {
+    const auto& tensor = *static_cast<const DLManagedTensorVersioned*>(managed);
+    op::Require(tensor.version.major == DLPACK_MAJOR_VERSION, name, " speaks DLPack version ",
+                tensor.version.major);
+    view_ = tensor.dl_tensor;
+    return (tensor.flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0;
+  }
+  PyErr_Clear();
+  const void* managed = PyCapsule_GetPointer(owner_.ptr(), "dltensor");
+  if (managed == nullptr) throw nb::python_error();
+  view_ = static_cast<const DLManagedTensor*>(managed)->dl_tensor;
+  return true;
+}
+
+Owned<aclTensor> Borrowed::Describe(const Flavor& flavor) const {
+  // A view may not start before its storage, so that begins at the lowest address.
+  int64_t offset = 0;
+  for (int axis = 0; view_.strides != nullptr && axis < view_.ndim; ++axis) {
+    offset -=
+        std::min<int64_t>(view_.strides[axis], 0) * std::max<int64_t>(view_.shape[axis] - 1, 0);
+  }
+  void* base = static_cast<std::byte*>(data()) - offset * op::SizeOf(dtype_->type);
+  const Engine& engine = flavor.engine();
+  return {
+      flavor.Checked(engine.aclCreateTensor(view_.shape, view_.ndim, dtype_->acl(), view_.strides,
+                                            offset, ACL_FORMAT_ND, nullptr, 0, base)),
+      engine.aclDestroyTensor};
+}
+
+std::string DeviceName(int device) {
+  return device == kCpu ? "the CPU" : "cuda:" + std::to_string(device);
+}
+
+}  // namespace opzero::python

@@ -1,0 +1,52 @@
+"""Which flavor serves host memory, and which CUDA's."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from opzero._native import core
+
+_SERVES_CUDA = {"host": False, "legacy": False, "cuda": True, "cuda_sim": True}
+_loaded: dict[bool, str] = {}
+
+
+def _serves_cuda(flavor: str) -> bool:
+    if flavor not in _SERVES_CUDA:
+        raise ValueError(f"the flavor {flavor!r} is not one of {', '.join(_SERVES_CUDA)}")
+    return _SERVES_CUDA[flavor]
+
+
+def _library(flavor: str) -> Path:
+    folders = [Path(__file__).with_name("_native")]
+    folders += [Path(folder) for folder in os.getenv("OPZERO_FLAVOR_PATH", "").split(":") if folder]
+    for folder in folders:
+        if (path := folder / f"libopzero_{flavor}.so").exists():
+            return path.resolve()
+    raise ImportError(f"this copy of opzero was built without the {flavor} flavor")
+
+
+def set_flavor(flavor: str) -> None:
+    """Chooses "host" or "legacy" for host memory, or "cuda" or "cuda_sim" for CUDA's."""
+    for_cuda = _serves_cuda(flavor)
+    if for_cuda and _loaded.get(True, flavor) != flavor:
+        raise RuntimeError(f"{_loaded[True]} is in use, and {flavor} could not reach its memory")
+    core.select_flavor(str(_library(flavor)), for_cuda)
+    _loaded[for_cuda] = flavor
+
+
+def get_flavor(device: Literal["cpu", "cuda"] = "cpu") -> str:
+    """The flavor that runs calls on this kind of memory."""
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"device is {device!r}, not 'cpu' or 'cuda'")
+    for_cuda = device == "cuda"
+    if for_cuda in _loaded:
+        return _loaded[for_cuda]
+    wanted = os.getenv("OPZERO_FLAVOR")
+    if wanted and _serves_cuda(wanted) == for_cuda:
+        return wanted
+    return "cuda" if for_cuda else "host"
+
+
+def load_default(for_cuda: bool) -> None:
+    """What the extension calls when it first meets this kind of memory."""
+    set_flavor(get_flavor("cuda" if for_cuda else "cpu"))

@@ -1,0 +1,29 @@
+"""The kinds of argument."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from opzero._native.core import Virtual
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+
+Tensor: TypeAlias = SupportsDLPack | Virtual
+Number: TypeAlias = complex | np.generic
+Integers: TypeAlias = int | Sequence[int]
+# A name such as "bfloat16", or NumPy's or PyTorch's own dtype.
+DType: TypeAlias = object
+
+NUMBERS = (float, int, complex, np.generic)
+
+
+def dtype_name(dtype: DType) -> str | None:
+    if dtype is None or isinstance(dtype, str):
+        return dtype
+    if isinstance(dtype, type):
+        return str(np.dtype(dtype))
+    return str(dtype).rpartition(".")[2]

@@ -1,0 +1,154 @@
+"""Usage: generate.py TABLE MODULE STUBS LIST
+
+Writes a Python function for each name in the operator table, their stubs, and the engine's list.
+"""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from signatures import TENSORS, Operator, Parameter, snake_case
+
+MODULE = '''"""The operators. Generated from the operator table."""
+
+from opzero._native.core import Operator
+from opzero._types import NUMBERS, dtype_name
+'''
+
+STUBS = """from collections.abc import Sequence
+from typing import Any, Literal, TypeVar, overload
+
+from numpy.typing import NDArray
+
+from opzero._types import DType, Integers, Number, Tensor
+
+_T = TypeVar("_T", bound=Tensor)
+"""
+
+TYPES = {
+    "Input": "Tensor",
+    "InOut": "Tensor",
+    "InputList": "Sequence[Tensor]",
+    "Scalar": "Number",
+    "IntArray": "Integers",
+    "BoolArray": "Sequence[bool]",
+    "Text": "str",
+    "Type": "DType",
+    "Bool": "bool",
+    "Int8": "int",
+    "Int32": "int",
+    "Int": "int",
+    "Float": "float",
+    "Double": "float",
+}
+
+
+def scalar_choice(forms: Sequence[Operator]) -> str | None:
+    """The parameter that is a tensor in the first form and a scalar in the second."""
+    if len(forms) == 1:
+        return None
+    first, second = forms
+    ((tensor, scalar),) = (
+        pair for pair in zip(first.parameters, second.parameters, strict=True) if pair[0] != pair[1]
+    )
+    if (tensor.kind, scalar) != ("Input", Parameter("Scalar", tensor.name)):
+        raise ValueError(f"{first.c_name} and {second.c_name} cannot share the name {first.name}")
+    return tensor.name
+
+
+def argument(operator: Operator, parameter: Parameter) -> str:
+    if flag := operator.flag_of(parameter):
+        return flag
+    if parameter.is_output:
+        return "True"
+    return f"dtype_name({parameter.name})" if parameter.kind == "Type" else parameter.name
+
+
+def docstring(forms: Sequence[Operator]) -> str:
+    operator = forms[0]
+    meaning = re.sub(r"\b[a-z]+[A-Z]\w*", lambda name: snake_case(name[0]), operator.meaning)
+    outputs = ", ".join(
+        output.name + (f" (with {flag})" if (flag := operator.flag_of(output)) else "")
+        for output in operator.outputs
+    )
+    returned = f"Returns {outputs or operator.inputs[0].name}."
+    return f"{meaning}\n\n{returned} In C: {' and '.join(form.c_name for form in forms)}."
+
+
+def joined(positional: Sequence[str], keywords: Sequence[str]) -> str:
+    return ", ".join([*positional, *(["*"] if keywords else []), *keywords])
+
+
+def function(forms: Sequence[Operator]) -> Iterator[str]:
+    for form in forms:
+        parameters = [(parameter.name, parameter.kind) for parameter in form.parameters]
+        yield f"_{form.c_name} = Operator({form.c_name!r}, {parameters}).call"
+    operator = forms[0]
+    positional, keywords = (
+        [p.name + (f"={text}" if (text := operator.default_of(p)) else "") for p in group]
+        for group in operator.split_inputs()
+    )
+    keywords += [f"{flag}=False" for flag in operator.flags]
+    keywords += ["out=None"] if operator.outputs else []
+    callee = f"_{operator.c_name}"
+    if choice := scalar_choice(forms):
+        callee = f"(_{forms[1].c_name} if isinstance({choice}, NUMBERS) else {callee})"
+    values = "".join(f"{argument(operator, parameter)}, " for parameter in operator.parameters)
+    yield f"def {operator.name}({joined(positional, keywords)}):"
+    yield f"    {docstring(forms)!r}"
+    yield f"    return {callee}(({values}), {'out' if operator.outputs else None})"
+
+
+def stub(forms: Sequence[Operator]) -> Iterator[str]:
+    operator = forms[0]
+    leader = next((p for p in operator.inputs if p.kind in TENSORS), None)
+
+    def declared(parameter: Parameter) -> str:
+        default = operator.default_of(parameter)
+        annotation = TYPES[parameter.kind.removeprefix("Optional")]
+        if parameter == leader:
+            annotation = annotation.replace("Tensor", "_T")
+        annotation += " | Number" if parameter.name == scalar_choice(forms) else ""
+        annotation += " | None" if default == "None" else ""
+        return f"{parameter.name}: {annotation}" + (f" = {default}" if default else "")
+
+    positional, keywords = ([declared(p) for p in group] for group in operator.split_inputs())
+    result = "_T" if leader else "NDArray[Any]"
+    count = len(operator.outputs) - len(operator.flags)
+    several = "out: Sequence[Tensor | None] | None = None"
+    if count > 1:
+        each = result + (" | None" if operator.chooses_outputs else "")
+        variants = [([several], f"tuple[{', '.join([each] * count)}]")]
+    elif count == 1 and leader:
+        variants = [(["out: Tensor | None = None"], result)]
+    elif count == 1:
+        variants = [(["out: None = None"], result), (["out: _T"], "_T")]
+    else:
+        variants = [([], result)]
+    if operator.flags:
+        unset = [f"{flag}: Literal[False] = False" for flag in operator.flags]
+        free = [f"{flag}: bool = False" for flag in operator.flags]
+        variants = [(unset + extra, returned) for extra, returned in variants]
+        variants.append(([*free, several], "tuple[_T, ...] | Any"))
+    for extra, returned in variants:
+        yield from ["@overload"] if len(variants) > 1 else []
+        yield f"def {operator.name}({joined(positional, keywords + extra)}) -> {returned}:"
+        yield f"    {docstring(forms)!r}"
+
+
+def main(table: Path, module: Path, stubs: Path, engine_list: Path) -> None:
+    operators = [Operator.parse(line) for line in table.read_text().splitlines()]
+    named: dict[str, list[Operator]] = defaultdict(list)
+    for operator in sorted(operators, key=lambda o: sum(p.kind == "Scalar" for p in o.parameters)):
+        named[operator.name].append(operator)
+    for path, opening, write in [(module, MODULE, function), (stubs, STUBS, stub)]:
+        parts = [opening, f"__all__ = {sorted(named)}"]
+        parts += ["\n".join(write(named[name])) for name in sorted(named)]
+        path.write_text("\n\n".join(parts) + "\n")
+    engine_list.write_text("".join(f"OPZ_EACH_OPERATOR({o.c_name})\n" for o in operators))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
