@@ -133,9 +133,9 @@ class Picture {
         out_ << "    " << Box(op) << " [" << Label("copy") << "]\n";
         continue;
       }
-      if (graph_[last].kind == NodeKind::kCall) ++last;
+      if (step.kind == Step::Kind::kCall) last = step.node + 1;
       const op::Shape shape = step.kind == Step::Kind::kCall
-                                  ? LayoutOf(graph_, step, step.operands.size() - 1).shape
+                                  ? LayoutOf(graph_, step, graph_.inputs(step.node).size()).shape
                                   : graph_.shape(last);
       out_ << "    " << Box(op) << " ["
            << Label(recorder_.recorded_ops()[op].op->name, '\n', graph_.dtype(last), '\n', shape)

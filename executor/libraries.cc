@@ -153,6 +153,14 @@ class Fitter {
     return operand.IsExpressible(graph()) ? std::optional(operand) : std::nullopt;
   }
 
+  // An epilogue may put off rounding to the dtype that it ends in, but leave out no other cast.
+  bool SkipsAnotherRounding(const Chain& chain, size_t links) const {
+    const op::DataType last = recorded_.dtype(chain.links[links - 1]);
+    return std::ranges::any_of(std::span(chain.links).first(links), [&](Value link) {
+      return recorded_.dtype(link) != op::DataType::kFloat32 && recorded_.dtype(link) != last;
+    });
+  }
+
   // As many of the first `links` as an epilogue can hold.
   Proposal Propose(const Chain& chain, size_t links) {
     const std::span<const int64_t> attributes = recorded_.attributes(chain.call);
@@ -172,6 +180,7 @@ class Fitter {
       }
       proposal.call.attributes[0] |= static_cast<int64_t>(*step) << 2 * steps++;
     }
+    if (SkipsAnotherRounding(chain, proposal.links)) return Propose(chain, proposal.links - 1);
     if (proposal.links == chain.links.size() && chain.store != kNoValue) {
       proposal.store = PullBack(chain, proposal.links - 1, recorded_.layout(chain.store));
     }
@@ -197,14 +206,9 @@ class Fitter {
         op::FailWith(ACL_ERROR_OP_NOT_FOUND, "flavor ", FlavorName(), " has no kernel: ", refusal);
       }
       if (first_refusal.empty()) first_refusal = refusal;
-      // Back to before the last step, and before the casts that lead up to it.
-      links = proposal.links;
-      while (!StepOf(recorded_[chain.links[--links]])) {
-      }
-      while (links > 1 && recorded_.dtype(chain.links[links - 1]) == op::DataType::kFloat32 &&
-             op::kHalfTypes.Contains(recorded_.dtype(chain.links[links - 2]))) {
-        --links;
-      }
+      // Back to before the last step.
+      links = proposal.links - 1;
+      while (!StepOf(recorded_[chain.links[links]])) --links;
     }
   }
 

@@ -28,6 +28,7 @@ class Placement {
  public:
   explicit Placement(const Sketch& sketch);
 
+  bool IsLive(Value value) const { return uses_[value] > 0; }
   // Whether consumers read the value from a temporary rather than compute it.
   bool IsTemporary(Value value) const { return temporary_[value]; }
   void MakeTemporary(Value value) { temporary_[value] = true; }

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "executor/checkpoints.h"
 #include "executor/fuse.h"
 #include "executor/hazards.h"
 #include "opdev/error.h"
@@ -21,6 +22,7 @@ class Planner {
       : sketch_(sketch), backend_(backend), placement_(sketch), paths_(sketch) {}
 
   Plan Run() && {
+    KeepOneValueAcrossCalls(sketch_, placement_);
     do {
       while (CutWhatCannotFuse()) {
       }
@@ -55,6 +57,10 @@ class Planner {
     for (Value node = sketch_.size() - 1; node >= 0; --node) {
       const std::optional<Write> write = placement_.WriteAt(node);
       if (!write) continue;
+      if (const Value value = FindBottleneck(sketch_, placement_, *write); value != kNoValue) {
+        placement_.MakeTemporary(value);
+        any = true;
+      }
       for (const Value value : FuseAlone(FindDomain(sketch_, placement_, *write)).cut) {
         placement_.MakeTemporary(value);
         any = true;

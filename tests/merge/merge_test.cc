@@ -24,7 +24,7 @@ void ExpectMerges(const std::function<aclTensor*(Calls&)>& build, const Cost& co
     results[merges ? 1 : 0] = calls.Read(out);
     if (!merges) continue;
     SCOPED_TRACE(calls.Description());
-    EXPECT_EQ(calls.LaunchCount(), Computes() ? cost.launches : 0);
+    EXPECT_EQ(calls.LaunchCount(), Computes() ? cost.launches.value_or(calls.LaunchCount()) : 0);
     EXPECT_EQ(calls.WorkspaceSize(), cost.workspace.value_or(calls.WorkspaceSize()));
   }
   EXPECT_EQ(results[0], results[1]);
@@ -130,6 +130,49 @@ TEST_F(MergeTest, AThousandCallsNeedFewKernels) {
         return x;
       },
       {.launches = 8});
+}
+
+TEST_F(MergeTest, AChainOfNormsIsCutBetweenThem) {
+  if (!IsSampled(1, 2)) GTEST_SKIP() << "the simulator would compile several long kernels";
+  Calls calls(true);
+  aclTensor* x = calls.Holding(Random(ACL_FLOAT, {4, 32}));
+  for (int i = 0; i < 60; ++i) {
+    ADD(calls, aclnnLayerNorm, x, calls.Ints({32}), nullptr, nullptr, 1e-5, x, nullptr, nullptr);
+  }
+  calls.Merge();
+  EXPECT_LE(calls.LaunchCount(), 30) << calls.Description();
+}
+
+TEST_F(MergeTest, ARunningSumOfProductsNeedsNoMoreWorkspaceWhenLonger) {
+  const auto workspace_for = [](int layers) {
+    Calls calls(true);
+    aclTensor* sum = calls.Holding(Random(ACL_FLOAT, {16, 16}));
+    aclTensor* weight = calls.Holding(Random(ACL_FLOAT, {16, 16}));
+    for (int i = 0; i < layers; ++i) {
+      aclTensor* product = calls.Inferred(ACL_FLOAT, {16, 16});
+      ADD(calls, aclnnMm, weight, weight, product, 0);
+      ADD(calls, aclnnTanh, product, product);
+      ADD(calls, aclnnInplaceAdd, sum, product, calls.Number(1));
+    }
+    calls.Merge();
+    return calls.WorkspaceSize();
+  };
+  EXPECT_EQ(workspace_for(24), workspace_for(6));
+}
+
+TEST_F(MergeTest, AnEpilogueLeavesOutNoCastThatChangesTheResult) {
+  ExpectMerges(
+      [](Calls& calls) {
+        aclTensor* x = calls.Holding(Array(ACL_FLOAT, {2, 2}, {300}));
+        aclTensor* product = calls.Virtual(ACL_FLOAT, {2, 2});
+        aclTensor* infinite = calls.Virtual(ACL_FLOAT16, {2, 2});
+        aclTensor* out = calls.Poisoned(ACL_FLOAT, {2, 2});
+        ADD(calls, aclnnMm, x, x, product, 0);
+        ADD(calls, aclnnCast, product, ACL_FLOAT16, infinite);
+        ADD(calls, aclnnCast, infinite, ACL_FLOAT, out);
+        return out;
+      },
+      {});
 }
 
 class MergedExecutorTest : public ComputingTest {
