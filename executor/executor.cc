@@ -67,6 +67,11 @@ class KeptRun final : public Work {
     plan_->Run(memories_, scalars_, workspace_, native_stream, fault);
   }
   std::unique_ptr<const Work> Keep() const override { return std::make_unique<KeptRun>(*this); }
+  std::vector<const void*> Addresses() const override {
+    std::vector<const void*> addresses = {workspace_};
+    for (const Memory& memory : memories_) addresses.push_back(memory.base);
+    return addresses;
+  }
 
  private:
   std::shared_ptr<const BoundPlan> plan_;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "acl/acl_base.h"
 
@@ -17,6 +18,8 @@ class Work {
   virtual void Run(void* native_stream, uint32_t* fault) const = 0;
   // A copy that owns its arguments, for a stream that keeps the work for later.
   virtual std::unique_ptr<const Work> Keep() const = 0;
+  // Of such a copy: an address in each block that it uses, so that a graph can keep them alive.
+  virtual std::vector<const void*> Addresses() const { return {}; }
 };
 
 // Runs or records `work` on a stream; null is the current device's default stream. Fails on a

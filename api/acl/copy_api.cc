@@ -85,7 +85,7 @@ void Copy(Transfer transfer, HostSides host, Queue& queue) {
     if (host.dst) RequireReplayable(transfer.dst);
     if (host.src && IsPageable(transfer.src)) transfer = FromSnapshot(transfer, *graph);
   }
-  queue.Enqueue([&](Stream& stream) { stream.Copy(transfer); });
+  queue.Copy(transfer);
 }
 
 void CopyAndWait(const Transfer& transfer, HostSides host) {
@@ -98,7 +98,10 @@ void Fill(void* dst, size_t capacity, int32_t value, size_t count, Queue& queue)
   RequireCapacity(count, capacity);
   if (count == 0) return;
   RequireRows("dst", dst, count, count, 1);
-  if (queue.capture() != nullptr) RequireReplayable(dst);
+  if (Graph* graph = queue.capture()) {
+    RequireReplayable(dst);
+    graph->KeepMemoryAt(dst);
+  }
   queue.Enqueue([&](Stream& stream) { stream.Fill(dst, static_cast<uint8_t>(value), count); });
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "api/acl/allocations.h"
 #include "api/acl/devices.h"
 #include "opdev/process_lock.h"
 #include "opdev/queue.h"
@@ -27,6 +28,7 @@ constinit std::array<std::atomic<Queue*>, kMaxDevices> default_queues{};
   // A flavor that records only kernels needs the copy too: it holds the plan, and so their code.
   const std::shared_ptr<const Work> kept = work.Keep();
   graph.Keep(kept);
+  for (const void* address : kept->Addresses()) graph.KeepMemoryAt(address);
   stream.Run(*kept, graph.fault->address());
 }
 
@@ -41,6 +43,11 @@ uint32_t TakeAll(const std::vector<std::shared_ptr<FaultWord>>& words) {
 void Graph::Keep(std::shared_ptr<const void> resource) {
   const auto lock = LockProcessTables();
   kept.push_back(std::move(resource));
+}
+
+void Graph::KeepMemoryAt(const void* address) {
+  const std::optional<Allocation> allocation = FindAllocation(address);
+  if (allocation && allocation->kind != Allocation::kReserved) Keep(allocation->block);
 }
 
 Queue::Queue(int device, std::unique_ptr<Stream> stream)
@@ -61,6 +68,14 @@ void Queue::Run(const Work& work) {
       stream.Run(work, fault_.address());
     }
   });
+}
+
+void Queue::Copy(const Transfer& transfer) {
+  if (Graph* graph = capture()) {
+    graph->KeepMemoryAt(transfer.dst);
+    graph->KeepMemoryAt(transfer.src);
+  }
+  Enqueue([&](Stream& stream) { stream.Copy(transfer); });
 }
 
 void Queue::Replay(const Graph& graph) {

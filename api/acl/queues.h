@@ -23,6 +23,8 @@ struct Graph {
 
   // Makes `resource` live as long as the graph.
   void Keep(std::shared_ptr<const void> resource);
+  // The same for the block at `address`, if it is opzero's. ggml frees tables that a graph uses.
+  void KeepMemoryAt(const void* address);
 
   const int device;
   void* handle = nullptr;
@@ -68,6 +70,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   }
 
   void Run(const Work& work);
+  void Copy(const Transfer& transfer);
   void Replay(const Graph& graph);
 
   // Waits, then reports any fault.

@@ -40,7 +40,7 @@ void Chain::Move(const StridedCopy& copy, int device) {
   const std::optional<runtime::Transfer> transfer =
       ActiveEngine() == Engine::kDeviceKernels ? AsTransfer(copy) : std::nullopt;
   if (transfer) {
-    current_->Enqueue([&](runtime::Stream& stream) { stream.Copy(*transfer); });
+    current_->Copy(*transfer);
     under_way_ = true;
   } else {
     Launch(copy, device);

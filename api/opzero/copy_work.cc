@@ -38,6 +38,9 @@ class KernelWork final : public Work {
     plan_->Run(memories_, {}, nullptr, native_stream, fault);
   }
   std::unique_ptr<const Work> Keep() const override { return std::make_unique<KernelWork>(*this); }
+  std::vector<const void*> Addresses() const override {
+    return {memories_[0].base, memories_[1].base};
+  }
 
  private:
   std::shared_ptr<const BoundPlan> plan_;
@@ -50,6 +53,7 @@ class LoopWork final : public Work {
 
   void Run(void* /*native_stream*/, uint32_t* /*fault*/) const override { RunOnHost(copy_); }
   std::unique_ptr<const Work> Keep() const override { return std::make_unique<LoopWork>(*this); }
+  std::vector<const void*> Addresses() const override { return {copy_.dst.data, copy_.src.data}; }
 
  private:
   StridedCopy copy_;

@@ -66,6 +66,7 @@ class Drawing final : public Work {
     kernel_->Run({{{&out_, 1}, nullptr, native_stream, fault}, scalars_});
   }
   std::unique_ptr<const Work> Keep() const override { return std::make_unique<Drawing>(*this); }
+  std::vector<const void*> Addresses() const override { return {out_}; }
 
  private:
   std::shared_ptr<const BoundKernel> kernel_;

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "opzero/runtime.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/simulator.h"
 
@@ -146,6 +147,71 @@ TEST_F(HabitsTest, Habit31ACallForEachSliceNeitherWaitsNorCompiles) {
   Succeed(aclmdlRIExecuteAsync(graph, stream.get()));
   Succeed(aclmdlRIDestroy(graph));
   EXPECT_TRUE(rows.Read() == (Computes() ? expected.bytes() : blank));
+}
+
+// Each new prompt frees the RoPE tables, and the graph of one token is then replayed again.
+TEST_F(HabitsTest, Habit32AGraphOutlivesTheFreeingOfMemoryThatItUses) {
+  static constexpr size_t kSize = 2 << 20;
+  const auto allocate = [] {
+    void* block = nullptr;
+    Succeed(aclrtMalloc(&block, kSize, ACL_MEM_MALLOC_HUGE_FIRST));
+    return block;
+  };
+  const auto free_bytes = [] {
+    size_t free = 0;
+    size_t total = 0;
+    Succeed(aclrtGetMemInfo(ACL_HBM_MEM, &free, &total));
+    return free;
+  };
+  const Array zeros(ACL_UINT8, {kSize});
+  const DeviceBuffer result(zeros.bytes());
+  void* filled = allocate();
+  void* copied = allocate();
+  void* computed = allocate();
+  void* unrelated = allocate();
+
+  const Stream stream;
+  Succeed(aclmdlRICaptureBegin(stream.get(), ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+  Succeed(aclrtMemsetAsync(filled, kSize, 7, kSize, stream.get()));
+  Succeed(opzMemcpyAsync(copied, result.data(), kSize, stream.get()));
+  aclTensor* tensor = In(zeros).CreateDescriptor(computed);
+  uint64_t size = 0;
+  aclOpExecutor* executor = nullptr;
+  Succeed(aclnnInplaceZeroGetWorkspaceSize(tensor, &size, &executor));
+  Succeed(aclnnInplaceZero(nullptr, 0, executor, stream.get()));
+  Succeed(aclDestroyTensor(tensor));
+  aclmdlRI graph = nullptr;
+  Succeed(aclmdlRICaptureEnd(stream.get(), &graph));
+
+  // Only the simulator's free memory is this process's alone.
+  const size_t with_all = free_bytes();
+  Succeed(aclrtFree(unrelated));
+  const size_t with_used = free_bytes();
+  for (void* block : {filled, copied, computed}) Succeed(aclrtFree(block));
+  if (IsSimulated()) {
+    EXPECT_GT(with_used, with_all);
+    EXPECT_EQ(free_bytes(), with_used);
+  }
+
+  const Bytes ones(kSize, std::byte{1});
+  std::vector<void*> successors(4);
+  for (void*& block : successors) {
+    block = allocate();
+    Succeed(opzMemcpy(block, ones.data(), kSize));
+  }
+  Succeed(aclmdlRIExecuteAsync(graph, stream.get()));
+  Succeed(aclrtSynchronizeStream(stream.get()));
+  for (void* block : successors) {
+    Bytes now(kSize);
+    Succeed(opzMemcpy(now.data(), block, kSize));
+    EXPECT_TRUE(now == ones);
+    Succeed(aclrtFree(block));
+  }
+  const size_t with_graph = free_bytes();
+  Succeed(aclmdlRIDestroy(graph));
+  if (IsSimulated()) {
+    EXPECT_GE(free_bytes() - with_graph, 3 * kSize);
+  }
 }
 
 }  // namespace
