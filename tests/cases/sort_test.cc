@@ -47,6 +47,12 @@ TEST_F(SortTest, SeveralLongRowsStayApart) {
   }
 }
 
+// The host deals these into buckets, with one thread or all of them to a row.
+TEST_F(SortTest, VeryLongRowsOfAnyValues) {
+  ExpectSort(In(RandomBits(ACL_FLOAT, {70001})), 0, true);
+  ExpectSort(In(RandomBits(ACL_FLOAT, {33001, 2})), 0, false, ACL_INT32);
+}
+
 TEST_F(SortTest, ManyRows) {
   ExpectSort(In(Random(ACL_FLOAT, {70001, 3})), 1, false);
   ExpectSort(In(Random(ACL_FLOAT, {5003, 7})), 0, true);

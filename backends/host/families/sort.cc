@@ -1,4 +1,5 @@
-// Sort and top-k. Threads take whole lines, or else parts of one line, which they then merge.
+// Sort and top-k. Threads take whole lines, or else share each: by buckets of keys, or in parts
+// that they then merge.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -6,9 +7,11 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <type_traits>
 
 #include "backends/host/families/family.h"
 #include "backends/host/families/lines.h"
+#include "backends/host/families/radix.h"
 #include "backends/host/families/sort_words.h"
 #include "backends/host/families/sorted_runs.h"
 #include "backends/host/loops/bits.h"
@@ -24,7 +27,7 @@ enum Operand : uint8_t { kInput, kValues, kPositions };
 
 // How many elements are packed at a time.
 constexpr int64_t kLeastChunk = 32;
-constexpr int64_t kChunk = 256;
+constexpr int64_t kChunk = BucketSort::kMostPacked;
 
 struct Line {
   Strided input;
@@ -34,18 +37,24 @@ struct Line {
 
 // Writes the outputs from `rank` on.
 template <typename Bits, typename Position, typename Word>
-void Unpack(const KeyRule& key_rule, std::span<const Word> words, const Line& line, int64_t rank) {
-  const KeyRule rule = key_rule;
-  const auto* input = reinterpret_cast<const Bits*>(line.input.data);
+void Unpack(const KeyRule& rule, std::span<const Word> words, const Line& line, int64_t rank) {
+  const KeyReader<Bits> reader(rule);
   auto* values = reinterpret_cast<Bits*>(line.values.At(rank));
   auto* positions = reinterpret_cast<Position*>(line.positions.At(rank));
   const int64_t value_stride = line.values.stride;
   const int64_t position_stride = line.positions.stride;
+  Bits shared = 0;
   for (int64_t i = 0; i < std::ssize(words); ++i) {
-    const int64_t position = PositionOf(words[i]);
-    const std::optional<Bits> value = ElementOf<Bits>(rule, words[i]);
-    values[i * value_stride] = value ? *value : input[position * line.input.stride];
-    positions[i * position_stride] = static_cast<Position>(position);
+    const Word word = words[i];
+    const Bits element = reader.ElementOf(word);
+    shared |= static_cast<Bits>(reader.IsShared(element));
+    values[i * value_stride] = element;
+    positions[i * position_stride] = static_cast<Position>(PositionOf(word));
+  }
+  if (shared == 0) return;
+  for (int64_t i = 0; i < std::ssize(words); ++i) {
+    if (!reader.IsShared(reader.ElementOf(words[i]))) continue;
+    values[i * value_stride] = *reinterpret_cast<const Bits*>(line.input.At(PositionOf(words[i])));
   }
 }
 
@@ -74,19 +83,23 @@ class Sort final : public BoundKernel {
   void Run(const KernelArguments& arguments) const override {
     auto* words = static_cast<Word*>(arguments.workspace);
     if (splits_lines_) {
-      ForEachLine(arguments, {0, lines_.count()},
-                  [&](const Line& line) { SortInParts(line, words); });
+      ForEachLine(arguments, {0, lines_.count()}, [&](const Line& line) {
+        if (!SortInBuckets(line, words)) SortInParts(line, words);
+      });
       return;
     }
     RunShares(shares_, [&](int share) {
+      Word* own = words + share * room_;
       ForEachLine(arguments, ShareOf(lines_.count(), share, shares_), [&](const Line& line) {
-        unpack_(rule_, Smallest(line.input, {0, lines_.length()}, words + share * room_), line, 0);
+        if (SortInBuckets(line, own)) return;
+        unpack_(rule_, Smallest(line.input, {0, lines_.length()}, own), line, 0);
       });
     });
   }
 
  private:
   using Words = std::span<const Word>;
+  static constexpr bool kNarrow = std::is_same_v<Word, NarrowWord>;
 
   void ChooseShares() {
     // Sorting an element takes about as long as moving this many, and merging adds a quarter.
@@ -103,6 +116,11 @@ class Sort final : public BoundKernel {
     shares_ = splits_lines_ ? parts : takers;
     const int64_t longest = splits_lines_ ? DivideUp(lines_.length(), parts) : lines_.length();
     room_ = std::min(longest, 2 * k_ + kChunk);
+    if (kNarrow && k_ == lines_.length() && longest >= BucketSort::kLeastLength) {
+      const int sharers = splits_lines_ ? shares_ : 1;
+      buckets_.emplace(lines_.length(), sharers);
+      room_ = DivideUp(buckets_->room(), sharers);
+    }
     if (shares_ > 1) room_ = RoundUp(room_, kCacheLine / sizeof(Word));
   }
 
@@ -115,10 +133,20 @@ class Sort final : public BoundKernel {
     });
   }
 
+  // See PackFunction. There are at most kChunk elements.
+  int64_t Pack(const Strided& input, Range chunk, const Word* bound, Word* words) const {
+    std::array<uint64_t, kChunk> gathered;
+    std::byte* elements = input.At(chunk.first);
+    if (input.stride != 1) {
+      elements = reinterpret_cast<std::byte*>(gathered.data());
+      copy_(elements, 1, input.At(chunk.first), input.stride, chunk.count);
+    }
+    return pack_(rule_, elements, chunk.first, chunk.count, bound, words);
+  }
+
   // The k smallest words of part of a line, in order. Whenever it holds over twice that many, it
   // keeps only the best k, and from then on admits only what beats the worst of those.
   Words Smallest(const Strided& input, Range part, Word* words) const {
-    std::array<uint64_t, kChunk> gathered;
     const Word* bound = nullptr;
     int64_t held = 0;
     for (int64_t done = 0, count = 0; done < part.count; done += count) {
@@ -128,18 +156,31 @@ class Sort final : public BoundKernel {
         bound = words + k_ - 1;
       }
       // Chunks start small, so that even a short line soon has a bound.
-      const int64_t first = part.first + done;
       count =
           std::min({kChunk, part.count - done, std::max(done, RoundUp(2 * k_ + 1, kLeastChunk))});
-      std::byte* elements = input.At(first);
-      if (input.stride != 1) {
-        elements = reinterpret_cast<std::byte*>(gathered.data());
-        copy_(elements, 1, input.At(first), input.stride, count);
+      held += Pack(input, {part.first + done, count}, bound, words + held);
+    }
+    const Words smallest(words, std::min(held, k_));
+    if constexpr (kNarrow) {
+      // Without a selection they are still in order of position.
+      if (bound == nullptr) {
+        SortByKey({words, words + held});
+        return smallest;
       }
-      held += pack_(rule_, elements, first, count, bound, words + held);
     }
     SortWords(words, held);
-    return {words, words + std::min(held, k_)};
+    return smallest;
+  }
+
+  // Returns whether it did.
+  bool SortInBuckets(const Line& line, Word* words) const {
+    if constexpr (kNarrow) {
+      return buckets_ &&
+             buckets_->Run([&](Range chunk, Word* to) { Pack(line.input, chunk, nullptr, to); },
+                           [&](Words sorted, int64_t rank) { unpack_(rule_, sorted, line, rank); },
+                           words);
+    }
+    return false;
   }
 
   void SortInParts(const Line& line, Word* words) const {
@@ -168,6 +209,7 @@ class Sort final : public BoundKernel {
   PackFunction<Word> pack_ = nullptr;
   decltype(&CopyRun<1>) copy_ = nullptr;
   void (*unpack_)(const KeyRule&, Words, const Line&, int64_t) = nullptr;
+  std::optional<BucketSort> buckets_;
   bool splits_lines_ = false;
   int shares_ = 1;
   int64_t room_ = 0;  // Words of workspace for each share.

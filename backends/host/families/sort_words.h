@@ -2,10 +2,8 @@
 // all different, and their order as unsigned integers is the order that a stable sort wants.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 #include "opdev/data_type.h"
 
@@ -31,17 +29,36 @@ struct KeyRule {
   uint64_t flipped;   // The bits to invert at the end.
 };
 
-// The element that a word was made from, unless its key is one that several values share.
-template <typename Bits, typename Word>
-std::optional<Bits> ElementOf(const KeyRule& rule, Word word) {
-  const auto bits = static_cast<Bits>(word >> kPositionBits<Word> ^ rule.flipped);
-  if (rule.is_bool) return std::nullopt;
-  if (rule.infinity == 0) return bits;
-  constexpr auto kSign = static_cast<Bits>(Bits{1} << (8 * sizeof(Bits) - 1));
-  const auto magnitude = std::min(bits, static_cast<Bits>(-bits));
-  if (magnitude == 0 || magnitude > rule.infinity) return std::nullopt;
-  return static_cast<Bits>((bits & kSign) | magnitude);
-}
+// Undoes a key. It has no branch, so that loops of it are vectorised.
+template <typename Bits>
+class KeyReader {
+ public:
+  explicit KeyReader(const KeyRule& rule)
+      : flipped_(static_cast<Bits>(rule.flipped)),
+        sign_(rule.infinity != 0 ? kSign : 0),
+        least_(rule.infinity != 0 ? 1 : 0),
+        span_(static_cast<Bits>(rule.is_bool ? 0 : rule.infinity - 1)) {}
+
+  // The element that a word was made from, unless its key IsShared.
+  template <typename Word>
+  Bits ElementOf(Word word) const {
+    const auto bits = static_cast<Bits>(static_cast<Bits>(word >> kPositionBits<Word>) ^ flipped_);
+    return (bits & sign_) != 0 ? static_cast<Bits>(sign_ - bits) : bits;
+  }
+
+  // Whether several values have this element's key: zeros, NaNs and true.
+  bool IsShared(Bits element) const {
+    return static_cast<Bits>((element & ~sign_) - least_) > span_;
+  }
+
+ private:
+  static constexpr auto kSign = static_cast<Bits>(Bits{1} << (8 * sizeof(Bits) - 1));
+
+  Bits flipped_;
+  Bits sign_;   // Of a float.
+  Bits least_;  // The magnitudes that stand for one value each.
+  Bits span_;
+};
 
 // Writes the words of `count` consecutive elements, whose positions start at `first`, and returns
 // how many it wrote. If there is a `bound`, that is only those with a smaller key than it has.
