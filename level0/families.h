@@ -34,9 +34,9 @@ struct ScanCall {
 
 // Inputs: index (int32 or int64) and source, of one shape that is not empty, which off the axis is
 // no larger than the output's. The output holds the initial values and has the source's dtype,
-// which is a 16-bit float only for kAssign. Each source element goes to its own coordinates with
-// the index for the axis's, in order of position. An index out of range is skipped and reported.
-// For whole slices, the index has stride 0 on every other axis.
+// except that 16-bit floats are added into float32, and never multiplied. Each source element goes
+// to its own coordinates with the index for the axis's, in order of position. An index out of range
+// is skipped and reported. For whole slices, the index has stride 0 on every other axis.
 struct ScatterCall {
   static constexpr const char* kName = "scatter";
   static ScatterCall Of(const op::KernelCall& call) {

@@ -31,8 +31,8 @@ struct Scattering {
   const char* fault;
 };
 
-// `initial` with `source` put at `index`. The last two have one shape, and the first and last one
-// dtype.
+// `initial` with `source` put at `index`. The last two have one shape. ScatterCall says
+// which dtypes go together.
 Value RunScatter(Recorder& recorder, Value initial, Value index, Value source,
                  const Scattering& how) {
   const aclTensor* self = recorder.Result(initial);
@@ -58,8 +58,11 @@ Value Scattered(Recorder& recorder, const aclTensor* self, Value index, Value so
   const DataType dtype =
       how.combine == ScatterCombine::kAssign ? self->dtype() : op::ComputeType(self->dtype());
   const Value initial = graph.Cast(recorder.Read(self), dtype);
-  return graph.Cast(RunScatter(recorder, initial, index, graph.Cast(source, dtype), how),
-                    self->dtype());
+  // The kernel widens a 16-bit term as it adds it.
+  const bool widens =
+      how.combine == ScatterCombine::kAdd && op::kHalfTypes.Contains(graph.dtype(source));
+  if (!widens) source = graph.Cast(source, dtype);
+  return graph.Cast(RunScatter(recorder, initial, index, source, how), self->dtype());
 }
 
 // A list of indices, laid along one axis of `shape`.

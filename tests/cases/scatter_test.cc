@@ -126,6 +126,31 @@ TEST_F(ScatterTest, ManyCollisionsGiveTheSameBitsOnEveryRun) {
              {table, 0, rows, gradients, 1, Out(ref::IndexAdd(table, 0, rows, gradients))});
 }
 
+// The host groups these by target. CUDA moves them in vectors where widths and addresses allow.
+TEST_F(ScatterTest, ManyLongRowsKeepTheirOrder) {
+  const Array index = RandomWhole(ACL_INT64, {1031}, 0, 1000);
+  for (const auto& [dtype, width] :
+       {std::pair{ACL_FLOAT, 264}, {ACL_BF16, 276}, {ACL_FLOAT16, 263}}) {
+    const Array x = Random(dtype, {1001, width});
+    const Array src = Random(dtype, {1031, width});
+    ExpectRuns(OP(aclnnIndexAdd), {x, 0, index, src, 1, Out(ref::IndexAdd(x, 0, index, src))});
+    if (dtype != ACL_FLOAT) continue;
+    ExpectRuns(OP(aclnnInplaceIndexCopy),
+               {InOut(x, ref::IndexCopy(x, 0, index, src)), 0, index, src});
+  }
+}
+
+TEST_F(ScatterTest, ManyShortRowsInEveryLayout) {
+  const Array index = RandomWhole(ACL_INT32, {1031}, 0, 40);
+  const Array x = Random(ACL_FLOAT, {2, 41, 8});
+  const Array src = Random(ACL_FLOAT, {2, 1031, 8});
+  const Array copied = ref::IndexCopy(x, 1, index, src);
+  for (const Layout layout : kAllLayouts) {
+    ExpectRuns(OP(aclnnInplaceIndexCopy), {InOut(x, copied, layout), 1, index, src});
+    ExpectRuns(OP(aclnnInplaceIndexCopy), {InOut(x, copied), 1, index, In(src, layout)});
+  }
+}
+
 TEST_F(ScatterTest, ManyIndicesInEveryDtype) {
   const Array index = RandomWhole(ACL_INT32, {1031}, 0, 400);
   for (size_t i = 0; i < ref::kAllTypes.size(); ++i) {

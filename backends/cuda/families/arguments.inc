@@ -95,6 +95,8 @@ struct MaskedScatterArguments {
 
 enum class Combine : uint8_t { kAssign, kAdd, kMultiply };
 
+constexpr int kScatterVectorBytes = 16;
+
 struct ScatterArguments {
   Lines lines;  // Of index, source and out.
   Strand index, source, out;
@@ -114,6 +116,7 @@ struct ScatterArguments {
   // line * out_length + destination, or `skipped`, and a value is a position along the line.
   Lines columns;
   Divisor column_count;
+  bool vectors;  // Whether a column is kScatterVectorBytes of the output, and not one element.
   uint64_t skipped;
   Pairs pairs;
 };

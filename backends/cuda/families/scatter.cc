@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
 #include "backends/cuda/families/launch.h"
 #include "backends/cuda/families/lines.h"
 #include "backends/cuda/families/pair_sort.h"
@@ -29,10 +32,12 @@ static_assert(SameCombine(Combine::kAssign, l0op::ScatterCombine::kAssign) &&
               SameCombine(Combine::kAdd, l0op::ScatterCombine::kAdd) &&
               SameCombine(Combine::kMultiply, l0op::ScatterCombine::kMultiply));
 
-// 16-bit floats are only ever assigned.
-std::string_view ElementName(const op::KernelCall& call) {
+// The output's type, and the source's if that differs. A 16-bit float output is only ever assigned.
+std::string ElementNames(const op::KernelCall& call) {
   const op::DataType dtype = call.outputs[0].dtype;
-  return op::kHalfTypes.Contains(dtype) ? StorageName(dtype) : ArithmeticName(dtype);
+  const op::DataType source = call.inputs[1].dtype;
+  if (source != dtype) return absl::StrCat(ArithmeticName(dtype), ", ", ArithmeticName(source));
+  return std::string(op::kHalfTypes.Contains(dtype) ? StorageName(dtype) : ArithmeticName(dtype));
 }
 
 Lines LinesOver(const op::KernelCall& call, const op::Dims& axes) {
@@ -76,6 +81,33 @@ ScatterArguments SortedArguments(const op::KernelCall& call, ScatterArguments p)
   return p;
 }
 
+// The same with `width` neighbouring columns as one, if all such groups are aligned alike.
+std::optional<ScatterArguments> InVectors(ScatterArguments p, int64_t width) {
+  constexpr int kSource = 1;
+  constexpr int kOut = 2;
+  auto& inner = p.columns.strides[0];
+  if (p.columns.rank == 0 || inner[kSource] != 1 || inner[kOut] != 1) return std::nullopt;
+  inner[kSource] = inner[kOut] = width;
+  const auto extent = static_cast<int64_t>(p.columns.extents[0].value);
+  // `width` is a power of two, so it divides them all if it divides their union.
+  int64_t bits = extent | p.source.step | p.out.step;
+  for (const Lines* lines : {&p.lines, &p.columns}) {
+    for (int axis = 0; axis < lines->rank; ++axis) {
+      bits |= lines->strides[axis][kSource] | lines->strides[axis][kOut];
+    }
+  }
+  if (bits % width != 0) return std::nullopt;
+  p.columns.extents[0] = WideDivisor(extent / width);
+  p.columns.count /= width;
+  p.column_count = WideDivisor(p.columns.count);
+  p.vectors = true;
+  return p;
+}
+
+bool IsAligned(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) % kScatterVectorBytes == 0;
+}
+
 ScatterArguments WithAddresses(ScatterArguments p, const op::KernelLaunch& launch) {
   p.index.address = launch.addresses[0];
   p.source.address = launch.addresses[1];
@@ -101,17 +133,19 @@ class InOrderScatter final : public BoundKernel {
 
 class SortedScatter final : public BoundKernel {
  public:
-  SortedScatter(std::string_view element, const ScatterArguments& arguments)
+  SortedScatter(const op::KernelCall& call, const ScatterArguments& arguments)
       : keys_(LoadKernel(kKeys)),
-        runs_(LoadKernel(kRuns, element)),
+        runs_(LoadKernel(kRuns, ElementNames(call))),
         arguments_(arguments),
+        in_vectors_(InVectors(arguments, kScatterVectorBytes / op::SizeOf(call.outputs[0].dtype))),
         sort_(arguments.pairs.count, static_cast<int>(std::bit_width(arguments.skipped))) {}
 
   uint64_t workspace_size() const override { return sort_.workspace_size(); }
   int launch_count() const override { return 3; }
 
   void Run(const KernelArguments& launch) const override {
-    ScatterArguments p = WithAddresses(arguments_, launch);
+    const bool aligned = IsAligned(launch.addresses[1]) && IsAligned(launch.addresses[2]);
+    ScatterArguments p = WithAddresses(aligned && in_vectors_ ? *in_vectors_ : arguments_, launch);
     p.pairs = sort_.Unsorted(launch);
     keys_.Launch(GridOfItems(p.pairs.count), &p, launch.stream);
     p.pairs = sort_.Run(p.pairs, launch);
@@ -122,6 +156,7 @@ class SortedScatter final : public BoundKernel {
   DeviceKernel keys_;
   DeviceKernel runs_;
   ScatterArguments arguments_;
+  std::optional<ScatterArguments> in_vectors_;
   PairSort sort_;
 };
 
@@ -131,9 +166,9 @@ class ScatterFamily final : public KernelFamily {
     const ScatterArguments in_order = InOrderArguments(call);
     if (in_order.lines.count < kManyLines && in_order.length.value > kLongestWalk &&
         op::NumElements(call.inputs[0].shape) <= PairSort::kMaxCount) {
-      return std::make_unique<SortedScatter>(ElementName(call), SortedArguments(call, in_order));
+      return std::make_unique<SortedScatter>(call, SortedArguments(call, in_order));
     }
-    return std::make_unique<InOrderScatter>(ElementName(call), in_order);
+    return std::make_unique<InOrderScatter>(ElementNames(call), in_order);
   }
 };
 

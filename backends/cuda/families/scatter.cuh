@@ -20,6 +20,15 @@ __forceinline__ int64_t IndexAt(const ScatterArguments& p, int64_t start, int64_
                         : At<int32_t>(p.index, start, position);
 }
 
+template <typename T, typename Source>
+__forceinline__ T Widened(Source value) {
+  if constexpr (kIsSame<T, Source>) {
+    return value;
+  } else {
+    return Cast<T>(value);
+  }
+}
+
 // Makes `index` a destination, or reports that it is none.
 __forceinline__ bool Resolve(const ScatterArguments& p, int64_t& index) {
   if (index < 0 && p.wraps) index += static_cast<int64_t>(p.out_length.value);
@@ -29,7 +38,7 @@ __forceinline__ bool Resolve(const ScatterArguments& p, int64_t& index) {
 }
 
 // A thread reads all the indices of its line, and acts on those in its share.
-template <typename T>
+template <typename T, typename Source = T>
 __forceinline__ void ScatterInOrder(const ScatterArguments& p) {
   const auto length = static_cast<int64_t>(p.length.value);
   const int64_t item = Item();
@@ -46,7 +55,7 @@ __forceinline__ void ScatterInOrder(const ScatterArguments& p) {
     for (int i = 0; i < kScatterBatch; ++i) {
       int64_t& index = indices[i];
       if (first + i >= length || !Resolve(p, index) || (index & (p.shares - 1)) != share) continue;
-      const T value = At<T>(p.source, starts.of[1], first + i);
+      const T value = Widened<T>(At<Source>(p.source, starts.of[1], first + i));
       T& out = At<T>(p.out, starts.of[2], index);
       out = p.combine == Combine::kAssign ? value : Combined(p.combine, out, value);
     }
@@ -64,8 +73,8 @@ __forceinline__ void ScatterKeys(const ScatterArguments& p) {
 
 // After a stable sort, the updates of a destination are a run of equal keys. Its last one alone
 // decides an assignment; otherwise the thread of its first one makes them all.
-template <typename T>
-__forceinline__ void ScatterRuns(const ScatterArguments& p) {
+template <typename T, typename Source, int kWidth>
+__forceinline__ void ScatterRunsBy(const ScatterArguments& p) {
   const int64_t item = Item();
   if (item >= p.pairs.count * p.columns.count) return;
   const Division split = Divide(item, p.column_count);
@@ -79,22 +88,44 @@ __forceinline__ void ScatterRuns(const ScatterArguments& p) {
 
   const auto [line, destination] = Divide(key, p.out_length);
   const Starts starts = Locate(p.columns, split.remainder, Locate(p.lines, line));
-  const auto source = [&](int64_t pair) {
-    return At<T>(p.source, starts.of[1], p.pairs.values[pair]);
+  const auto read = [&](Source* values, int64_t pair) {
+    LoadVector<kWidth>(values, &At<Source>(p.source, starts.of[1], p.pairs.values[pair]));
   };
-  T& out = At<T>(p.out, starts.of[2], destination);
+  T* out = &At<T>(p.out, starts.of[2], destination);
+  T results[kWidth];
+  const auto combine = [&](const Source* values) {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      results[i] = Combined(p.combine, results[i], Widened<T>(values[i]));
+    }
+  };
+  Source batch[kScatterBatch][kWidth];
   if (assigns) {
-    out = source(at);
-    return;
-  }
-  T result = out;
-  for (; in_run(at + kScatterBatch - 1); at += kScatterBatch) {
-    T values[kScatterBatch];
+    read(batch[0], at);
 #pragma unroll
-    for (int i = 0; i < kScatterBatch; ++i) values[i] = source(at + i);
+    for (int i = 0; i < kWidth; ++i) results[i] = Widened<T>(batch[0][i]);
+  } else {
+    LoadVector<kWidth>(results, out);
+    for (; in_run(at + kScatterBatch - 1); at += kScatterBatch) {
 #pragma unroll
-    for (const T value : values) result = Combined(p.combine, result, value);
+      for (int i = 0; i < kScatterBatch; ++i) read(batch[i], at + i);
+#pragma unroll
+      for (int i = 0; i < kScatterBatch; ++i) combine(batch[i]);
+    }
+#pragma unroll 1
+    for (; in_run(at); ++at) {
+      read(batch[0], at);
+      combine(batch[0]);
+    }
   }
-  for (; in_run(at); ++at) result = Combined(p.combine, result, source(at));
-  out = result;
+  StoreVector<kWidth>(out, results);
+}
+
+template <typename T, typename Source = T>
+__forceinline__ void ScatterRuns(const ScatterArguments& p) {
+  if (p.vectors) {
+    ScatterRunsBy<T, Source, kScatterVectorBytes / sizeof(T)>(p);
+  } else {
+    ScatterRunsBy<T, Source, 1>(p);
+  }
 }
