@@ -94,6 +94,26 @@ HWY_INLINE void WriteResults(Vector results, const Strided& out) {
   for (int64_t i = 0; i < kLanes; ++i) std::memcpy(out.At(i), &lanes[i * sizeof(T)], sizeof(T));
 }
 
+// SetIndex for a vector's worth of windows.
+HWY_INLINE void SetIndices(const WindowRun& run, int64_t window, hn::Vec<Like<int32_t>> offsets) {
+  const Like<int32_t> ints;
+  if (run.indices.stride != 1) {
+    std::array<int32_t, kLanes> each;
+    hn::StoreU(offsets, ints, each.data());
+    for (int64_t i = 0; i < kLanes; ++i) SetIndex(run, window + i, each[i]);
+    return;
+  }
+  const auto step = static_cast<int32_t>(run.position_steps.window);
+  const auto first = static_cast<int32_t>(run.position + window * step);
+  const auto positions =
+      hn::Add(offsets, hn::MulAdd(hn::Iota(ints, 0), hn::Set(ints, step), hn::Set(ints, first)));
+  std::byte* to = run.indices.At(window);
+  if (run.indices.size == sizeof(int32_t)) return Put(positions, to, /*stream=*/false);
+  const hn::Repartition<int64_t, Floats> wide;
+  Put(hn::PromoteLowerTo(wide, positions), to, /*stream=*/false);
+  Put(hn::PromoteUpperTo(wide, positions), to + kLanes / 2 * sizeof(int64_t), /*stream=*/false);
+}
+
 // The last vector overlaps the one before.
 template <typename T, PoolResult kResult, int kSpacing>
 void PoolByVectors(const WindowRun& shared) {
@@ -124,9 +144,7 @@ void PoolByVectors(const WindowRun& shared) {
     if constexpr (kResult == kAverage) {
       result = hn::Div(result, Splat(static_cast<float>(run.divisor)));
     } else if constexpr (kResult == kMaxAndIndex) {
-      std::array<int32_t, kLanes> offsets;
-      hn::StoreU(InOrder<kSpacing>(best), ints, offsets.data());
-      for (int64_t i = 0; i < kLanes; ++i) SetIndex(run, window + i, offsets[i]);
+      SetIndices(run, window, InOrder<kSpacing>(best));
     }
     WriteResults<T>(InOrder<kSpacing>(result), run.out.From(window));
   }
@@ -137,8 +155,11 @@ template <typename T, PoolResult kResult>
 void Pool(const WindowRun& run) {
 #if OPZ_SIMD
   if constexpr (!std::is_same_v<T, double>) {
-    const bool fits = kResult != kMaxAndIndex ||
-                      OffsetOf(run.position_steps, run.rows - 1, run.columns - 1) <= INT32_MAX;
+    const WindowRun::Steps& steps = run.position_steps;
+    const bool fits =
+        kResult != kMaxAndIndex || run.position + (run.count - 1) * steps.window +
+                                           OffsetOf(steps, run.rows - 1, run.columns - 1) <=
+                                       INT32_MAX;
     if (run.count >= kLanes && fits) {
       if (run.steps.window == 1) return PoolByVectors<T, kResult, 1>(run);
       if (run.steps.window == 2) return PoolByVectors<T, kResult, 2>(run);

@@ -59,9 +59,12 @@ class Scan final : public BoundKernel {
                     lines_.length());
       return;
     }
-    for (int64_t i = 0; i < bundle.count; ++i) {
-      loops_.along(bundle.Along(kOutput, i), bundle.Along(kInput, i), lines_.length(), nullptr, 0);
-    }
+    loops_.along({.out = bundle.Along(kOutput, 0),
+                  .in = bundle.Along(kInput, 0),
+                  .length = lines_.length(),
+                  .count = bundle.count,
+                  .out_across = lines_.stride_across(kOutput),
+                  .in_across = lines_.stride_across(kInput)});
   }
 
   void ScanInParts(const Strided& out, const Strided& in, void* workspace) const {
@@ -75,8 +78,11 @@ class Scan final : public BoundKernel {
     RunShares(shares_, [&](int share) {
       const Range part = ShareOf(blocks(), share, shares_);
       const int64_t first = part.first * kScanBlock;
-      loops_.along(out.From(first), in.From(first),
-                   std::min(part.count * kScanBlock, lines_.length() - first), totals, part.first);
+      loops_.along({.out = out.From(first),
+                    .in = in.From(first),
+                    .length = std::min(part.count * kScanBlock, lines_.length() - first),
+                    .totals = totals,
+                    .earlier = part.first});
     });
   }
 

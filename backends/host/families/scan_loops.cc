@@ -24,25 +24,94 @@ using element::Cast;
 template <typename T>
 using Sum = std::conditional_t<kIsHalf<T>, float, T>;
 
+// Several blocks at once hide the latency of an addition.
+constexpr int64_t kAtOnce = 4;
+
 template <typename T>
-void Along(const Strided& out, const Strided& in, int64_t length, const std::byte* totals,
-           int64_t earlier) {
-  auto* results = reinterpret_cast<T*>(out.data);
-  const auto* terms = reinterpret_cast<const T*>(in.data);
-  const int64_t out_stride = out.stride;
-  const int64_t in_stride = in.stride;
-  Sum<T> before{};
-  for (int64_t block = 0; block < earlier; ++block) {
-    before = Plus(before, reinterpret_cast<const Sum<T>*>(totals)[block]);
+struct Block {
+  static Block At(const ScanLines& lines, int64_t line, int64_t first) {
+    return {reinterpret_cast<T*>(lines.out.At(first)) + line * lines.out_across,
+            reinterpret_cast<const T*>(lines.in.At(first)) + line * lines.in_across,
+            std::min(kScanBlock, lines.length - first), first == 0};
   }
-  for (int64_t first = 0; first < length; first += kScanBlock) {
-    const int64_t end = std::min(length, first + kScanBlock);
-    Sum<T> within{};
-    for (int64_t i = first; i < end; ++i) {
-      within = Plus(within, Cast<Sum<T>>(terms[i * in_stride]));
-      results[i * out_stride] = Cast<T>(Plus(before, within));
+
+  T* results;
+  const T* terms;
+  int64_t length;
+  bool starts_line;
+};
+
+template <typename T>
+void OneByOne(const ScanLines lines, Sum<T> initial) {
+  for (int64_t line = 0; line < lines.count; ++line) {
+    Sum<T> before = initial;
+    for (int64_t first = 0; first < lines.length; first += kScanBlock) {
+      const auto block = Block<T>::At(lines, line, first);
+      Sum<T> within{};
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < block.length; ++i) {
+        within = Plus(within, block.terms[i * lines.in.stride]);
+        block.results[i * lines.out.stride] = Plus(before, within);
+      }
+      before = Plus(before, within);
     }
-    before = Plus(before, within);
+  }
+}
+
+// Only the running sums are scalar work. Widening and finishing are loops of their own, in vectors.
+template <typename T>
+void SeveralAtOnce(const ScanLines lines, Sum<T> initial) {
+  // The padding keeps the blocks out of each other's cache sets.
+  std::array<std::array<Sum<T>, kScanBlock + 16>, kAtOnce> sums;
+  const int64_t longest = std::min(lines.length, kScanBlock);
+  Sum<T> before{};
+  for (int64_t line = 0, first = 0; line < lines.count;) {
+    std::array<Block<T>, kAtOnce> blocks{};
+    for (int64_t j = 0; j < kAtOnce; ++j) {
+      if (line < lines.count) {
+        blocks[j] = Block<T>::At(lines, line, first);
+        first = first + kScanBlock < lines.length ? first + kScanBlock : 0;
+        if (first == 0) ++line;
+      }
+      const Block<T> block = blocks[j];
+      for (int64_t i = 0; i < block.length; ++i) {
+        sums[j][i] = Cast<Sum<T>>(block.terms[i * lines.in.stride]);
+      }
+      std::fill(&sums[j][block.length], &sums[j][longest], Sum<T>{});
+    }
+
+    std::array<Sum<T>, kAtOnce> within{};
+    const T* next = Block<T>::At(lines, line, first).terms;
+    for (int64_t i = 0; i < longest; ++i) {
+      __builtin_prefetch(next + kAtOnce * i, 0, 2);
+      for (int64_t j = 0; j < kAtOnce; ++j) sums[j][i] = within[j] = Plus(within[j], sums[j][i]);
+    }
+
+    for (int64_t j = 0; j < kAtOnce && blocks[j].length != 0; ++j) {
+      const Block<T> block = blocks[j];
+      if (block.starts_line) before = initial;
+      for (int64_t i = 0; i < block.length; ++i) {
+        block.results[i * lines.out.stride] = Cast<T>(Plus(before, sums[j][i]));
+      }
+      before = Plus(before, sums[j][block.length - 1]);
+    }
+  }
+}
+
+template <typename T>
+void Along(const ScanLines& lines) {
+  Sum<T> initial{};
+  for (int64_t block = 0; block < lines.earlier; ++block) {
+    initial = Plus(initial, reinterpret_cast<const Sum<T>*>(lines.totals)[block]);
+  }
+  // The processor overlaps lines this short by itself.
+  constexpr int64_t kShort = 64;
+  if constexpr (kIsHalf<T>) {
+    SeveralAtOnce<T>(lines, initial);
+  } else if constexpr (element::kIsFloat<T>) {
+    (lines.length > kShort ? SeveralAtOnce<T> : OneByOne<T>)(lines, initial);
+  } else {
+    OneByOne<T>(lines, initial);
   }
 }
 
@@ -74,8 +143,7 @@ void Across(const Strided& out, int64_t out_along, const Strided& in, int64_t in
 
 template <typename T>
 void Totals(std::byte* totals, const Strided& in, int64_t blocks) {
-  // Several blocks at once hide the latency of an addition. Spare ones repeat the last.
-  constexpr int64_t kAtOnce = 4;
+  // Spare blocks repeat the last.
   for (int64_t first = 0; first < blocks; first += kAtOnce) {
     std::array<const T*, kAtOnce> terms;
     for (int64_t j = 0; j < kAtOnce; ++j) {
