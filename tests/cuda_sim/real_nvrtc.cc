@@ -43,7 +43,11 @@ void RequireNoSpill(const std::string& log, int architecture) {
 
 struct Result {
   bool succeeded;
-  std::string log;
+  MachineCode code;
+};
+
+struct Watch {
+  std::function<void(const MachineCode&)> watcher;
 };
 
 Result Compile(void* library, const Source& source, int architecture, bool with_report) {
@@ -74,24 +78,34 @@ Result Compile(void* library, const Source& source, int architecture, bool with_
   OPZ_REAL(nvrtcGetProgramLogSize)(program, &size);
   std::string log(size - 1, '\0');
   OPZ_REAL(nvrtcGetProgramLog)(program, log.data());
+  std::string ptx;
+  if (OPZ_REAL(nvrtcGetPTXSize)(program, &size) == NVRTC_SUCCESS && size > 0) {
+    ptx.resize(size - 1);
+    OPZ_REAL(nvrtcGetPTX)(program, ptx.data());
+  }
 #undef OPZ_REAL
-  return {result == NVRTC_SUCCESS, std::move(log)};
+  return {result == NVRTC_SUCCESS, {std::move(ptx), std::move(log)}};
 }
 
-void Check(void* library, const Source& source, int architecture) {
-  const Result result = Compile(library, source, architecture, /*with_report=*/true);
+MachineCode Check(void* library, const Source& source, int architecture) {
+  Result result = Compile(library, source, architecture, /*with_report=*/true);
   if (!result.succeeded) {
     // In NVRTC 13.0 the report takes the place of ptxas's errors.
     throw CompileError(
         absl::StrCat("NVRTC failed for sm_", architecture, ":\n",
-                     Compile(library, source, architecture, /*with_report=*/false).log));
+                     Compile(library, source, architecture, /*with_report=*/false).code.report));
   }
-  RequireNoSpill(result.log, architecture);
+  RequireNoSpill(result.code.report, architecture);
+  return std::move(result.code);
 }
 
 }  // namespace
 
 bool ChecksWithRealNvrtc() { return !LibraryPath().empty(); }
+
+void WatchMachineCode(std::function<void(const MachineCode&)> watcher) {
+  Global<Watch>().watcher = std::move(watcher);
+}
 
 void CheckWithRealNvrtc(const Source& source, const CompileCache& cache) {
   const std::string path = LibraryPath();
@@ -100,15 +114,19 @@ void CheckWithRealNvrtc(const Source& source, const CompileCache& cache) {
   Digest key = source.Hash();
   key.Add(absl::StrCat(path, " ", std::filesystem::file_size(path, error)));
   for (const int architecture : kArchitectures) key.Add(absl::StrCat(architecture));
-  if (cache.Find(key)) return;
+  const auto& watcher = Global<Watch>().watcher;
+  if (!watcher && cache.Find(key)) return;
 
   void* library = OpenLibrary(path);
-  std::vector<std::future<void>> checks;
+  std::vector<std::future<MachineCode>> checks;
   checks.reserve(kArchitectures.size());
   for (const int architecture : kArchitectures) {
     checks.push_back(std::async(std::launch::async, Check, library, source, architecture));
   }
-  for (std::future<void>& check : checks) check.get();
+  for (std::future<MachineCode>& check : checks) {
+    const MachineCode code = check.get();
+    if (watcher) watcher(code);
+  }
   cache.Store(key, "");
 }
 

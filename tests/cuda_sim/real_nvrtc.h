@@ -1,6 +1,9 @@
 // Puts kernel text through NVIDIA's own NVRTC, if OPZERO_SIM_NVRTC names the library.
 #pragma once
 
+#include <functional>
+#include <string>
+
 #include "tests/cuda_sim/compile_cache.h"
 #include "tests/cuda_sim/source.h"
 
@@ -10,5 +13,14 @@ bool ChecksWithRealNvrtc();
 
 // Throws CompileError unless the source compiles for every simulated device with no register spill.
 void CheckWithRealNvrtc(const Source& source, const CompileCache& cache);
+
+struct MachineCode {
+  std::string ptx;
+  std::string report;  // From ptxas.
+};
+
+// From now on the check takes nothing from its cache, and hands its result for each device to
+// `watcher`. An empty one ends that. No compilation may be under way.
+void WatchMachineCode(std::function<void(const MachineCode&)> watcher);
 
 }  // namespace opzero::cuda_sim

@@ -1,6 +1,6 @@
-// What the real NVRTC makes of the kernels. No device is needed.
+// What the real NVRTC makes of the kernels. No device is needed. Those of the benchmark's
+// workloads are in //tests/cuda_sim/tests:workload_code_test.
 #include <string>
-#include <vector>
 
 #include "backends/cuda/fused/source.h"
 #include "backends/cuda/testing/samples.h"
@@ -39,52 +39,24 @@ Report CompileCleanly(const Sample& sample, int architecture) {
                         architecture);
 }
 
-struct Workload {
-  Sample sample;
-  bool wide_loads = true;
-  bool wide_stores = true;
-};
-
-void PrintTo(const Workload& workload, std::ostream* out) { *out << workload.sample.name; }
-
-std::vector<Workload> Workloads() {
+TEST(MachineCodeTest, MovesSixteenBytesWithoutDivisionOrLocalMemory) {
   constexpr int64_t kSide = 4096;
-  return {{AddSample(kFloat32, kSide)},
-          {AddSample(kUInt8, int64_t{1} << 33)},
-          {AddSample(kComplex128, kSide)},
-          {CastSample(kFloat32, kBFloat16, kSide)},
-          {BroadcastSample(kSide, kSide)},
-          {SwigluSample(kSide)},
-          {TransposeSample(kFloat32, 2, kSide, kSide)},
-          {TransposeSample(kFloat16, 32, 3136, 64)},
-          {MixedTransposeSample(kSide, kSide)},
-          {.sample = PadSample(PadMode::kReflect, 56, 56), .wide_loads = false},
-          {EmbeddingSample(kSide, 768, kSide, kSide)},
-          {.sample = SumSample(kFloat32, {kSide, kSide}, 0b10), .wide_stores = false},
-          {SumSample(kBFloat16, {kSide, kSide}, 0b01)},
-          {SoftmaxSample({kSide, kSide}, 0b10)},
-          {SoftmaxSample({kSide, kSide}, 0b01)},
-          {RmsNormSample(kSide, kSide)}};
-}
-
-class WorkloadTest : public testing::TestWithParam<Workload> {};
-
-TEST_P(WorkloadTest, MovesSixteenBytesWithoutDivisionOrLocalMemory) {
-  const Workload& workload = GetParam();
-  for (const int architecture : {kAmpere, kHopper}) {
-    const Report report = CompileCleanly(workload.sample, architecture);
-    const auto has = [&](const char* pattern) {
-      return testing::Value(report.ptx, ContainsRegex(pattern));
-    };
-    EXPECT_EQ(has(R"(ld\.global[.a-z]*\.(v4\..32|v2\..64))"), workload.wide_loads);
-    EXPECT_EQ(has(R"(st\.global\.(v4\..32|v2\..64))"), workload.wide_stores);
-    EXPECT_FALSE(has(R"((div|rem)\.[su](16|32|64))"));
-    EXPECT_THAT(report.log, HasSubstr(" 0 bytes stack frame"));
+  for (const Sample& sample :
+       {AddSample(kUInt8, int64_t{1} << 33), AddSample(kComplex128, kSide),
+        SumSample(kBFloat16, {kSide, kSide}, 0b01), SoftmaxSample({kSide, kSide}, 0b01)}) {
+    SCOPED_TRACE(sample.name);
+    for (const int architecture : {kAmpere, kHopper}) {
+      const Report report = CompileCleanly(sample, architecture);
+      const auto has = [&](const char* pattern) {
+        return testing::Value(report.ptx, ContainsRegex(pattern));
+      };
+      EXPECT_TRUE(has(R"(ld\.global[.a-z]*\.(v4\..32|v2\..64))"));
+      EXPECT_TRUE(has(R"(st\.global\.(v4\..32|v2\..64))"));
+      EXPECT_FALSE(has(R"((div|rem)\.[su](16|32|64))"));
+      EXPECT_THAT(report.log, HasSubstr(" 0 bytes stack frame"));
+    }
   }
 }
-
-INSTANTIATE_TEST_SUITE_P(, WorkloadTest, testing::ValuesIn(Workloads()),
-                         [](const auto& info) { return info.param.sample.name; });
 
 TEST(MachineCodeTest, MultiplyAndAddRoundSeparately) {
   const std::string ptx = CompileCleanly(AddSample(kFloat32, 100), kHopper).ptx;
