@@ -13,6 +13,8 @@ from workloads import Case, Operand, Tensors
 POOL = 16_777_259
 # What replaces a tolerance other than 0 where a result has 16 bits.
 HALF_TOLERANCE = 2e-2
+# The same for the other peers. Their check is of the spelling, and some add in long chains.
+PEER_TOLERANCE = 1e-3
 
 
 class MismatchError(Exception):
@@ -112,6 +114,9 @@ class Checker:
         if not self._wanted:
             self._wanted = [result.clone() for result in results]
             return
+        tolerance = self._case.tolerance
+        if tolerance and side != "opzero":
+            tolerance = PEER_TOLERANCE
         for got, want in zip(results, self._wanted, strict=True):
-            if wrong := count_wrong(got, want, self._case.tolerance):
+            if wrong := count_wrong(got, want, tolerance):
                 raise MismatchError(f"{wrong} of {want.numel()} values from {side} differ")
