@@ -33,6 +33,11 @@ ConvolutionSettings Spelled(ConvolutionSettings settings, int rank) {
   return settings;
 }
 
+void ExpectWithinLimit(const Dims& setting, const char* name) {
+  Require(std::ranges::max(setting) <= INT32_MAX, name, " is ", setting,
+          ", but each entry must be at most ", INT32_MAX);
+}
+
 // a * b + c.
 int64_t CheckedMulAdd(int64_t a, int64_t b, int64_t c, const char* what) {
   int64_t result = 0;
@@ -89,6 +94,9 @@ Shape ConvolutionShape(const Shape& x, const Shape& weight, const ConvolutionSet
     Require(weight[axis] > 0, "weight has shape ", weight, ", with an empty window");
     shape.push_back(ResultLength(x[axis], weight[axis], spelled, axis - kFirstSpatialAxis));
   }
+  ExpectWithinLimit(spelled.stride, "stride");
+  ExpectWithinLimit(spelled.padding, "padding");
+  ExpectWithinLimit(spelled.dilation, "dilation");
   NumElements(shape);
   return shape;
 }
@@ -109,7 +117,8 @@ const op::Op kConvolutionFamily(opzero::ConvolutionCall::kName, opzero::kLibrary
                                 {.needs_kernel = true});
 
 // One convolution as the family sees it: never transposed, and with at least two spatial axes. A
-// transposed convolution is the data gradient of a plain one, whose x is its result.
+// transposed convolution is the data gradient of a plain one, whose x is its result. An output
+// padding of a stride or more makes its y short.
 class Passes {
  public:
   Passes(Recorder& recorder, const op::Shape& x, const op::Shape& weight,
@@ -119,14 +128,13 @@ class Passes {
         settings_(op::Spelled(settings, x.size())),
         dtype_(op::TypeArgument({static_cast<aclDataType>(dtype), "dtype"}, op::kProductTypes)),
         x_(Lifted(settings.transposed ? result_shape_ : x)),
-        w_(Lifted(weight)) {
+        w_(Lifted(weight)),
+        y_(Lifted(settings.transposed ? x : result_shape_)) {
     if (x.size() == 3) {
       settings_.stride.insert(0, 1);
       settings_.padding.insert(0, 0);
       settings_.dilation.insert(0, 1);
     }
-    settings_.transposed = false;
-    y_ = op::ConvolutionShape(x_, w_, settings_);
   }
 
   const op::Shape& result_shape() const { return result_shape_; }
@@ -141,17 +149,10 @@ class Passes {
     return Run(Pass::kWeightGradient, Fitted(y, y_), Fitted(x, x_), w_);
   }
 
-  // An output padding of a stride or more makes the family's y longer than the caller's tensor. So
-  // this pads with zeros or crops, as well as adding or dropping a 1-D convolution's extra axis.
+  // Adds or drops a 1-D convolution's extra axis.
   const aclTensor* Fitted(const aclTensor* tensor, const op::Shape& shape) {
     if (tensor->shape() == shape) return tensor;
-    Graph& graph = recorder_.graph();
-    Value value = graph.Reshape(recorder_.Read(tensor), Lifted(tensor->shape()));
-    if (const op::Shape lifted = Lifted(shape); graph.shape(value) != lifted) {
-      value = graph.Pad(value, op::Dims::Filled(lifted.size(), 0), lifted, PadMode::kConstant,
-                        graph.Zeros({}, tensor->dtype()));
-    }
-    return recorder_.Result(graph.Reshape(value, shape));
+    return recorder_.Result(recorder_.graph().Reshape(recorder_.Read(tensor), shape));
   }
 
  private:

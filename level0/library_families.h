@@ -31,7 +31,7 @@ struct MatMulCall {
 // One of the three tensors of y = conv(x, w), from the other two, where y stands for its gradient
 // too. They are x [N, C, space...], w [K, C / groups, window...] and y [N, K, space...], with 2 or
 // 3 spatial axes. Along each, y's length is (x's + 2 padding - dilation (w's - 1) - 1) / stride
-// + 1.
+// + 1, or less if y is short.
 struct ConvolutionCall {
   static constexpr const char* kName = "convolution";
 
@@ -61,6 +61,16 @@ struct ConvolutionCall {
   }
   size_t y_slot(const op::KernelCall& call) const {
     return pass == Pass::kForward ? call.inputs.size() : 0;
+  }
+
+  // Whether y stops before the last window that fits. Libraries do not take that.
+  bool HasShortY(const op::KernelCall& call) const {
+    for (int i = 0; i < stride.size(); ++i) {
+      const auto last = [&](size_t slot) { return OperandAt(call, slot).shape[2 + i] - 1; };
+      const int64_t room = last(x_slot(call)) + 2 * padding[i] - dilation[i] * last(w_slot(call));
+      if (last(y_slot(call)) < room / stride[i]) return true;
+    }
+    return false;
   }
 
   MathMode math_mode;

@@ -181,6 +181,7 @@ class GraphBuilder {
 
 std::vector<op::KernelCall> CudnnForms(const op::KernelCall& call) {
   const ConvolutionCall convolution = ConvolutionCall::Of(call);
+  if (convolution.HasShortY(call)) return {};
   const std::optional<op::DataType> common = CommonType(call, convolution.math_mode);
   const op::KernelTensor& weights = call.inputs[1];
   const Channels preferred = ChannelsOf(call);
@@ -202,7 +203,7 @@ bool IsCudnnForm(const op::KernelCall& call) {
   const op::DataType factors = call.inputs[0].dtype;
   const op::DataType result = call.outputs[0].dtype;
   return call.inputs[1].dtype == factors && ResultType(factors, result) == result &&
-         SharedChannels(call);
+         SharedChannels(call) && !ConvolutionCall::Of(call).HasShortY(call);
 }
 
 CudnnDescriptor ConvolutionGraph(const op::KernelCall& form, Alignment alignment,

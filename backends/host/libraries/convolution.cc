@@ -3,18 +3,17 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <utility>
 
+#include "backends/host/libraries/convolution_products.h"
 #include "backends/host/libraries/convolution_tiles.h"
 #include "backends/host/libraries/epilogue.h"
 #include "backends/host/libraries/family.h"
 #include "backends/host/libraries/onednn.h"
 #include "backends/host/libraries/view.h"
 #include "backends/host/threads.h"
-#include "opdev/error.h"
 #include "opdev/layout.h"
 
 namespace opzero::host {
@@ -80,22 +79,12 @@ dnnl::primitive_desc Describe(const ConvolutionTiles& tiles, op::DataType dtype)
 }
 
 dnnl::primitive_desc DescribeBest(const ConvolutionTiles& tiles, const op::KernelCall& call) {
-  const op::Shape x = tiles.PieceShape(kX);
-  const op::Dims padding = tiles.tile_call().padding;
-  for (int i = 0; i < padding.size(); ++i) {
-    // oneDNN keeps coordinates in 32 bits. Strides and dilations are no longer than this.
-    const int64_t length = x[kFirstSpatialAxis + i] + 2 * padding[i];
-    op::Require(length <= std::numeric_limits<int32_t>::max(), "a padded axis of length ", length,
-                " is too long for a convolution on the host");
-  }
   const op::DataType dtype = call.inputs[0].dtype;
   if (dtype != kFloat32 && dtype == call.inputs[1].dtype) {
     dnnl::primitive_desc narrow = Describe(tiles, dtype);
     if (onednn::IsOptimized(narrow)) return narrow;
   }
-  dnnl::primitive_desc wide = Describe(tiles, kFloat32);
-  op::Require(static_cast<bool>(wide), "oneDNN has no convolution for these sizes");
-  return wide;
+  return Describe(tiles, kFloat32);
 }
 
 // Those of a piece's float32 copy. That of w has its filters last and otherwise keeps the order of
@@ -121,32 +110,11 @@ op::Strides CopyStrides(Tensor tensor, const op::Shape& piece, const op::Strides
   return strides;
 }
 
-op::Dims Difference(op::Dims a, const op::Dims& b) {
-  for (int i = 0; i < a.size(); ++i) a[i] -= b[i];
-  return a;
-}
-
 class Convolution final : public BoundKernel {
  public:
-  explicit Convolution(const op::KernelCall& call)
-      : tiles_(call), views_(ViewsOf(call)), epilogue_(call) {
-    const ConvolutionCall convolution = ConvolutionCall::Of(call);
-    pieces_[kX].slot = convolution.x_slot(call);
-    pieces_[kW].slot = convolution.w_slot(call);
-    pieces_[kY].slot = convolution.y_slot(call);
-    for (size_t slot = 0; slot < views_.size(); ++slot) {
-      // The epilogue's operands are shaped like the result.
-      Tensor tensor = tiles_.result();
-      for (const Tensor other : {kX, kW, kY}) {
-        if (pieces_[other].slot == slot) tensor = other;
-      }
-      const int axis = GroupedAxis(tensor);
-      op::Strides& strides = views_[slot].strides;
-      strides.insert(axis, strides[axis] * tiles_.shape(tensor)[axis + 1]);
-    }
-
-    const onednn::OneThread one_thread;
-    const dnnl::primitive_desc description = DescribeBest(tiles_, call);
+  Convolution(const op::KernelCall& call, const ConvolutionTiles& tiles,
+              const dnnl::primitive_desc& description)
+      : call_(call), tiles_(tiles), epilogue_(call) {
     const std::array<int, 3>& arguments = kArguments[tiles_.result()];
     primitive_.emplace(description,
                        std::initializer_list<int>{arguments[kX], arguments[kW], arguments[kY]});
@@ -164,10 +132,7 @@ class Convolution final : public BoundKernel {
   uint64_t workspace_size() const override { return tiles_.shares() * slab_.size(); }
 
   void Run(const KernelArguments& arguments) const override {
-    Views views = views_;
-    for (size_t slot = 0; slot < views.size(); ++slot) {
-      views[slot].data = static_cast<std::byte*>(arguments.addresses[slot]);
-    }
+    const Views views = call_.ViewsIn(arguments);
     RunShares(tiles_.shares(), [&](int share) {
       RunTiles(ShareOf(tiles_.results(), share, tiles_.shares()), views,
                slab_.Of(share, arguments));
@@ -177,7 +142,6 @@ class Convolution final : public BoundKernel {
  private:
   // A tensor's piece has a float32 copy, and one as oneDNN wants it, which may be the same.
   struct Piece {
-    size_t slot;
     op::Strides copy_strides;
     int64_t copy;
     int64_t copy_bytes;
@@ -189,7 +153,7 @@ class Convolution final : public BoundKernel {
   void Place(Tensor tensor, const memory::desc& wanted) {
     Piece& piece = pieces_[tensor];
     const op::Shape shape = tiles_.PieceShape(tensor);
-    piece.copy_strides = CopyStrides(tensor, shape, views_[piece.slot].strides);
+    piece.copy_strides = CopyStrides(tensor, shape, call_.views[call_.slots[tensor]].strides);
     op::Strides strides = piece.copy_strides;
     if (wanted.get_ndims() < strides.size()) strides.erase(GroupedAxis(tensor));
     const memory::desc copy(wanted.get_dims(), memory::data_type::f32, DimsOf(strides));
@@ -228,17 +192,18 @@ class Convolution final : public BoundKernel {
   // The float32 copy, from the tensor's element at `start` on.
   View CopyFrom(Tensor tensor, int64_t tile, const op::Dims& start, std::byte* slab) const {
     const Piece& piece = pieces_[tensor];
-    return View{slab + piece.copy, kFloat32, piece.copy_strides}.From(
-        Difference(start, tiles_.Origin(tensor, tile)));
+    const Box before = {tiles_.Origin(tensor, tile), start};
+    return View{slab + piece.copy, kFloat32, piece.copy_strides}.From(before.shape());
   }
 
   void Load(Tensor tensor, int64_t tile, const Views& views, std::byte* slab) const {
     const Piece& piece = pieces_[tensor];
-    const auto [start, end] = tiles_.Inside(tensor, tile);
-    const op::Shape shape = Difference(end, start);
+    const Box box = tiles_.Inside(tensor, tile);
+    const op::Shape shape = box.shape();
     if (shape != tiles_.PieceShape(tensor)) std::memset(slab + piece.copy, 0, piece.copy_bytes);
     if (op::NumElements(shape) != 0) {
-      const std::array ends = {views[piece.slot].From(start), CopyFrom(tensor, tile, start, slab)};
+      const std::array ends = {views[call_.slots[tensor]].From(box.start),
+                               CopyFrom(tensor, tile, box.start, slab)};
       ForEachPlane(shape, ends, [](std::span<const Matrix> planes, Extent extent) {
         CopyToFloats(planes[1], planes[0], extent);
       });
@@ -267,18 +232,18 @@ class Convolution final : public BoundKernel {
     if (piece.reorder) {
       piece.reorder->Run({slab + piece.wanted, slab + piece.copy, slab + scratchpad_});
     }
-    const auto [start, end] = tiles_.Inside(tensor, tile);
-    Views parts = {CopyFrom(tensor, tile, start, slab)};
+    const Box box = tiles_.Inside(tensor, tile);
+    Views parts = {CopyFrom(tensor, tile, box.start, slab)};
     for (size_t slot = kLibraryInputs; slot < views.size(); ++slot) {
-      parts.push_back(views[slot].From(start));
+      parts.push_back(views[slot].From(box.start));
     }
-    ForEachPlane(Difference(end, start), parts, [&](std::span<const Matrix> planes, Extent extent) {
+    ForEachPlane(box.shape(), parts, [&](std::span<const Matrix> planes, Extent extent) {
       epilogue_.Write(planes[0], planes.subspan(1), extent);
     });
   }
 
+  GroupedCall call_;
   ConvolutionTiles tiles_;
-  Views views_;
   Epilogue epilogue_;
   std::optional<onednn::Primitive> primitive_;
   std::array<Piece, 3> pieces_{};
@@ -287,8 +252,63 @@ class Convolution final : public BoundKernel {
   int64_t scratchpad_ = 0;
 };
 
+// Past these bounds, the time that oneDNN takes to describe and compile a convolution grows with
+// its settings. It also keeps coordinates in 32 bits.
+bool SuitsOneDnn(const GroupedCall& call) {
+  constexpr int64_t kMostStride = 32;
+  constexpr int64_t kMostWindow = 128;
+  constexpr int64_t kMostTaps = 1024;
+  // Its depthwise kernels are the exception, and compile quickly for long windows.
+  constexpr int64_t kMostDepthwiseTaps = 4096;
+  const op::Shape& w = call.shapes[kW];
+  const bool depthwise = w[0] > 1 && w[1] == 1 && w[2] == 1;
+  int64_t taps = 1;
+  for (int i = 0; i < call.stride.size(); ++i) {
+    const int64_t length = call.shapes[kX][kFirstSpatialAxis + i];
+    const int64_t window = w[kFirstSpatialAxis + i];
+    if (call.stride[i] > kMostStride || (window > kMostWindow && !depthwise) ||
+        call.padding[i] > std::max(length, kMostWindow / 2) ||
+        length + 2 * call.padding[i] > INT32_MAX) {
+      return false;
+    }
+    taps *= window;
+  }
+  return taps <= (depthwise ? kMostDepthwiseTaps : kMostTaps);
+}
+
+// It plans each block of a row separately, and rows are cut only in images of a single one.
+bool SuitsOneDnn(const ConvolutionTiles& tiles) {
+  constexpr int64_t kLongestRow = 128 << 10;
+  return tiles.result() == kW || tiles.PieceShape(kX).back() <= kLongestRow;
+}
+
+double WorkspaceLimit(const GroupedCall& call, int shares) {
+  constexpr double kPerShare = 4 << 20;
+  constexpr double kPerElement = 8 * sizeof(float);
+  double limit = kPerShare * shares;
+  for (const op::Shape& shape : call.shapes) {
+    limit += kPerElement * static_cast<double>(op::NumElements(shape));
+  }
+  return limit;
+}
+
+// Null if oneDNN would serve the call badly.
+std::unique_ptr<BoundKernel> BindOnOneDnn(const op::KernelCall& call) {
+  const GroupedCall grouped(call);
+  if (!SuitsOneDnn(grouped) || grouped.HasShortY(call)) return nullptr;
+  const ConvolutionTiles tiles(grouped);
+  if (!SuitsOneDnn(tiles)) return nullptr;
+  const onednn::OneThread one_thread;
+  const dnnl::primitive_desc description = DescribeBest(tiles, call);
+  if (!onednn::IsOptimized(description)) return nullptr;
+  auto kernel = std::make_unique<Convolution>(call, tiles, description);
+  const auto workspace = static_cast<double>(kernel->workspace_size());
+  return workspace <= WorkspaceLimit(grouped, tiles.shares()) ? std::move(kernel) : nullptr;
+}
+
 std::unique_ptr<BoundKernel> BindConvolution(const op::KernelCall& call) {
-  return std::make_unique<Convolution>(call);
+  if (auto kernel = BindOnOneDnn(call)) return kernel;
+  return BindConvolutionByProducts(call);
 }
 
 [[maybe_unused]] const bool kRegistered =

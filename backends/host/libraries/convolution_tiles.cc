@@ -7,30 +7,17 @@
 namespace opzero::host {
 namespace {
 
-using Pass = ConvolutionCall::Pass;
-
-constexpr int64_t DivideDown(int64_t n, int64_t unit) { return n / unit - (n % unit < 0 ? 1 : 0); }
-
 int64_t SpatialSize(const op::Shape& shape) {
   return op::NumElements(shape) / (shape[0] * shape[1] * shape[2]);
 }
 
 }  // namespace
 
-ConvolutionTiles::ConvolutionTiles(const op::KernelCall& call) : call_(ConvolutionCall::Of(call)) {
-  const std::array slots = {call_.x_slot(call), call_.w_slot(call), call_.y_slot(call)};
-  for (const Tensor tensor : {kX, kW, kY}) {
-    op::Shape& shape = shapes_[tensor] = OperandAt(call, slots[tensor]).shape;
-    shape[GroupedAxis(tensor)] /= call_.groups;
-    shape.insert(GroupedAxis(tensor), call_.groups);
-  }
-  // A stride or dilation that is never taken may be too large for oneDNN.
-  for (int i = 0; i < call_.stride.size(); ++i) {
-    const int axis = kFirstSpatialAxis + i;
-    call_.stride[i] = std::min(call_.stride[i], shapes_[kX][axis] + 2 * call_.padding[i]);
-    if (shapes_[kW][axis] == 1) call_.dilation[i] = 1;
-  }
-
+ConvolutionTiles::ConvolutionTiles(const GroupedCall& call)
+    : call_(static_cast<const ConvolutionCall&>(call)),
+      shapes_(call.shapes),
+      result_(call.result),
+      shares_(call.Shares()) {
   const op::Shape& made = shapes_[result()];
   while (band_axis_ + 1 < made.size() && made[band_axis_] == 1) ++band_axis_;
   const op::Shape& w = shapes_[kW];
@@ -44,11 +31,6 @@ ConvolutionTiles::ConvolutionTiles(const op::KernelCall& call) : call_(Convoluti
                       result() == kX ? call_.stride[band_axis_ - kFirstSpatialAxis] : 1};
   }
   Cut();
-}
-
-Tensor ConvolutionTiles::result() const {
-  if (call_.pass == Pass::kForward) return kY;
-  return call_.pass == Pass::kDataGradient ? kX : kW;
 }
 
 void ConvolutionTiles::Cut() {
@@ -68,9 +50,6 @@ void ConvolutionTiles::Cut() {
     if (PieceSize(kW) > image_size() && RefineWeights(1)) return true;
     return RefineImages(2 * kGranule) || RefineWeights(1);
   };
-  const double terms = static_cast<double>(op::NumElements(shapes_[kY])) *
-                       static_cast<double>(shapes_[kW][2] * SpatialSize(shapes_[kW]));
-  shares_ = SharesFor(terms / 8 + static_cast<double>(op::NumElements(shapes_[kX])));
   while (!SharesEvenly(results(), shares_) && refine()) {
   }
   shares_ = static_cast<int>(std::min<int64_t>(shares_, results()));
@@ -155,7 +134,7 @@ op::Dims ConvolutionTiles::Origin(Tensor tensor, int64_t tile) const {
   return origin;
 }
 
-ConvolutionTiles::Box ConvolutionTiles::Inside(Tensor tensor, int64_t tile) const {
+Box ConvolutionTiles::Inside(Tensor tensor, int64_t tile) const {
   Box box = {Origin(tensor, tile), PieceShape(tensor)};
   for (int i = 0; i < box.start.size(); ++i) {
     box.end[i] = std::clamp<int64_t>(box.start[i] + box.end[i], 0, shapes_[tensor][i]);

@@ -4,39 +4,26 @@
 #include <array>
 #include <cstdint>
 
+#include "backends/host/libraries/convolution_call.h"
 #include "backends/host/libraries/split.h"
-#include "level0/library_families.h"
 
 namespace opzero::host {
 
-// Here the tensors have an axis for the group: x is [N, groups, C / groups, space...], w is
-// [groups, K / groups, C / groups, window...] and y is [N, groups, K / groups, space...].
-enum Tensor : uint8_t { kX, kW, kY };
-inline constexpr int kFirstSpatialAxis = 3;
-
-// The axis of a call's tensor that holds the groups.
-constexpr int GroupedAxis(Tensor tensor) { return tensor == kW ? 0 : 1; }
-
 class ConvolutionTiles {
  public:
-  explicit ConvolutionTiles(const op::KernelCall& call);
+  explicit ConvolutionTiles(const GroupedCall& call);
 
   // A tile's convolution. Where rows are cut, it has no padding: its pieces hang over instead.
   ConvolutionCall tile_call() const;
   op::Shape PieceShape(Tensor tensor) const;
 
-  const op::Shape& shape(Tensor tensor) const { return shapes_[tensor]; }
-  Tensor result() const;
+  Tensor result() const { return result_; }
 
   int shares() const { return shares_; }
   // Each piece of the result is the sum of `terms` consecutive tiles.
   int64_t results() const;
   int64_t terms() const;
 
-  struct Box {
-    op::Dims start;
-    op::Dims end;
-  };
   // Where a tile's piece starts, which may be outside the tensor.
   op::Dims Origin(Tensor tensor, int64_t tile) const;
   // The part of that piece to read, or for the result, to write.
@@ -58,9 +45,10 @@ class ConvolutionTiles {
 
   ConvolutionCall call_;
   std::array<op::Shape, 3> shapes_;
+  Tensor result_;
   int band_axis_ = kFirstSpatialAxis;
   std::array<Split, kAxisCount> splits_;
-  int shares_ = 1;
+  int shares_;
 };
 
 }  // namespace opzero::host

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/host/libraries/convolution_products.h"
 #include "backends/host/libraries/onednn_matmul.h"
 #include "backends/host/testing/test_kernel.h"
 #include "level0/library_families.h"
@@ -156,6 +157,11 @@ class Case {
       op::Require(kernel != nullptr, "oneDNN has no kernel");
       return kernel;
     };
+    return *this;
+  }
+
+  Case& ByProducts() {
+    binder_ = BindConvolutionByProducts;
     return *this;
   }
 
@@ -365,7 +371,27 @@ TEST(Convolution, RandomCalls) {
       const int64_t least = g.dilation.back() * (g.w.back() - 1) + 1 - 2 * g.padding.back();
       g.x.push_back(std::max(least, Between(1, axes == 2 ? 60 : 14)));
     }
-    ASSERT_TRUE(Convolution(g, kPasses[i % 3]).Then(AnyEpilogue()).Bind(64).Matches());
+    Case convolution = Convolution(g, kPasses[i % 3]);
+    ASSERT_TRUE(convolution.Then(AnyEpilogue()).Bind(64).Matches());
+    ASSERT_TRUE(convolution.ByProducts().Bind(64).Matches());
+  }
+}
+
+TEST(Convolution, RandomCallsWithLargeSettings) {
+  const auto up_to = [](int bits) { return Between(1, int64_t{1} << Between(0, bits)); };
+  for (int i = 0; i < 2 * RandomCases(); ++i) {
+    const int64_t groups = up_to(2);
+    Problem g = {.w = {groups * up_to(5), up_to(5)}};
+    g.x = {up_to(2), groups * g.w[1]};
+    for (const int bits : {2, 9}) {
+      g.stride.push_back(up_to(bits));
+      g.dilation.push_back(up_to(bits));
+      g.w.push_back(up_to(bits));
+      g.x.push_back(up_to(bits + 1));
+      const int64_t reach = g.dilation.back() * (g.w.back() - 1);
+      g.padding.push_back(std::max<int64_t>(0, (reach - g.x.back()) / 2) + up_to(bits));
+    }
+    ASSERT_TRUE(Convolution(g, kPasses[i % 3]).Then(AnyEpilogue()).Bind(5).Matches());
   }
 }
 
@@ -381,15 +407,17 @@ TEST(Convolution, EveryAxisIsCut) {
   };
   for (const Problem& g : problems) {
     for (const Pass pass : kPasses) {
-      EXPECT_TRUE(Convolution(g, pass).Then({kMul, kAdd, kRelu}).Bind(5).Matches());
+      Case convolution = Convolution(g, pass);
+      EXPECT_TRUE(convolution.Then({kMul, kAdd, kRelu}).Bind(5).Matches());
+      EXPECT_TRUE(convolution.ByProducts().Bind(5).Matches());
     }
   }
 }
 
-TEST(Convolution, RefusesWhatOneDnnWouldTruncate) {
+TEST(Convolution, TakesWhatOneDnnWouldTruncate) {
   constexpr int64_t kHuge = int64_t{1} << 32;
   const Problem g = {{1, 1, 2, 2}, {1, 1, 1, 1}, {kHuge, 1}, {kHuge, 0}, {1, 1}};
-  EXPECT_THROW(Convolution(g, Pass::kForward).Bind(1), op::Error);
+  for (const Pass pass : kPasses) EXPECT_TRUE(Convolution(g, pass).Bind(1).Matches());
 }
 
 TEST(OneDnn, RunsWhereNoThreadsAreToBeHad) {

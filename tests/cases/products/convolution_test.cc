@@ -142,6 +142,38 @@ TEST_F(ConvolutionTest, EveryKindOfLayer) {
   }
 }
 
+TEST_F(ConvolutionTest, LargeSettingsTakeLittleWorkspace) {
+  constexpr int64_t kFar = 1 << 20;
+  constexpr int64_t kMost = INT32_MAX;
+  const Layer layers[] = {
+      {{1, 16, 4}, {16, 2, 3}, {{4096}, {0}, {1}, 1, true, {0}}},
+      {{1, 16, 4, 4}, {16, 16, 3, 3}, {{5000, 5000}, {5000, 5000}, {1, 1}}},
+      {{1, 16, 4}, {16, 16, 3}, {{kMost}, {kMost}, {1}}},
+      {{1, 16, 12, 64}, {4, 16, 3, 3}, {{1, 1}, {kFar, kFar}, {kFar, kFar}}},
+      {{2, 4, 3, 4, 5}, {2, 2, 3, 3, 3}, {{1, kMost, 2}, {kMost, kMost, 1}, {kMost, 1, 1}, 2}},
+      // An inverse short-time Fourier transform.
+      {{1, 2, 5}, {2, 2, 1024}, {{256}, {384}, {1}, 1, true, {0}}},
+      // The settings are small, but oneDNN's buffers are not.
+      {{1, 16, 2, 2}, {16, 16, 5, 5}, {{32, 32}, {64, 64}, {30, 30}}},
+      // The padding takes back a long output padding.
+      {{1, 2, 3, 4},
+       {2, 3, 2, 2},
+       {{1, 1}, {kFar, kFar}, {kFar + 1, kFar + 1}, 1, true, {kFar, kFar}}},
+  };
+  for (const Layer& layer : layers) {
+    const Array x(ACL_FLOAT, layer.x);
+    const Array weight(ACL_FLOAT, layer.weight);
+    const Array y(ACL_FLOAT, ref::Convolution(x, weight, layer.window).shape());
+    const uint64_t most = 8 * sizeof(float) * (x.size() + weight.size() + y.size()) + (4 << 20);
+    ASSERT_LE(WorkspaceOf(OP(aclnnConvolution), Forward(x, weight, nullptr, layer.window, Out(y))),
+              most);
+    ASSERT_LE(WorkspaceOf(OP(aclnnConvolutionBackward),
+                          Backward(y, x, weight, layer.window, {Out(x), Out(weight), nullptr})),
+              most);
+    ExpectBothWays(layer, kFloats, Dense);
+  }
+}
+
 TEST_F(ConvolutionTest, EveryMixOfDtypes) {
   for (size_t i = 1; i < 27; ++i) {
     if (i % 13 != 0 && !IsSampled(i, 21)) continue;
@@ -287,6 +319,11 @@ TEST_F(ConvolutionTest, BadArgumentsAreRefused) {
   refused(4, Dims{INT64_MAX / 2}, {"padding", "overflows"});
   refused(5, Dims{0}, {"dilation", "[0]"});
   refused(5, Dims{INT64_MAX}, {"dilation", "overflows"});
+  refused(3, Dims{1, int64_t{1} << 31}, {"stride", "at most 2147483647"});
+  refused(4, Dims{int64_t{1} << 31, 1}, {"padding", "at most 2147483647"});
+  ExpectRefused(convolution,
+                With(With(good, 1, Array(ACL_FLOAT, {4, 4, 1, 1})), 5, Dims{int64_t{1} << 31}),
+                {"dilation", "at most 2147483647"});
   refused(8, 0, {"groups", "0"});
   refused(8, 3, {"groups", "3", "divide"});
   refused(8, 2, {"4 channels", "groups 2", "takes 8"});

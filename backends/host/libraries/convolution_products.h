@@ -1,0 +1,13 @@
+// A convolution of any pass as a sum of matrix products, for geometries that oneDNN serves badly.
+// It visits only the products that meet x, so strides, paddings and dilations cost nothing.
+#pragma once
+
+#include <memory>
+
+#include "opdev/backend.h"
+
+namespace opzero::host {
+
+std::unique_ptr<BoundKernel> BindConvolutionByProducts(const op::KernelCall& call);
+
+}  // namespace opzero::host
