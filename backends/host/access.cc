@@ -85,7 +85,10 @@ void ReadPaddedRows(const Walk& walk, const Tile& tile, const std::byte* in, int
     return in + Along(walk, kX, tile.at[kX] + x).position * kSize;
   };
   const auto [left, right] = Middle(walk, tile, kX, cols);
-  if (left < right) {
+  if (left < right && x_stride == 1) {
+    CopyRows({out + left * kSize, cols * kSize, column(left), y_stride * kSize, rows,
+              (right - left) * kSize});
+  } else if (left < right) {
     const std::byte* run = column(left);
     for (int64_t y = 0; y < rows; ++y) {
       CopyRun<kSize>(out + (y * cols + left) * kSize, 1, run + y * y_stride * kSize, x_stride,
@@ -259,18 +262,26 @@ class Gatherer {
 };
 
 template <int64_t kSize>
-Value LookUp(const std::byte* table, const Value& keys, int64_t count, std::byte* reg) {
+Value LookUp(const std::byte* table, const Value& keys, Source ahead, int64_t count,
+             std::byte* reg) {
   const auto* key = reinterpret_cast<const uint16_t*>(keys.data);
   if (keys.repeats()) return Repeated(table + *key * kSize, kSize, reg);
-  const auto look_up = [&](int64_t i) {
-    std::memcpy(reg + i * kSize, table + key[i] * kSize, kSize);
-  };
   int64_t done = 0;
   for (; done + kGranule <= count; done += kGranule) {
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < kGranule; ++i) look_up(done + i);
+    __builtin_prefetch(ahead.data, 0, 2);
+    ahead.data += ahead.advance;
+    // The loads and stores are what takes the time, so four keys come with one.
+#pragma GCC unroll 4
+    for (int64_t i = done; i < done + kGranule; i += 4) {
+      uint64_t four;
+      std::memcpy(&four, key + i, sizeof four);
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < 4; ++j, four >>= 16) {
+        std::memcpy(reg + (i + j) * kSize, table + (four & 0xFFFF) * kSize, kSize);
+      }
+    }
   }
-  for (; done < count; ++done) look_up(done);
+  for (; done < count; ++done) std::memcpy(reg + done * kSize, table + key[done] * kSize, kSize);
   return InRegister(reg, count, kSize);
 }
 
@@ -290,6 +301,8 @@ Value Copy(const Plane& from, const Tile& tile, int size, std::byte* reg) {
     std::memcpy(reg, from.data, rows * cols * size);
   } else if (from.y_stride == 1 && rows > 1 && !even_rows && from.x_stride != 1) {
     Transpose({reg, cols, from.data, from.x_stride, rows, cols}, size);
+  } else if (from.x_stride == 1 && cols >= kShortRow) {
+    CopyRows({reg, cols * size, from.data, from.y_stride * size, rows, cols * size});
   } else {
     VisitSize(size, [=, plane = from]<int64_t kSize> {
       if (cols < std::min(rows, kShortRow)) {
@@ -309,6 +322,10 @@ Value Copy(const Plane& from, const Tile& tile, int size, std::byte* reg) {
 }
 
 void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg) {
+  if (to.x_stride == 1 && tile.cols >= kShortRow) {
+    CopyRows({to.data, to.y_stride * size, reg, tile.cols * size, tile.rows, tile.cols * size});
+    return;
+  }
   VisitSize(size, [reg, plane = to, rows = tile.rows, cols = tile.cols]<int64_t kSize> {
     if (cols < std::min(rows, kShortRow)) {
       for (int64_t x = 0; x < cols; ++x) {
@@ -335,8 +352,8 @@ Value Gather(const Walk& walk, void* address, const Tile& tile, const Indices& i
              std::byte* reg) {
   return VisitSize(walk.size, [&]<int64_t kSize> {
     if (indices.size == 2) {
-      return LookUp<kSize>(static_cast<const std::byte*>(address), indices.value, tile.count(),
-                           reg);
+      return LookUp<kSize>(static_cast<const std::byte*>(address), indices.value, indices.ahead,
+                           tile.count(), reg);
     }
     return indices.size == 4 ? Gatherer<kSize, int32_t>(walk, address, tile, indices).Run(reg)
                              : Gatherer<kSize, int64_t>(walk, address, tile, indices).Run(reg);

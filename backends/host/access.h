@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <limits>
 
 #include "backends/host/loops/loop.h"
 #include "backends/host/tiling.h"
@@ -12,15 +14,21 @@ namespace opzero::host {
 // A tile's worth of elements.
 struct Value {
   const std::byte* data;
-  int32_t advance;  // As in Source; narrow, so that a Value is returned in two registers.
+  int16_t advance;  // As in Source; narrow, so that a Value is returned in two registers.
   bool exact;       // It lies in a tensor, so nothing may be read past its end.
   bool even_rows;   // Each row is known to repeat one element.
+  // Only chains take a value whose rows lie apart, by this many bytes. With no `advance`, each row
+  // is then a single float32.
+  int32_t row_advance = kDense;
 
+  static constexpr int32_t kDense = std::numeric_limits<int32_t>::min();
+
+  bool dense() const { return row_advance == kDense; }
   bool repeats() const { return advance == 0; }
   Source source() const { return {data, advance}; }
 };
 
-constexpr int32_t AdvanceOf(int size) { return static_cast<int32_t>(kGranule) * size; }
+constexpr int16_t AdvanceOf(int size) { return static_cast<int16_t>(kGranule * size); }
 
 // The first `count` elements of a register. A lone element is made to repeat.
 Value InRegister(std::byte* reg, int64_t count, int size);
@@ -52,6 +60,17 @@ inline Value Read(const Plane& from, const Tile& tile, int size, std::byte* reg)
   return {from.data, AdvanceOf(size), true, false};
 }
 
+// For a value that only chains use, which can leave rows where they lie.
+inline Value ReadRows(const Plane& from, const Tile& tile, int size, std::byte* reg) {
+  const bool runs = from.x_stride == 1 && !from.IsDense(tile);
+  const bool repeats = from.x_stride == 0 && from.y_stride != 0 && tile.rows > 1 && size == 4;
+  if ((!runs && !repeats) || tile.cols < kGranule || std::abs(from.y_stride) > kFarthestRows) {
+    return Read(from, tile, size, reg);
+  }
+  return {from.data, AdvanceOf(runs ? size : 0), true, false,
+          static_cast<int32_t>(from.y_stride * size)};
+}
+
 void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg);
 
 // `fill` is the element that stands outside a constant pad.
@@ -63,6 +82,7 @@ struct Indices {
   Value value;
   int size;
   uint32_t* fault;
+  Source ahead;  // What to prefetch while keys are looked up.
 };
 Value Gather(const Walk& walk, void* address, const Tile& tile, const Indices& indices,
              std::byte* reg);

@@ -1,5 +1,9 @@
 #include "backends/host/accumulator.h"
 
+#include <array>
+#include <cstring>
+#include <span>
+
 #include "backends/host/loops/bits.h"
 
 namespace opzero::host {
@@ -17,9 +21,11 @@ Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::
     : reduction_(reduction),
       mode_(tiling.mode),
       single_tile_(mode_ != Mode::kColumns && tiling.tiles_per_block == 1),
-      width_(width),
-      height_(mode_ == Mode::kColumns ? tiling.tile[kY] : 1),
-      count_(RoundUp(width * height_, kGranule)),
+      chains_rows_(tiling.chains_rows),
+      group_(tiling.group),
+      width_(width * group_),
+      height_(mode_ == Mode::kColumns && !chains_rows_ ? tiling.tile[kY] : 1),
+      count_(RoundUp(width_ * height_, kGranule)),
       register_bytes_(reduction.size * tiling.pitch),
       result_(registers + reduction.place * tiling.pitch),
       spare_(registers + reduction.work_place * tiling.pitch) {}
@@ -27,7 +33,11 @@ Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::
 void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const {
   if (mode_ == Mode::kColumns) {
     if (tiles_before == 0) Reset(Partial(0));
-    Combine(Partial(0), value.source(), tile.count());
+    if (chains_rows_) {
+      AddRows(value, tile);
+    } else {
+      Combine(Partial(0), value.source(), tile.count());
+    }
   } else {
     const std::byte* elements = value.data;
     if (value.repeats()) {
@@ -58,10 +68,34 @@ std::byte* Accumulator::Finish(int64_t tiles) const {
   for (int level = 1; level < kAccumulatorLevels && tiles >= TilesPerEntry(level); ++level) {
     Combine(Partial(0), {Partial(level), kGranule * size}, count_);
   }
-  if (height_ == 1) return Partial(0);
-  Transpose({spare_, height_, Partial(0), width_, width_, height_}, size);
-  reduction_.fold(result_, spare_, width_, height_);
+  if (height_ * group_ == 1) return Partial(0);
+  if (height_ > 1) Transpose({spare_, height_, Partial(0), width_, width_, height_}, size);
+  reduction_.fold(result_, height_ > 1 ? spare_ : Partial(0), width_ / group_, height_ * group_);
   return result_;
+}
+
+void Accumulator::AddRows(Value value, const Tile& tile) const {
+  const int64_t row_bytes = tile.cols * reduction_.size;
+  const int64_t row_advance = value.dense() ? row_bytes : value.row_advance;
+  if (tile.cols < kGranule) {
+    for (int64_t y = 0; y < tile.rows; ++y) {
+      Combine(Partial(0), {value.data + y * row_advance, value.advance}, tile.cols);
+    }
+    return;
+  }
+  std::array<Link, kChainedRows + 1> links;
+  for (int64_t y = 0; y <= tile.rows; ++y) {
+    links[y] = {CodeOf(y == 0 ? Operation::kStart : Operation::kAdd, Form::kFloat32),
+                y < tile.rows ? value.data + y * row_advance : Partial(0), 0};
+  }
+  std::byte* out = VisitsOnce(1, tile.cols) ? Partial(0) : spare_;
+  reduction_.chain({.links = std::span(links).first(tile.rows + 1),
+                    .out = out,
+                    .form = Form::kFloat32,
+                    .ahead = {out, 0},
+                    .rows = 1,
+                    .cols = tile.cols});
+  if (out == spare_) std::memcpy(Partial(0), spare_, row_bytes);
 }
 
 void Accumulator::Reset(std::byte* partial) const {

@@ -24,13 +24,16 @@ class Accumulator {
 
  private:
   std::byte* Partial(int level) const { return spare_ + (1 + level) * register_bytes_; }
+  void AddRows(Value value, const Tile& tile) const;
   void Reset(std::byte* partial) const;
   void Combine(std::byte* partial, Source source, int64_t count) const;
 
   const Reduction& reduction_;
   Mode mode_;
   bool single_tile_;
-  int64_t width_;
+  bool chains_rows_;
+  int64_t group_;
+  int64_t width_;   // In columns, which is more than was given if they come in groups.
   int64_t height_;  // A partial result has this many elements for each row of the domain.
   int64_t count_;   // And this many in all.
   int64_t register_bytes_;

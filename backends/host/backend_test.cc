@@ -57,6 +57,8 @@ class HostBackend : public testing::Test {
     return kernel.AddBuffer(dtype, bytes);
   }
 
+  size_t Below(size_t bound) { return random_() % bound; }
+
   std::vector<float> Uniform(int64_t count) {
     std::vector<float> values(count);
     std::ranges::generate(values, [&] { return std::uniform_real_distribution<float>()(random_); });
@@ -92,6 +94,113 @@ TEST_F(HostBackend, StreamsLargeOutputsAtAnyAlignment) {
     kernel.Store(RandomBuffer(kernel, kFloat32, kRows * kCols),
                  {.offset = 1, .strides = {kCols, 1}}, kernel.Apply(kNeg, x));
     EXPECT_TRUE(kernel.MatchesEvaluator());
+  }
+}
+
+TEST_F(HostBackend, ChainsOfEveryLengthInPlaceAndNot) {
+  for (const auto& [rows, cols] : {std::pair{1, 5}, {1, 333}, {21, 49}, {9, 128}, {5, 300}}) {
+    for (int length = 1; length <= 40; length += length < 8 ? 1 : 8) {
+      TestKernel kernel({rows, cols});
+      const auto load = [&](const op::Strides& strides) {
+        return kernel.Load(RandomBuffer(kernel, kFloat32, int64_t{rows} * cols),
+                           {.strides = strides});
+      };
+      const std::array operands = {load({0, 1}), load({1, 0}), load({cols, 1}),
+                                   kernel.Scalar(0.3F)};
+      const int buffer = RandomBuffer(kernel, kFloat32, int64_t{rows} * (cols + 1));
+      const Access access{.strides = {cols + length % 3 / 2, 1}};
+      int32_t value = kernel.Load(buffer, access);
+      for (int i = 0; i < length; ++i) {
+        const int32_t other = Below(8) == 0 ? value : operands[Below(4)];
+        value = kernel.Apply(std::array{kAdd, kMul, kSub}[Below(3)], value, other);
+      }
+      if (length % 2 == 0) {
+        kernel.Store(buffer, access, value);
+      } else {
+        kernel.Output(value);
+      }
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+TEST_F(HostBackend, ChainsStreamRowsOfAnyLength) {
+  for (const int64_t cols : {49, 1024}) {
+    const int64_t rows = (2 << 20) / cols + 1;
+    TestKernel kernel({rows, cols});
+    const int32_t x = kernel.Load(RandomBuffer(kernel, kFloat32, rows * cols), kernel.Dense());
+    const int32_t y = kernel.Load(RandomBuffer(kernel, kFloat32, rows), {.strides = {1, 0}});
+    kernel.Output(kernel.Apply(kMul, kernel.Apply(kSub, x, y), x));
+    EXPECT_TRUE(kernel.MatchesEvaluator());
+  }
+}
+
+TEST_F(HostBackend, HoistsWhatChangesAlongFewAxes) {
+  for (const op::Strides& strides : {op::Strides{0, 1, 0}, {0, 0, -1}, {40, 0, 1}, {0, 0, 0}}) {
+    TestKernel kernel({30, 37, 40});
+    const auto load = [&](op::DataType dtype) {
+      return kernel.Cast(
+          kernel.Load(RandomBuffer(kernel, dtype, 1300), {.offset = 50, .strides = strides}),
+          kFloat32);
+    };
+    const int32_t root =
+        kernel.Apply(kSqrt, kernel.Apply(kAdd, load(kFloat16), kernel.Scalar(2.0F)));
+    const int32_t x = kernel.Load(RandomBuffer(kernel, kFloat32, 44400), kernel.Dense());
+    const int32_t shifted = kernel.Apply(kAdd, x, kernel.Apply(kNeg, root));
+    kernel.Output(kernel.Apply(kMul, shifted, kernel.Apply(kDiv, load(kFloat32), root)));
+    kernel.Output(root);
+    EXPECT_TRUE(kernel.MatchesEvaluator());
+  }
+}
+
+TEST_F(HostBackend, ReducesGroupsOfChannelsThatLieLast) {
+  for (const op::Shape& extents :
+       {op::Shape{2, 700, 32, 2}, {1, 3, 3, 3}, {3, 70, 32, 10}, {2, 5, 31, 100}, {1, 900, 9, 7}}) {
+    for (const op::DataType dtype : {kFloat32, kInt64}) {
+      TestKernel kernel(extents, 0b1010);
+      const auto load = [&](const Access& access, Level level) {
+        const int buffer = RandomBuffer(kernel, kInt8, op::NumElements(extents));
+        return kernel.Cast(kernel.Load(buffer, access, level), dtype);
+      };
+      const int32_t x = load(kernel.Dense(), Level::kElement);
+      const int32_t sum =
+          kernel.Apply(kAdd, kernel.Reduce(kAdd, x), load(kernel.Dense(Level::kRow), Level::kRow));
+      const int32_t centred = kernel.Apply(kSub, x, sum);
+      const int32_t most = kernel.Reduce(kMax, centred);
+      const int32_t weight = load({.strides = {0, 0, extents[3], 1}}, Level::kElement);
+      kernel.Output(sum, Level::kRow);
+      kernel.Output(kernel.Apply(kAdd, kernel.Apply(kMul, centred, most), weight));
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+TEST_F(HostBackend, SumsWideColumnsWhereTheyLie) {
+  for (const auto& [rows, cols] : {std::pair{4, 256}, {135, 301}, {7, 4097}, {70, 9000}}) {
+    for (const int gap : {0, 5}) {
+      std::vector<float> x(int64_t{rows} * (cols + gap));
+      std::ranges::generate(x, [&] { return static_cast<float>(Below(100)); });
+      TestKernel kernel({rows, cols}, 0b01);
+      const int32_t load =
+          kernel.Load(kernel.AddBuffer(kFloat32, BytesOf(x)), {.strides = {cols + gap, 1}});
+      kernel.Output(kernel.Reduce(kAdd, load), Level::kRow);
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+TEST_F(HostBackend, AMaximumSeesEveryNaNAndTheSignOfZero) {
+  constexpr int64_t kLength = 77;
+  for (const auto& [rest, odd] :
+       {std::pair{-1.0F, 5.0F}, {1.0F, NAN}, {-0.0F, 0.0F}, {0.0F, -0.0F}}) {
+    for (int64_t place = 0; place < kLength; ++place) {
+      std::vector<float> x(3 * kLength, rest);
+      x[kLength + place] = odd;
+      TestKernel kernel({3, kLength}, 0b10);
+      const int32_t load = kernel.Load(kernel.AddBuffer(kFloat32, BytesOf(x)), kernel.Dense());
+      kernel.Output(kernel.Reduce(kMax, load), Level::kRow);
+      ASSERT_TRUE(kernel.MatchesEvaluator()) << place;
+    }
   }
 }
 

@@ -10,14 +10,14 @@
 namespace opzero::host {
 namespace {
 
-// A core reads memory fastest from several distant places at once, a kilobyte or so at a time.
+// A core reads memory fastest from several distant places at once, two kilobytes or so at a time.
 constexpr int kStreams = 4;
-constexpr int64_t kChunk = 256;
+constexpr int64_t kChunk = 512;
 
 bool IsFlat(const Schedule& schedule, const Geometry& geometry) {
   const int rank = geometry.extents.size();
   if (geometry.reduced_axes != 0 || rank > 2) return false;
-  if (rank == 2 && geometry.extents.back() < kChunk) return false;
+  if (rank == 2 && geometry.extents.back() < kChunk / 2) return false;
   const std::vector<Step>& steps = schedule.stages[0].element_steps;
   const auto is_scalar = [](const Step& step) { return step.action == Action::kScalar; };
   const auto is_load = [](const Step& step) { return step.action == Action::kLoad; };
@@ -25,7 +25,8 @@ bool IsFlat(const Schedule& schedule, const Geometry& geometry) {
     return access.strides.back() == 1 && access.pads[0].mode == PadMode::kNone &&
            access.pads[1].mode == PadMode::kNone && !access.outside;
   };
-  return std::ranges::all_of(schedule.uniform_steps, is_scalar) &&
+  return steps.back().action == Action::kLoop &&
+         std::ranges::all_of(schedule.uniform_steps, is_scalar) &&
          std::all_of(steps.begin(), steps.end() - 1, is_load) &&
          std::ranges::all_of(geometry.accesses, is_contiguous);
 }
@@ -58,7 +59,7 @@ class FlatKernel final : public BoundKernel {
       }
     }
     streams_ = !uses[store.slot].in_place && ExceedsCache(static_cast<double>(count_) * store.size);
-    parts_ = large_inputs == 0 ? 1 : std::min<int>(4, kStreams) / large_inputs;
+    parts_ = large_inputs == 0 ? 1 : kStreams / large_inputs;
     parts_ = std::max(parts_, 1);
   }
 

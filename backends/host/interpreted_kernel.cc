@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/host/flat_kernel.h"
+#include "backends/host/hoisted_kernel.h"
 #include "backends/host/tiled_kernel.h"
 
 namespace opzero::host {
@@ -23,17 +24,29 @@ int32_t OnlyReducedLoad(const Schedule& schedule) {
 
 }  // namespace
 
-InterpretedKernel::InterpretedKernel(const Program& program) {
+InterpretedKernel::InterpretedKernel(const Program& program) : program_(program) {
   const std::vector<Node> nodes = MergeInstructions(program);
   recomputing_ = MakeSchedule(nodes, program.reduce_passes, /*keep=*/false);
   if (program.reduce_passes > 0) {
     keeping_ = MakeSchedule(nodes, program.reduce_passes, /*keep=*/true);
   }
   demands_ = {UsesOf(program), recomputing_.cost, recomputing_.busy_bytes,
-              OnlyReducedLoad(recomputing_)};
+              OnlyReducedLoad(recomputing_),
+              std::ranges::all_of(recomputing_.stages[0].reductions, &Reduction::chain)};
+  for (const Stage& stage : recomputing_.stages) {
+    for (const Step& step : stage.element_steps) {
+      if (step.slot == kNoSlot || step.action == Action::kAccumulate) continue;
+      demands_.uses[step.slot].by_rows &= step.for_chains || step.action == Action::kChain;
+    }
+  }
 }
 
 std::unique_ptr<BoundKernel> InterpretedKernel::Bind(const Geometry& geometry) const {
+  if (auto hoisted = BindHoisted(program_, geometry)) return hoisted;
+  return BindWhole(geometry);
+}
+
+std::unique_ptr<BoundKernel> InterpretedKernel::BindWhole(const Geometry& geometry) const {
   // Beyond this, kept values would leave the cache before they were used.
   constexpr int64_t kMostKeptBytes = 1 << 20;
   if (auto flat = BindFlat(recomputing_, demands_.uses, geometry)) return flat;

@@ -18,8 +18,11 @@ class InterpretedKernel final : public FusedKernel {
   int32_t register_bytes() const { return recomputing_.register_bytes; }
 
   std::unique_ptr<BoundKernel> Bind(const Geometry& geometry) const override;
+  // With nothing hoisted.
+  std::unique_ptr<BoundKernel> BindWhole(const Geometry& geometry) const;
 
  private:
+  Program program_;
   Demands demands_;
   Schedule recomputing_;
   Schedule keeping_;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/host/accumulator.h"
+#include "opdev/element.h"
 
 namespace opzero::host {
 namespace {
@@ -14,6 +15,12 @@ int64_t ValueBytes(const Schedule& schedule) {
 
 int64_t KeptBytes(const Schedule& schedule, const Tiling& tiling) {
   return schedule.kept_bytes * tiling.pitch * tiling.tiles_per_block;
+}
+
+float Widen(const std::byte* element, Form form) {
+  return form == Form::kFloat16
+             ? element::Cast<float>(*reinterpret_cast<const element::Half*>(element))
+             : element::Cast<float>(*reinterpret_cast<const element::BFloat16*>(element));
 }
 
 }  // namespace
@@ -105,7 +112,7 @@ std::byte* Interpreter::Destination(const Step& step) const {
 Tile Interpreter::RowTile(const Block& block) const {
   return {.at = block.first.at,
           .rows = tiling_.mode == Mode::kSegments ? block.first.rows : 1,
-          .cols = tiling_.mode == Mode::kColumns ? block.first.cols : 1};
+          .cols = tiling_.mode == Mode::kColumns ? block.first.cols / tiling_.group : 1};
 }
 
 void Interpreter::FillPanels(const Block& block) {
@@ -121,11 +128,22 @@ void Interpreter::FillPanels(const Block& block) {
 
 Value Interpreter::SpreadValue(const Spread& spread, const Block& block) const {
   const Value& from = values_[spread.from];
-  if (from.repeats() || tiling_.tile[kY] == 1) return from;
+  if (from.repeats() || tiling_.tile[kY] * tiling_.group == 1) return from;
   const bool columns = tiling_.mode == Mode::kColumns;
-  const Plane plane{const_cast<std::byte*>(from.data), columns ? 1 : 0, columns ? 0 : 1};
+  Plane plane{const_cast<std::byte*>(from.data), columns ? 1 : 0, columns ? 0 : 1};
   const Tile tile{.rows = std::min(block.first.rows, tiling_.tile[kY]), .cols = block.first.cols};
-  return Copy(plane, tile, spread.size, Register(spread.place));
+  std::byte* reg = Register(spread.place);
+  if (tiling_.group > 1) {
+    Copy({plane.data, 0, 1}, {.rows = width_, .cols = tiling_.group}, spread.size, reg);
+    plane.data = reg;
+  }
+  if (spread.for_chains && tile.rows > 1 && tile.cols >= kGranule) {
+    return ReadRows(plane, tile, spread.size, reg);
+  }
+  if (tiling_.group == 1) return Copy(plane, tile, spread.size, reg);
+  const int64_t row_bytes = tile.cols * spread.size;
+  for (int64_t y = 1; y < tile.rows; ++y) std::memcpy(reg + y * row_bytes, reg, row_bytes);
+  return InRegister(reg, tile.count(), spread.size);
 }
 
 void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
@@ -150,6 +168,9 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
         break;
       case Action::kLoop:
         value = Compute(step, tile);
+        break;
+      case Action::kChain:
+        value = RunChain(step, tile);
         break;
       case Action::kRecall:
         value = {Destination(step), AdvanceOf(step.size), false, false};
@@ -179,6 +200,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
                 reg);
   }
   const Plane plane = PlaneOf(walk, address, tile);
+  if (step.for_chains || walk.chained) return ReadRows(plane, tile, step.size, reg);
   return step.copies ? Copy(plane, tile, step.size, reg) : Read(plane, tile, step.size, reg);
 }
 
@@ -186,6 +208,10 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
   const Walk& walk = tiling_.walks[step.slot];
   void* address = arguments_.addresses[step.slot];
   const Value& indices = values_[step.args[0]];
+  if (step.index_size == kKeySize) {
+    return host::Gather(walk, address, tile, {indices, kKeySize, nullptr, Ahead(step, tile)},
+                        Destination(step));
+  }
   // Where whole rows are gathered, only the next index tells which one comes next.
   if (indices.repeats() && walk.strides[kX] == 1 && step.prefetch != kNoSlot &&
       tile.at[kY] + 1 < tiling_.extents[kY]) {
@@ -212,18 +238,85 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
   bool even_rows = true;
   for (int i = 0; i < step.loop.arity; ++i) {
     const Value& arg = values_[step.args[i]];
+    if (!arg.dense()) return RunChain(step, tile);
     operands.in[i] = arg.source();
     repeats &= arg.repeats();
     exact |= arg.exact;
     even_rows &= arg.even_rows;
   }
-  const Value result{operands.out, repeats ? 0 : AdvanceOf(step.size), false, even_rows};
+  const Value result{operands.out, AdvanceOf(repeats ? 0 : step.size), false, even_rows};
   if (step.slot != kNoSlot) {
     Store(step, tile, operands, exact);
   } else if (exact) {
     step.loop.Run(operands, tile.count());
   } else {
     step.loop.function(operands, repeats ? 1 : DivideUp(tile.count(), kGranule));
+  }
+  return result;
+}
+
+Value Interpreter::RunChain(const Step& step, const Tile& tile) const {
+  std::array<Link, kMostLinks> links;
+  std::array<float, kMostLinks> widened;
+  bool dense = true;
+  bool repeats = !step.kept && step.slot == kNoSlot;
+  const size_t count = step.terms.size();
+  for (size_t i = 0; i < count; ++i) {
+    const Term& term = step.terms[i];
+    Link& link = links[i];
+    link.code = CodeOf(term.operation, term.form);
+    if (term.value == kNoValue) continue;
+    const Value& value = values_[term.value];
+    link.data = value.data;
+    link.row_advance = value.dense() ? tile.cols * (value.advance / kGranule) : value.row_advance;
+    dense &= value.dense();
+    repeats &= value.repeats();
+    if (!value.repeats()) continue;
+    link.code = CodeOf(term.operation, Form::kRepeated);
+    if (term.form == Form::kFloat32) continue;
+    widened[i] = Widen(value.data, term.form);
+    link.data = reinterpret_cast<const std::byte*>(&widened[i]);
+  }
+  repeats &= dense;
+
+  std::byte* reg = Destination(step);
+  Chain chain{.links = {links.data(), count},
+              .out = reg,
+              .row_advance = tile.cols * step.size,
+              .form = step.form,
+              .ahead = Ahead(step, tile),
+              .rows = tile.rows,
+              .cols = tile.cols};
+  const Walk* walk = step.slot == kNoSlot ? nullptr : &tiling_.walks[step.slot];
+  const Plane to = walk == nullptr ? Plane{reg, 1, tile.cols}
+                                   : PlaneOf(*walk, arguments_.addresses[step.slot], tile);
+  const bool rows_apart = !to.IsDense(tile);
+  bool direct = walk != nullptr && tile.count() >= kGranule &&
+                (!rows_apart || (to.x_stride == 1 && tile.cols >= kGranule));
+  if (dense && !(direct && rows_apart)) {
+    // Less than a granule is always in a register, which has room to spare.
+    chain.rows = 1;
+    chain.cols = repeats ? kGranule : std::max(tile.count(), kGranule);
+  }
+  if (direct && (walk->in_place || walk->streams)) {
+    const int64_t row_advance = chain.rows == 1 ? 0 : to.y_stride * step.size;
+    const bool on_lines = (reinterpret_cast<uintptr_t>(to.data) | row_advance) % kCacheLine == 0;
+    direct = VisitsOnce(chain.rows, chain.cols) && (!walk->streams || on_lines);
+  }
+  if (direct) {
+    chain.out = to.data;
+    chain.row_advance = to.y_stride * step.size;
+    chain.stream = walk->streams;
+  }
+  schedule_.chain(chain);
+  const Value result{reg, AdvanceOf(repeats ? 0 : step.size), false, repeats};
+  if (walk == nullptr || direct) return result;
+  if (rows_apart) {
+    Write(to, tile, step.size, reg);
+  } else {
+    step.copy.Run(
+        {.out = to.data, .in = {result.source()}, .ahead = {reg, 0}, .stream = walk->streams},
+        tile.count());
   }
   return result;
 }

@@ -51,6 +51,7 @@ class Interpreter {
   Value Load(const Step& step, const Tile& tile) const;
   Value Gather(const Step& step, const Tile& tile);
   Value Compute(const Step& step, const Tile& tile) const;
+  Value RunChain(const Step& step, const Tile& tile) const;
   void Store(const Step& step, const Tile& tile, Operands& operands, bool exact) const;
   Source Ahead(const Step& step, const Tile& tile) const;
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "backends/host/testing/test_kernel.h"
@@ -57,6 +58,26 @@ TEST(Math, EveryCastMatches) {
     for (const DataType to : kTypes) {
       TestKernel kernel({5003});
       kernel.Output(kernel.Cast(LoadRandom(kernel, from, random), to));
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+// Where a processor cannot convert float16, Highway's stand-in loses infinities and NaN.
+TEST(Math, EverySixteenBitValueSurvivesCastsLoopsAndChains) {
+  std::vector<uint16_t> patterns(65536);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  for (const DataType dtype : {DataType::kFloat16, DataType::kBFloat16}) {
+    for (int steps = 0; steps < 3; ++steps) {
+      TestKernel kernel({std::ssize(patterns)});
+      int32_t value = kernel.Load(kernel.AddBuffer(dtype, BytesOf(patterns)), kernel.Dense());
+      if (steps == 0) kernel.Output(kernel.Cast(value, DataType::kFloat32));
+      for (int i = 0; i < std::max(steps, 1); ++i) {
+        value = kernel.Cast(value, DataType::kFloat32);
+        if (steps > 0) value = kernel.Apply(Primitive::kMul, value, kernel.Scalar(1.5F));
+        value = kernel.Cast(value, dtype);
+      }
+      kernel.Output(value);
       EXPECT_TRUE(kernel.MatchesEvaluator());
     }
   }

@@ -34,6 +34,7 @@ class Merger {
       } else if (node.opcode == Opcode::kApply) {
         MergeWidenings(node);
         MergeProduct(node);
+        MergeDifference(node);
       }
     }
     return std::move(nodes_);
@@ -75,6 +76,16 @@ class Merger {
     }
   }
 
+  void MergeDifference(Node& node) const {
+    if (node.primitive != Primitive::kExp || !Owns(node, node.args[0])) return;
+    const Node& difference = nodes_[node.args[0]];
+    if (difference.primitive != Primitive::kSub) return;
+    Node merged = node;
+    merged.of_difference = true;
+    merged.args = difference.args;
+    Replace(node, merged);
+  }
+
   void MergeNarrowing(Node& cast) const {
     Node merged = nodes_[cast.args[0]];
     if (!Owns(cast, cast.args[0]) || merged.dtype != DataType::kFloat32) return;
@@ -104,7 +115,10 @@ class Merger {
 std::vector<Node> MergeInstructions(const Program& program) { return Merger(program).Merge(); }
 
 Signature SignatureOf(const Node& node, const std::vector<Node>& nodes) {
-  Signature signature{.primitive = node.primitive, .out = node.dtype, .then_add = node.then_add};
+  Signature signature{.primitive = node.primitive,
+                      .out = node.dtype,
+                      .then_add = node.then_add,
+                      .of_difference = node.of_difference};
   for (int i = 0; i < signature.arity(); ++i) signature.in[i] = nodes[node.args[i]].dtype;
   return signature;
 }

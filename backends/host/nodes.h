@@ -12,7 +12,9 @@ inline constexpr int32_t kNoSlot = -1;
 
 // No node is a kStore: the kApply that makes the value stores it, and nothing else uses that value.
 struct Node : Instruction {
-  bool then_add = false;  // As in Signature.
+  // As in Signature.
+  bool then_add = false;
+  bool of_difference = false;
   int32_t store = kNoSlot;
 };
 

@@ -15,13 +15,17 @@ namespace {
 using op::DataType;
 using op::Primitive;
 
+// The second makes long chains, often on domains large enough for values to be hoisted.
+enum class Mix : uint8_t { kEverything, kFloatArithmetic };
+
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : random_(seed), kernel_(RandomDomain()) {}
+  Generator(uint64_t seed, Mix mix)
+      : floats_only_(mix == Mix::kFloatArithmetic), random_(seed), kernel_(RandomDomain()) {}
 
   TestKernel Generate() && {
     Remember(Leaf(RandomType(), Level::kElement));
-    for (int64_t steps = Below(9); steps > 0; --steps) Remember(RandomValue());
+    for (int64_t steps = Below(floats_only_ ? 24 : 9); steps > 0; --steps) Remember(RandomValue());
     if (reduces() && kernel_.program().reduce_passes == 0) Remember(Reduction());
     std::vector<int32_t> results(unused_.begin(), unused_.end());
     if (OneIn(4)) results.push_back(Pick(values_));
@@ -48,7 +52,7 @@ class Generator {
   bool reduces() const { return kernel_.geometry().reduced_axes != 0; }
 
   TestKernel RandomDomain() {
-    const int64_t most = OneIn(10) ? 100000 : 6000;
+    const int64_t most = OneIn(floats_only_ ? 3 : 10) ? 100000 : 6000;
     op::Shape extents;
     do {
       extents = {};
@@ -64,7 +68,8 @@ class Generator {
 
   DataType RandomType() {
     using enum DataType;
-    if (!OneIn(3)) return Pick<DataType>({kFloat32, kFloat32, kFloat32, kFloat16, kBFloat16});
+    if (floats_only_ || !OneIn(3))
+      return Pick<DataType>({kFloat32, kFloat32, kFloat32, kFloat16, kBFloat16});
     return Pick<DataType>({kBool, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16, kUInt32, kUInt64,
                            kFloat64, kComplex64, kComplex128});
   }
@@ -157,8 +162,9 @@ class Generator {
   }
 
   int32_t Operand(DataType dtype) {
-    int32_t value = OneIn(3) ? Leaf(OneIn(2) ? dtype : RandomType(), RandomLevel())
-                             : (OneIn(2) ? values_.back() : Pick(values_));
+    int32_t value = OneIn(floats_only_ ? 2 : 3)
+                        ? Leaf(OneIn(2) ? dtype : RandomType(), RandomLevel())
+                        : (OneIn(2) ? values_.back() : Pick(values_));
     unused_.erase(value);
     return kernel_[value].dtype == dtype ? value : kernel_.Cast(value, dtype);
   }
@@ -172,6 +178,8 @@ class Generator {
       primitive = OneIn(2) ? Pick<Primitive>({kAdd, kAdd, kMul, kMul, kSub, kDiv})
                            : Pick<Primitive>({kNeg, kAbs, kNot, kSqrt, kFloor, kRem, kMin, kMax,
                                               kXor, kShiftLeft, kEqual, kLess, kFma, kSelect});
+      if (floats_only_)
+        primitive = Pick<Primitive>({kAdd, kAdd, kMul, kMul, kSub, kDiv, kMax, kNeg});
     } while (!op::InfoOf(primitive).types.Contains(dtype));
     std::array<int32_t, 3> args = {kNoValue, kNoValue, kNoValue};
     for (int i = 0; i < op::InfoOf(primitive).arity; ++i) {
@@ -199,6 +207,7 @@ class Generator {
 
   int32_t RandomValue() {
     if (reduces() && kernel_.program().reduce_passes < 3 && OneIn(3)) return Reduction();
+    if (floats_only_) return Application();
     if (OneIn(8)) return Gather();
     if (!OneIn(10)) return Application();
     const bool inside = OneIn(2);
@@ -222,6 +231,7 @@ class Generator {
     kernel_.Store(tensor.buffer, tensor.access, value, level);
   }
 
+  bool floats_only_;
   std::mt19937_64 random_;
   TestKernel kernel_;
   std::vector<int32_t> values_;
@@ -230,12 +240,16 @@ class Generator {
 };
 
 // --gtest_random_seed=N tries other kernels.
-TEST(RandomKernels, MatchTheEvaluator) {
-  constexpr uint64_t kKernels = 1000;
-  const uint64_t first = kKernels * GTEST_FLAG_GET(random_seed);
-  for (uint64_t seed = first; seed < first + kKernels; ++seed) {
-    ASSERT_TRUE(Generator(seed).Generate().MatchesEvaluator()) << "seed " << seed;
+void ExpectMatches(uint64_t kernels, Mix mix) {
+  const uint64_t first = kernels * GTEST_FLAG_GET(random_seed);
+  for (uint64_t seed = first; seed < first + kernels; ++seed) {
+    ASSERT_TRUE(Generator(seed, mix).Generate().MatchesEvaluator()) << "seed " << seed;
   }
+}
+
+TEST(RandomKernels, MatchTheEvaluator) { ExpectMatches(1000, Mix::kEverything); }
+TEST(RandomKernels, OfFloatArithmeticMatchTheEvaluator) {
+  ExpectMatches(200, Mix::kFloatArithmetic);
 }
 
 }  // namespace

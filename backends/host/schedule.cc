@@ -5,6 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "backends/host/chains.h"
+
 namespace opzero::host {
 namespace {
 
@@ -42,6 +44,16 @@ Action ActionOf(Opcode opcode) {
   }
 }
 
+template <typename Visitor>
+void ForEachArgument(const Step& step, Visitor visit) {
+  for (const int32_t arg : step.args) {
+    if (arg != kNoValue) visit(arg);
+  }
+  for (const Term& term : step.terms) {
+    if (term.value != kNoValue) visit(term.value);
+  }
+}
+
 class Scheduler {
  public:
   Scheduler(const std::vector<Node>& nodes, int reduce_passes)
@@ -71,6 +83,7 @@ class Scheduler {
     }
     for (int stage = 0; stage <= last_stage_; ++stage) {
       BuildPass(stage);
+      if (schedule_.chain != nullptr) FormChains(nodes_, schedule_.stages[stage]);
       AllocateRegisters(schedule_.stages[stage].element_steps);
     }
     AssignPrefetches();
@@ -146,7 +159,8 @@ class Scheduler {
     if (step.action == Action::kGather) {
       const Node& index = nodes_[node.args[0]];
       step.index_size = op::SizeOf(index.dtype);
-      if (index.opcode == Opcode::kLoad && !index.aliased) step.prefetch = index.slot;
+      if (index.opcode == Opcode::kLoad && !index.aliased && step.index_size != kKeySize)
+        step.prefetch = index.slot;
     }
     return step;
   }
@@ -188,13 +202,16 @@ class Scheduler {
   Reduction ReductionOf(int32_t id) {
     const Node& node = nodes_[id];
     const int32_t size = op::SizeOf(node.dtype);
+    const bool sums_floats =
+        node.primitive == Primitive::kAdd && node.dtype == op::DataType::kFloat32;
     return {.value = id,
             .size = size,
             .place = NewRegister(size),
             .work_place = NewRegister((1 + kAccumulatorLevels) * size),
             .identity = IdentityOf(node.primitive, node.dtype),
             .combine = FindLoop({node.primitive, node.dtype, {node.dtype, node.dtype}}),
-            .fold = FindFold(node.primitive, node.dtype)};
+            .fold = FindFold(node.primitive, node.dtype),
+            .chain = sums_floats ? schedule_.chain : nullptr};
   }
 
   int32_t NewRegister(int32_t size) {
@@ -207,26 +224,29 @@ class Scheduler {
     std::vector<const Step*> holder(schedule_.value_count);
     for (const Step& step : steps) {
       last_user[step.value] = &step;
-      for (const int32_t arg : step.args) {
-        if (arg != kNoValue) last_user[arg] = &step;
-      }
+      ForEachArgument(step, [&](int32_t arg) { last_user[arg] = &step; });
     }
     for (Step& step : steps) {
       if (!step.kept && step.action != Action::kAccumulate) {
         std::vector<int32_t>& free = free_registers_[step.size];
         if (free.empty()) {
           free.push_back(NewRegister(step.size));
-          schedule_.busy_bytes += step.size;
         }
         step.place = free.back();
+        if (!step.for_chains && std::ranges::count(busy_places_, step.place) == 0) {
+          busy_places_.push_back(step.place);
+          schedule_.busy_bytes += step.size;
+        }
         free.pop_back();
         holder[step.value] = &step;
       }
-      for (const int32_t id : {step.args[0], step.args[1], step.args[2], step.value}) {
-        if (id == kNoValue || last_user[id] != &step || holder[id] == nullptr) continue;
+      const auto release = [&](int32_t id) {
+        if (last_user[id] != &step || holder[id] == nullptr) return;
         const Step& freed = *std::exchange(holder[id], nullptr);
         free_registers_[freed.size].push_back(freed.place);
-      }
+      };
+      ForEachArgument(step, release);
+      release(step.value);
     }
   }
 
@@ -235,7 +255,9 @@ class Scheduler {
     std::vector<Step*> loops;
     for (Stage& stage : schedule_.stages) {
       for (Step& step : stage.element_steps) {
-        if (step.action == Action::kLoop) loops.push_back(&step);
+        if (step.action == Action::kLoop || step.action == Action::kChain ||
+            step.index_size == kKeySize)
+          loops.push_back(&step);
       }
     }
     std::ranges::stable_sort(loops, std::greater(), [&](const Step* step) {
@@ -258,6 +280,7 @@ class Scheduler {
   std::vector<int32_t> kept_place_;
   std::vector<int> first_pass_;
   std::array<std::vector<int32_t>, kMaxElementSize + 1> free_registers_;
+  std::vector<int32_t> busy_places_;
   Schedule schedule_;
 };
 

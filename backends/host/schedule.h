@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backends/host/loops/chain.h"
 #include "backends/host/loops/loop.h"
 #include "backends/host/nodes.h"
 #include "opdev/scalar.h"
@@ -21,15 +22,27 @@ enum class Action : uint8_t {
   kIndex,
   kInside,
   kLoop,
+  kChain,       // Several loops in one, so it has terms and no arguments.
   kRecall,      // Finds the tile of a value that an earlier pass kept.
   kAccumulate,  // Adds args[0] to reduction number `slot` of its stage.
 };
 
+// A link of a chain, and the value that is its operand.
+struct Term {
+  Operation operation;
+  Form form;
+  int32_t value;
+};
+
+// A gather with indices of this size looks keys up in a table.
+inline constexpr int32_t kKeySize = 2;
+
 struct Step {
   Action action;
-  bool copies = false;  // A load that must be over before any store begins.
-  bool kept = false;    // `place` is in the memory that holds whole rows.
-  int32_t size = 0;     // Of an element of the value.
+  bool copies = false;      // A load that must be over before any store begins.
+  bool kept = false;        // `place` is in the memory that holds whole rows.
+  bool for_chains = false;  // A load that only steps with terms use.
+  int32_t size = 0;         // Of an element of the value.
   int32_t index_size = 0;
   int32_t value = 0;
   int32_t place = 0;
@@ -38,6 +51,10 @@ struct Step {
   int32_t prefetch = kNoSlot;
   std::array<int32_t, 3> args = {kNoValue, kNoValue, kNoValue};
   Loop loop;
+  // A loop that has terms too runs as a chain where its arguments do not lie densely.
+  std::vector<Term> terms;
+  Form form = Form::kFloat32;
+  Loop copy;  // Stores what a chain could not store directly.
 };
 
 // Repeats a value of level kRow along its rows.
@@ -46,6 +63,7 @@ struct Spread {
   int32_t value;
   int32_t size;
   int32_t place;
+  bool for_chains = false;
 };
 
 // Partial results are combined in a tree of this depth.
@@ -59,6 +77,7 @@ struct Reduction {
   op::ScalarBits identity;
   Loop combine;
   FoldFunction fold;
+  ChainFunction chain;  // Null unless it is a float32 sum.
 };
 
 // What can be computed once per row, and then a pass over the rows' elements.
@@ -72,6 +91,7 @@ struct Stage {
 struct Schedule {
   std::vector<Step> uniform_steps;
   std::vector<Stage> stages;
+  ChainFunction chain = FindChainLoop();
   int32_t value_count = 0;
   int32_t register_bytes = 0;  // Per element, as are the rest.
   int32_t busy_bytes = 0;      // Of the registers that every tile writes.

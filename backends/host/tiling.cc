@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "backends/host/loops/chain.h"
 #include "backends/host/threads.h"
 
 namespace opzero::host {
@@ -69,11 +70,18 @@ class Tiler {
     tiling_.rank = std::max(order_.size(), 2);
     tiling_.extents.fill(1);
     for (int axis = 0; axis < order_.size(); ++axis) tiling_.extents[axis] = Extent(order_[axis]);
+    tiling_.extents[kX] *= tiling_.group;
     tiling_.walks.reserve(uses_.size());
     for (size_t slot = 0; slot < uses_.size(); ++slot) AddWalk(slot);
     tiling_.tile.fill(1);
     if (folds_in_place_) {
       ChooseFoldTile();
+    } else if (CanChainRows()) {
+      tiling_.chains_rows = true;
+      tiling_.walks[demands_.only_reduces].chained = true;
+      tiling_.tile[kX] = EvenPart(tiling_.extents[kX], kColumnTileElements);
+      tiling_.tile[kY] = kChainedRows;
+      tiling_.pitch = RoundUp(tiling_.tile[kX], kCacheLine) + kCacheLine;
     } else {
       ChooseTile();
     }
@@ -89,6 +97,10 @@ class Tiler {
   bool IsReduced(int axis) const {
     return axis < order_.size() &&
            op::HasAxis(geometry_.reduced_axes, static_cast<int>(order_[axis]));
+  }
+
+  bool HasReducedRuns() const {
+    return op::HasAxis(geometry_.reduced_axes, geometry_.extents.size() - 1);
   }
 
   int64_t Longest(std::span<const int64_t> axes) const {
@@ -134,12 +146,37 @@ class Tiler {
            (kept_.empty() || access.strides[static_cast<int>(kept_[0])] == Extent(reduced_[0]));
   }
 
+  // Whether the fastest axis is short and reduced, as a group's channels are when channels are
+  // last, and every element's access runs on from it into a kept axis.
+  bool HasGroups() const {
+    const int inner = geometry_.extents.size() - 1;
+    if (reduced_.size() < 2 || reduced_[0] != inner || reduced_[1] == inner - 1) return false;
+    if (Extent(inner) >= kLongRun || Extent(inner) * Extent(inner - 1) > kColumnTileElements)
+      return false;
+    for (size_t slot = 0; slot < uses_.size(); ++slot) {
+      if (uses_[slot].level != Level::kElement) continue;
+      const Access& access = geometry_.accesses[slot];
+      if (access.strides[inner - 1] != access.strides[inner] * Extent(inner) ||
+          access.pads[inner].mode != PadMode::kNone ||
+          access.pads[inner - 1].mode != PadMode::kNone) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   void OrderReduction() {
     int64_t row_length = 1;
     for (const int64_t axis : reduced_) row_length *= Extent(axis);
     const bool lone = reduced_.size() == 1;
     const bool tiny_rows = lone ? row_length <= 4 : row_length < kTooFew;
-    if (!kept_.empty() && (kept_[0] > reduced_[0] || tiny_rows)) {
+    if (HasGroups()) {
+      tiling_.mode = Mode::kColumns;
+      tiling_.group = Extent(reduced_[0]);
+      reduced_.erase(0);
+      order_.push_back(kept_[0]);
+      kept_.erase(0);
+    } else if (!kept_.empty() && (kept_[0] > reduced_[0] || tiny_rows)) {
       tiling_.mode = Mode::kColumns;
       if (Extent(kept_[0]) * row_length < kTooFew) MoveTo(kept_, 0, Longest(kept_));
       order_.push_back(kept_[0]);
@@ -160,6 +197,7 @@ class Tiler {
                                                  .rank = tiling_.rank,
                                                  .size = uses_[slot].size,
                                                  .outside = access.outside,
+                                                 .in_place = uses_[slot].in_place,
                                                  .gather = access.gather});
     for (int axis = 0; axis < order_.size(); ++axis) {
       const auto from = static_cast<int>(order_[axis]);
@@ -168,17 +206,46 @@ class Tiler {
       walk.pads[axis] = access.pads[from];
       walk.padded |= 1U << axis;
     }
+    if (uses_[slot].level == Level::kElement) walk.strides[kX] /= tiling_.group;
     for (const int axis : {kX, kY}) {
       walk.in_range[axis] = InRange(walk.pads[axis], tiling_.extents[axis]);
     }
   }
 
+  bool CanChainRows() const {
+    if (tiling_.mode != Mode::kColumns || tiling_.group > 1) return false;
+    if (demands_.only_reduces == kNoSlot || !demands_.chains_can_reduce) return false;
+    const Walk& walk = tiling_.walks[demands_.only_reduces];
+    return walk.padded == 0 && !walk.outside && walk.strides[kX] == 1 &&
+           std::abs(walk.strides[kY]) <= kFarthestRows && tiling_.extents[kX] >= kLongRun &&
+           tiling_.extents[kY] >= kChainedRows;
+  }
+
+  bool RowsNeedNoCopy() const {
+    for (size_t slot = 0; slot < uses_.size(); ++slot) {
+      const Use& use = uses_[slot];
+      const Walk& walk = tiling_.walks[slot];
+      if (use.level != Level::kElement) continue;
+      const int64_t step = walk.strides[kX];
+      const bool dense = walk.strides[kY] == step * tiling_.extents[kX];
+      const bool taken = use.by_rows && (step == 1 || (step == 0 && use.size == 4));
+      if (use.opcode == Opcode::kGather || walk.padded != 0 || !(dense || taken)) return false;
+    }
+    return true;
+  }
+
   void ChooseTile() {
     const int64_t width = tiling_.extents[kX];
     const int64_t height = tiling_.extents[kY];
-    const int64_t fitting = std::clamp<int64_t>(tile_elements_ / width, 1, height);
+    int64_t fitting = std::clamp<int64_t>(tile_elements_ / width, 1, height);
+    if (fitting > kChainVectors && fitting < height) fitting -= fitting % kChainVectors;
+    // A plane that nearly fits is better whole than in two parts, if few registers are busy.
+    if (tiling_.mode == Mode::kMap && panel_axis_ == kNoAxis && demands_.busy_bytes <= 8 &&
+        width * height <= 2 * tile_elements_) {
+      fitting = height;
+    }
     int64_t widest = tile_elements_;
-    bool several_rows = width < kLongRun;
+    bool several_rows = width < kLongRun || (panel_axis_ == kNoAxis && RowsNeedNoCopy());
     switch (tiling_.mode) {
       case Mode::kMap:
         if (panel_axis_ == kNoAxis) break;
@@ -193,7 +260,7 @@ class Tiler {
       case Mode::kColumns:
         // The tile's rows must be combined at the end, which only a long reduction makes up for.
         several_rows = several_rows && (width < kTooFew || height >= 16 * fitting);
-        if (height >= kTooFew) widest = kColumnTileElements;
+        if (height >= kTooFew || tiling_.group > 1) widest = kColumnTileElements;
         break;
     }
     tiling_.tile[kX] = EvenPart(width, widest);
@@ -235,7 +302,9 @@ class Tiler {
 
   void LayOutPanels() {
     const int64_t cols = tiling_.tile[kX];
-    const int64_t rows = std::max(PanelHeight(), kSmallPanelBytes / (cols * panel_element_bytes_));
+    // Staying in the first-level cache makes up for runs of half the length.
+    const int64_t small = kSmallPanelBytes / (cols * panel_element_bytes_);
+    const int64_t rows = 2 * small >= PanelHeight() ? small : PanelHeight();
     tiling_.block[kY] = EvenPart(tiling_.extents[kY], rows);
     // Rows a power of two apart would compete for the same cache sets.
     const int64_t line = kCacheLine / panel_narrowest_;
@@ -282,6 +351,9 @@ class Tiler {
       return walk.strides[reduced_.size()];
     }
     if (tiling_.tile[kX] < tiling_.block[kX]) return tiling_.tile[kX];
+    if (tiling_.mode == Mode::kMap && tiling_.tile[kY] == tiling_.extents[kY]) {
+      return walk.strides[kY + 1];
+    }
     return tiling_.tile[kY] * walk.strides[kY];
   }
 
@@ -296,7 +368,8 @@ class Tiler {
   int64_t panel_element_bytes_ = 0;
   int64_t panel_narrowest_ = kMaxElementSize;
   // Steps cost less in larger tiles, as long as the registers stay in the first-level cache.
-  int64_t tile_elements_ = demands_.busy_bytes <= 12 ? 2048 : 1024;
+  // Rows that share a tile also share the steps between passes, which is worth more.
+  int64_t tile_elements_ = (demands_.busy_bytes <= 12 ? 2048 : 1024) * (HasReducedRuns() ? 2 : 1);
   bool folds_in_place_ = false;
   double points_ = 1;
   Tiling tiling_;

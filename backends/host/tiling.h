@@ -41,6 +41,7 @@ struct Use {
   Level level = Level::kUniform;
   int32_t size = 0;
   bool in_place = false;  // Some store of the program overwrites a load.
+  bool by_rows = true;    // Every step that moves it can leave rows where they lie.
 };
 
 // What the tiling must know of a program.
@@ -50,9 +51,16 @@ struct Demands {
   int busy_bytes = 0;     // As in Schedule.
   // The load that the program does nothing with but reduce, if that is all it does per element.
   int32_t only_reduces = kNoSlot;
+  bool chains_can_reduce = false;  // Every reduction is a float32 sum, and there are chains.
 };
 
 std::vector<Use> UsesOf(const Program& program);
+
+// With Tiling::chains_rows. A core reads memory fastest from several places at once.
+inline constexpr int64_t kChainedRows = 4;
+
+// Rows that are further apart, in elements, are copied before a chain reads them.
+inline constexpr int64_t kFarthestRows = 1 << 28;
 
 inline constexpr int64_t kNoPanel = -1;
 
@@ -68,7 +76,9 @@ struct Walk {
   int32_t size;
   op::AxisSet padded = 0;
   bool outside;
-  bool streams = false;  // A store too large for the cache.
+  bool in_place = false;  // As in Use.
+  bool chained = false;   // The load of Tiling::chains_rows.
+  bool streams = false;   // A store too large for the cache.
   Point strides{};
   // A load that is fastest along kY is first transposed, a block at a time, to this offset.
   int64_t panel = kNoPanel;
@@ -82,6 +92,11 @@ struct Walk {
 struct Tiling {
   Mode mode = Mode::kMap;
   int rank = 0;
+  // With kColumns, this many neighbours along kX belong to one row of the domain. A walk of level
+  // kRow counts rows there, and any other counts elements.
+  int64_t group = 1;
+  // With kColumns, a chain adds up a tile's rows where they lie, and a register holds only one row.
+  bool chains_rows = false;
   Point extents{};
   Point block{};
   Point tile{};

@@ -93,7 +93,9 @@ Loop FindLoop(const Signature& signature) {
   return loop;
 }
 
-bool CanFold(const Signature& signature) { return FindSimdArithmetic(signature) != nullptr; }
+bool CanFold(const Signature& signature) {
+  return (signature.of_difference ? FindSimdLoop : FindSimdArithmetic)(signature) != nullptr;
+}
 
 void FinishStreaming() { hwy::FlushStream(); }
 
@@ -105,6 +107,13 @@ FoldFunction FindFold(op::Primitive primitive, op::DataType dtype) {
                  op::InfoOf(primitive).name);
   }
   return fold;
+}
+
+void CopyRows(const RowCopy& copy) {
+  if (SimdCopyRows(copy)) return;
+  for (int64_t y = 0; y < copy.rows; ++y) {
+    std::memcpy(copy.out + y * copy.out_stride, copy.in + y * copy.in_stride, copy.bytes);
+  }
 }
 
 void Transpose(const Transposition& transposition, int size) {

@@ -38,9 +38,10 @@ struct Signature {
   op::Primitive primitive;
   op::DataType out;
   std::array<op::DataType, 3> in;
-  bool then_add = false;  // The third input is added to the rounded product of the first two.
+  bool then_add = false;       // The third input is added to the rounded product of the first two.
+  bool of_difference = false;  // Exp takes the rounded difference of two inputs.
 
-  int arity() const { return then_add ? 3 : op::InfoOf(primitive).arity; }
+  int arity() const { return op::InfoOf(primitive).arity + (then_add || of_difference ? 1 : 0); }
 };
 
 struct Loop {
@@ -66,7 +67,7 @@ struct Loop {
 // The best loop for this processor. Fails if the primitive does not take these types.
 Loop FindLoop(const Signature& signature);
 
-// Whether there is a loop for a float32 primitive with conversions or an addition folded in.
+// Whether there is a loop for a float32 primitive with conversions or another primitive folded in.
 bool CanFold(const Signature& signature);
 
 // Orders streamed writes before later ones.
@@ -78,6 +79,17 @@ void FinishStreaming();
 inline constexpr int64_t kLoneRun = 0;
 using FoldFunction = void (*)(std::byte* out, const std::byte* in, int64_t rows, int64_t length);
 FoldFunction FindFold(op::Primitive primitive, op::DataType dtype);
+
+// Copies `rows` runs of `bytes` each. Strides are in bytes.
+struct RowCopy {
+  std::byte* out;
+  int64_t out_stride;
+  const std::byte* in;
+  int64_t in_stride;
+  int64_t rows;
+  int64_t bytes;
+};
+void CopyRows(const RowCopy& copy);
 
 // out[y * out_stride + x] = in[x * in_stride + y] for `rows` values of y and `cols` of x.
 struct Transposition {

@@ -15,6 +15,7 @@ LoopFunction FindSimdLoop(const Signature& signature);
 LoopFunction FindSimdCast(op::DataType to, op::DataType from);
 LoopFunction FindSimdArithmetic(const Signature& signature);
 FoldFunction FindSimdFold(op::Primitive primitive, op::DataType dtype);
+bool SimdCopyRows(const RowCopy& copy);
 bool SimdTranspose(const Transposition& transposition, int size);
 
 }  // namespace opzero::host

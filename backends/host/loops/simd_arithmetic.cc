@@ -14,9 +14,6 @@ namespace opzero::host::HWY_NAMESPACE {
 #if OPZ_SIMD
 namespace {
 
-HWY_INLINE Vector Difference(Vector a, Vector b) { return hn::Sub(a, b); }
-HWY_INLINE Vector Quotient(Vector a, Vector b) { return hn::Div(a, b); }
-HWY_INLINE Vector Negation(Vector x) { return hn::Neg(x); }
 HWY_INLINE Vector ProductThenSum(Vector a, Vector b, Vector c) { return Sum(Product(a, b), c); }
 
 // Chooses the types of the output and then of each input, after those already `Chosen`. A loop

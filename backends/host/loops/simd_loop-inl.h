@@ -6,6 +6,7 @@
 #define OPZ_SIMD_LOOP_INL_H
 #endif
 
+#include <array>
 #include <type_traits>
 
 #include "backends/host/loops/loop.h"
@@ -50,6 +51,10 @@ HWY_INLINE void Put(V value, std::byte* to, bool stream) {
   hn::StoreU(value, d, lanes);
 }
 
+// Byte indices that put 16-bit element i in the upper half of lane i, and zeros in the lower.
+alignas(32) inline constexpr std::array<uint32_t, 8> kUpperHalves = {
+    0x01008080, 0x03028080, 0x05048080, 0x07068080, 0x09088080, 0x0B0A8080, 0x0D0C8080, 0x0F0E8080};
+
 // element::Cast<float> of a vector's worth of T.
 template <typename T>
 HWY_INLINE Vector Read(const std::byte* from) {
@@ -58,6 +63,12 @@ HWY_INLINE Vector Read(const std::byte* from) {
     return LoadAs<float>(from);
   } else if constexpr (std::is_same_v<T, Half>) {
     return hn::PromoteTo(d, hn::BitCast(Like<hwy::float16_t>(), LoadAs<uint16_t>(from)));
+  } else if constexpr (std::is_same_v<T, BFloat16> && kLanes == 8) {
+    // One shuffle within blocks, where widening and shifting take three steps.
+    const hn::Repartition<uint8_t, Floats> bytes;
+    return hn::BitCast(
+        d, hn::TableLookupBytesOr0(hn::LoadDup128(bytes, reinterpret_cast<const uint8_t*>(from)),
+                                   hn::LoadU(Like<uint32_t>(), kUpperHalves.data())));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return hn::BitCast(d,
                        hn::ShiftLeft<16>(hn::PromoteTo(Like<uint32_t>(), LoadAs<uint16_t>(from))));
@@ -76,13 +87,15 @@ HWY_INLINE Vector Read(const std::byte* from) {
   }
 }
 
+HWY_INLINE auto RoundNumberToBFloat16(Vector x) {
+  const auto odd = hn::And(hn::ShiftRight<16>(BitsOf(x)), SplatBits(1));
+  return hn::Add(hn::Add(BitsOf(x), SplatBits(0x7FFF)), odd);
+}
+
 // element::ToBFloat16, in the upper half of each lane.
 HWY_INLINE auto RoundToBFloat16(Vector x) {
-  const auto bits = BitsOf(x);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), SplatBits(1));
   return hn::IfThenElse(hn::RebindMask(Like<uint32_t>(), hn::IsNaN(x)),
-                        hn::Or(bits, SplatBits(0x400000)),
-                        hn::Add(hn::Add(bits, SplatBits(0x7FFF)), odd));
+                        hn::Or(BitsOf(x), SplatBits(0x400000)), RoundNumberToBFloat16(x));
 }
 
 // element::Cast<T> of each lane.
@@ -114,6 +127,21 @@ HWY_INLINE void Write(Vector x, std::byte* to, bool stream) {
   }
 }
 
+// Two vectors of bfloat16 pack into one for the price of packing either.
+template <typename T>
+constexpr bool kWritesPairs = std::is_same_v<T, BFloat16> && 2 * kLanes == kGranule;
+
+HWY_INLINE void WritePair(Vector first, Vector second, std::byte* to, bool stream) {
+  const hn::Repartition<uint16_t, Floats> packed;
+  auto lower = RoundNumberToBFloat16(first);
+  auto upper = RoundNumberToBFloat16(second);
+  if (HWY_UNLIKELY(!hn::AllFalse(Floats(), hn::IsEitherNaN(first, second)))) {
+    lower = RoundToBFloat16(first);
+    upper = RoundToBFloat16(second);
+  }
+  Put(hn::ConcatOdd(packed, hn::BitCast(packed, upper), hn::BitCast(packed, lower)), to, stream);
+}
+
 HWY_INLINE void Advance(Source& source) { source.data += source.advance; }
 
 // Brings a line to the second-level cache, leaving the first to the registers.
@@ -141,12 +169,8 @@ HWY_FLATTEN void SimdLoop(const Operands& operands, int64_t granules) {
     }
   };
   for (; granules > 0; --granules, out += kGranule * sizeof(Out)) {
-    if constexpr (std::is_same_v<Out, BFloat16> && 2 * kLanes == kGranule) {
-      // Two vectors pack into one for the price of packing either.
-      const hn::Repartition<uint16_t, Floats> packed;
-      Put(hn::ConcatOdd(packed, hn::BitCast(packed, RoundToBFloat16(at(kLanes))),
-                        hn::BitCast(packed, RoundToBFloat16(at(0)))),
-          out, stream);
+    if constexpr (kWritesPairs<Out>) {
+      WritePair(at(0), at(kLanes), out, stream);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < kGranule; i += kLanes) {
@@ -162,6 +186,9 @@ HWY_FLATTEN void SimdLoop(const Operands& operands, int64_t granules) {
 
 HWY_INLINE Vector Sum(Vector a, Vector b) { return hn::Add(a, b); }
 HWY_INLINE Vector Product(Vector a, Vector b) { return hn::Mul(a, b); }
+HWY_INLINE Vector Difference(Vector a, Vector b) { return hn::Sub(a, b); }
+HWY_INLINE Vector Quotient(Vector a, Vector b) { return hn::Div(a, b); }
+HWY_INLINE Vector Negation(Vector x) { return hn::Neg(x); }
 
 // The maximum is negative only if both sides are, which also settles zeros of either sign. A lane
 // of all ones is a NaN.

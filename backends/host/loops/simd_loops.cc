@@ -29,9 +29,28 @@ HWY_INLINE Vector Equal(Vector a, Vector b) { return Truth(hn::Eq(a, b)); }
 HWY_INLINE Vector NotEqual(Vector a, Vector b) { return Truth(hn::Not(hn::Eq(a, b))); }
 HWY_INLINE Vector Less(Vector a, Vector b) { return Truth(hn::Lt(a, b)); }
 HWY_INLINE Vector LessEqual(Vector a, Vector b) { return Truth(hn::Le(a, b)); }
+HWY_INLINE Vector ExpOfDifference(Vector a, Vector b) { return Exp(Difference(a, b)); }
 HWY_INLINE Vector Fma(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
 HWY_INLINE Vector Select(Vector condition, Vector a, Vector b) {
   return hn::IfThenElse(hn::Eq(condition, Splat(0)), b, a);
+}
+
+// In one loop, each result would wait on so many steps that the processor could not overlap them.
+void ErfLoop(const Operands& operands, int64_t granules) {
+  constexpr int64_t kPart = 32;
+  constexpr int64_t kAdvance = kGranule * sizeof(float);
+  HWY_ALIGN std::array<std::byte, kPart * kAdvance> logarithms;
+  Operands second = operands;
+  second.in[1] = {logarithms.data(), kAdvance};
+  for (; granules > 0; granules -= kPart) {
+    const int64_t part = std::min(granules, kPart);
+    SimdLoop<LogErfc, float, float>(
+        {.out = logarithms.data(), .in = {second.in[0]}, .ahead = {logarithms.data(), 0}}, part);
+    SimdLoop<Erf, float, float, float>(second, part);
+    second.out += part * kAdvance;
+    second.in[0].data += part * second.in[0].advance;
+    second.ahead.data += part * second.ahead.advance;
+  }
 }
 
 template <auto kCombine>
@@ -83,6 +102,28 @@ HWY_INLINE void FoldRuns(float* out, const float* in, int64_t out_stride, int64_
   for (size_t i = 0; i < kRuns; ++i) out[i * out_stride] = AcrossLanes<kCombine>(totals[i]);
 }
 
+// The processor's own maximum is several times faster than Maximum, and as good unless there is a
+// NaN or the result is a zero. Returns whether it was.
+HWY_INLINE bool QuickMaximum(float* out, const float* in, int64_t length) {
+  const Floats d;
+  std::array<Vector, 4> most;
+  most.fill(Splat(-kInfinity));
+  Mask unordered = hn::MaskFalse(d);
+  for (int64_t next = 0; next < length; next += 4 * kLanes) {
+    const float* at = in + std::min(next, length - 4 * kLanes);
+#pragma GCC unroll 2
+    for (int i = 0; i < 4; i += 2) {
+      const Vector a = hn::LoadU(d, at + i * kLanes);
+      const Vector b = hn::LoadU(d, at + (i + 1) * kLanes);
+      unordered = hn::Or(unordered, hn::IsEitherNaN(a, b));
+      most[i] = hn::Max(most[i], a);
+      most[i + 1] = hn::Max(most[i + 1], b);
+    }
+  }
+  *out = hn::ReduceMax(d, hn::Max(hn::Max(most[0], most[1]), hn::Max(most[2], most[3])));
+  return hn::AllFalse(d, unordered) && *out != 0;
+}
+
 // Four runs at once hide the latency of the arithmetic, and if far apart that of memory too.
 template <auto kCombine, float kIdentity>
 void Fold(std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
@@ -110,10 +151,28 @@ void Fold(std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
   }
 }
 
+void FoldMaximum(std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
+  // Longer runs come from memory, which is the slower part and wants several at once.
+  constexpr int64_t kLongestQuick = 4096;
+  int64_t done = 0;
+  if (length >= 4 * kLanes && length <= kLongestQuick) {
+    while (QuickMaximum(reinterpret_cast<float*>(out) + done,
+                        reinterpret_cast<const float*>(in) + done * length, length)) {
+      if (++done >= rows) return;
+    }
+  }
+  Fold<Maximum, -kInfinity>(out + done * sizeof(float), in + done * length * sizeof(float),
+                            rows - done, length);
+}
+
 }  // namespace
 
-LoopFunction FloatLoop(Primitive primitive) {
-  switch (primitive) {
+LoopFunction FloatLoop(const Signature& signature) {
+  if (signature.of_difference) {
+    const bool plain = signature.out == op::DataType::kFloat32 && signature.in[0] == signature.out;
+    return plain ? SimdLoop<ExpOfDifference, float, float, float> : nullptr;
+  }
+  switch (signature.primitive) {
 #define OPZ_CASE(name, ...) \
   case Primitive::k##name:  \
     return SimdLoop<name, __VA_ARGS__>
@@ -126,7 +185,6 @@ LoopFunction FloatLoop(Primitive primitive) {
     OPZ_CASE(Sin, float, float);
     OPZ_CASE(Cos, float, float);
     OPZ_CASE(Tanh, float, float);
-    OPZ_CASE(Erf, float, float);
     OPZ_CASE(Floor, float, float);
     OPZ_CASE(Ceil, float, float);
     OPZ_CASE(Trunc, float, float);
@@ -139,6 +197,8 @@ LoopFunction FloatLoop(Primitive primitive) {
     OPZ_CASE(Fma, float, float, float, float);
     OPZ_CASE(Select, float, Bool, float, float);
 #undef OPZ_CASE
+    case Primitive::kErf:
+      return ErfLoop;
     case Primitive::kMin:
       return SimdLoop<Minimum, float, float, float>;
     default:
@@ -155,13 +215,13 @@ FoldFunction FloatFold(Primitive primitive) {
     case Primitive::kMin:
       return Fold<Minimum, kInfinity>;
     case Primitive::kMax:
-      return Fold<Maximum, -kInfinity>;
+      return FoldMaximum;
     default:
       return nullptr;
   }
 }
 #else
-LoopFunction FloatLoop(op::Primitive /*primitive*/) { return nullptr; }
+LoopFunction FloatLoop(const Signature& /*signature*/) { return nullptr; }
 FoldFunction FloatFold(op::Primitive /*primitive*/) { return nullptr; }
 #endif
 
@@ -176,7 +236,7 @@ HWY_EXPORT(FloatFold);
 
 LoopFunction FindSimdLoop(const Signature& signature) {
   if (signature.in[signature.arity() - 1] != op::DataType::kFloat32) return nullptr;
-  return HWY_DYNAMIC_DISPATCH(FloatLoop)(signature.primitive);
+  return HWY_DYNAMIC_DISPATCH(FloatLoop)(signature);
 }
 
 FoldFunction FindSimdFold(op::Primitive primitive, op::DataType dtype) {

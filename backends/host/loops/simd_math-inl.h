@@ -153,14 +153,17 @@ HWY_INLINE Vector Tanh(Vector x) {
   return hn::CopySign(hn::IfThenElse(hn::Ge(a, Splat(0.625F)), far, near), x);
 }
 
-HWY_INLINE Vector Erf(Vector x) {
-  const Vector a = Limit(hn::Abs(x), 0, 4);
+// log(1 - erf(|x|)), for |x| from 1 on.
+HWY_INLINE Vector LogErfc(Vector x) {
+  return Polynomial(hn::Sub(hn::Min(hn::Abs(x), Splat(4)), Splat(1)), -1.84960556F, -2.63896537F,
+                    -0.84313035F, -0.0414617173F, 0.00983395986F, -0.00178881921F, 0.000176699672F);
+}
+
+HWY_INLINE Vector Erf(Vector x, Vector log_erfc) {
+  const Vector a = hn::Abs(x);
   const Vector series =
       Polynomial(hn::Mul(a, a), 0.128379166F, -0.376126289F, 0.112836182F, -0.0268551242F,
                  0.0051907259F, -0.000803065428F, 7.91990169e-05F);
-  const Vector log_erfc =
-      Polynomial(hn::Sub(a, Splat(1)), -1.84960556F, -2.63896537F, -0.84313035F, -0.0414617173F,
-                 0.00983395986F, -0.00178881921F, 0.000176699672F);
   const Vector far = hn::Sub(Splat(1), ModerateExp(log_erfc));
   return hn::CopySign(hn::IfThenElse(hn::Ge(a, Splat(1)), far, hn::MulAdd(series, a, a)), x);
 }

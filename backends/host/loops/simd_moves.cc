@@ -77,7 +77,7 @@ bool TransposeAs(Transposition t) {
   constexpr int64_t kRows = 16 / sizeof(T);
   constexpr int64_t kCols = 2 * kRows;
   constexpr int64_t kPerLine = kCacheLine / sizeof(T);
-  constexpr int64_t kAhead = std::max<int64_t>(kCols, 8);
+  constexpr int64_t kAhead = std::max<int64_t>(kCols, 16);
   if (t.rows < kRows || t.cols < kCols) return false;
   for (int64_t next_x = 0; next_x < t.cols; next_x += kCols) {
     const int64_t x = std::min(next_x, t.cols - kCols);
@@ -101,6 +101,26 @@ bool TransposeAs(Transposition t) {
 
 }  // namespace
 
+// Long rows are worth a call of memcpy each. The first and last vectors of a row overlap the
+// others, whose stores are then aligned.
+bool CopyShortRows(RowCopy copy) {
+  constexpr int64_t kLongest = 1024;
+  const hn::CappedTag<uint8_t, 32> d;
+  constexpr int64_t kBytes = d.MaxBytes();
+  if (copy.bytes < kBytes || copy.bytes > kLongest) return false;
+  const auto move = [&](int64_t at) HWY_ATTR {
+    Put(hn::LoadU(d, reinterpret_cast<const uint8_t*>(copy.in + at)), copy.out + at, false);
+  };
+  const int64_t last = copy.bytes - kBytes;
+  for (; copy.rows > 0; --copy.rows, copy.in += copy.in_stride, copy.out += copy.out_stride) {
+    move(0);
+    const auto misalignment = static_cast<int64_t>(reinterpret_cast<uintptr_t>(copy.out) % kBytes);
+    for (int64_t at = kBytes - misalignment; at < last; at += kBytes) move(at);
+    move(last);
+  }
+  return true;
+}
+
 LoopFunction Conversion(op::DataType to, op::DataType from) {
   if (to == from) {
     return VisitSize(op::SizeOf(to),
@@ -119,6 +139,7 @@ LoopFunction Conversion(op::DataType to, op::DataType from) {
   });
 }
 #else
+bool CopyShortRows(RowCopy /*copy*/) { return false; }
 LoopFunction Conversion(op::DataType /*to*/, op::DataType /*from*/) { return nullptr; }
 #endif
 
@@ -148,11 +169,14 @@ HWY_AFTER_NAMESPACE();
 namespace opzero::host {
 
 HWY_EXPORT(Conversion);
+HWY_EXPORT(CopyShortRows);
 HWY_EXPORT(TransposeInRegisters);
 
 LoopFunction FindSimdCast(op::DataType to, op::DataType from) {
   return HWY_DYNAMIC_DISPATCH(Conversion)(to, from);
 }
+
+bool SimdCopyRows(const RowCopy& copy) { return HWY_DYNAMIC_DISPATCH(CopyShortRows)(copy); }
 
 bool SimdTranspose(const Transposition& transposition, int size) {
   return HWY_DYNAMIC_DISPATCH(TransposeInRegisters)(transposition, size);
