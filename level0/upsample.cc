@@ -20,13 +20,22 @@ Value Repeated(Graph& graph, Value x, const op::Shape& shape) {
   return graph.Reshape(graph.View(x, map, blocks), shape);
 }
 
+// A pixel's channels are then one short run. The family copies those in order, where a broadcast
+// would take a tile for every few.
+bool HasChannelsLast(const aclTensor* x) {
+  constexpr int64_t kLeastChannels = 8;
+  const int channel = x->rank() - 3;
+  return x->shape()[channel] >= kLeastChannels && x->strides()[channel] == 1 &&
+         x->shape().back() > 1;
+}
+
 }  // namespace
 
 const aclTensor* UpsampleNearest2d(const aclTensor* x, PlaneSize size, aclOpExecutor* executor) {
   const auto lower = [&](Recorder& recorder, Graph& graph) -> const aclTensor* {
     const op::Shape shape = ResizedShape({x, "x"}, size);
     const bool whole = size[0] % x->shape()[x->rank() - 2] == 0 && size[1] % x->shape().back() == 0;
-    if (whole && op::NumElements(shape) != 0) {
+    if (whole && !HasChannelsLast(x) && op::NumElements(shape) != 0) {
       return recorder.Result(Repeated(graph, recorder.Read(x), shape), x);
     }
     return kNearestFamily.Record(executor, {{"x", x}}, [&] {

@@ -6,6 +6,7 @@
 #include "backends/common/windows/taps.h"
 #include "backends/host/families/family.h"
 #include "backends/host/loops/bits.h"
+#include "backends/host/loops/loop.h"
 #include "backends/host/threads.h"
 
 namespace opzero::host {
@@ -18,6 +19,7 @@ class Nearest final : public BoundKernel {
         out_(Batched(call.outputs[0])),
         down_(ResizingOf(call, kHeight)),
         across_(ResizingOf(call, kWidth)),
+        copy_(FindLoop({op::Primitive::kCast, x_.dtype, {x_.dtype}})),
         planes_(RunAxis(out_) == kWidth ? out_.shape[kChannel] : 1),
         rows_(out_.shape[kBatch] * planes_ * out_.shape[kHeight]),
         shares_(static_cast<int>(std::min<int64_t>(
@@ -31,6 +33,9 @@ class Nearest final : public BoundKernel {
   }
 
  private:
+  // How far ahead of the stores their lines are fetched.
+  static constexpr int64_t kBytesAhead = 2048;
+
   template <int64_t kSize>
   void CopyRows(const KernelArguments& arguments, Range rows) const {
     const int64_t width = out_.shape[kWidth];
@@ -55,7 +60,17 @@ class Nearest final : public BoundKernel {
         for (int64_t i = 0; i < width; ++i) std::memcpy(out + i * step, in + sources[i], kSize);
         continue;
       }
+      // The loop prefetches, but has a slow tail.
+      const bool whole_granules =
+          out_.strides[kChannel] == 1 && x_.strides[kChannel] == 1 && channels % kGranule == 0;
       for (int64_t i = 0; i < width; ++i) {
+        if (whole_granules) {
+          copy_.Run({.out = out + i * step,
+                     .in = {Source{in + sources[i], kGranule * kSize}},
+                     .ahead = {out + i * step + kBytesAhead, kGranule * kSize}},
+                    channels);
+          continue;
+        }
         CopyRun<kSize>(out + i * step, out_.strides[kChannel], in + sources[i],
                        x_.strides[kChannel], channels);
       }
@@ -66,6 +81,7 @@ class Nearest final : public BoundKernel {
   op::KernelTensor out_;
   Resizing down_;
   Resizing across_;
+  Loop copy_;
   int64_t planes_;  // Of an image. Runs along the channels take them all at once.
   int64_t rows_;
   int shares_;

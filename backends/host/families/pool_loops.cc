@@ -114,39 +114,53 @@ HWY_INLINE void SetIndices(const WindowRun& run, int64_t window, hn::Vec<Like<in
   Put(hn::PromoteUpperTo(wide, positions), to + kLanes / 2 * sizeof(int64_t), /*stream=*/false);
 }
 
-// The last vector overlaps the one before.
-template <typename T, PoolResult kResult, int kSpacing>
+// Several vectors at once hide the latency of a tap. The last ones overlap those before.
+template <typename T, PoolResult kResult, int kSpacing, int kVectors = 1>
 void PoolByVectors(const WindowRun& shared) {
+  constexpr int64_t kWindows = kVectors * kLanes;
   const WindowRun run = shared;  // No store can change a copy.
   const Like<int32_t> ints;
-  for (int64_t next = 0; next < run.count; next += kLanes) {
-    const int64_t window = std::min(next, run.count - kLanes);
+  for (int64_t next = 0; next < run.count; next += kWindows) {
+    const int64_t window = std::min(next, run.count - kWindows);
     const T* taps = reinterpret_cast<const T*>(run.in) + window * kSpacing;
-    Vector result = Splat(kResult == kAverage ? 0 : -std::numeric_limits<float>::infinity());
-    auto best = hn::Zero(ints);
+    Vector results[kVectors];
+    hn::Vec<Like<int32_t>> best[kVectors];
+    for (int i = 0; i < kVectors; ++i) {
+      results[i] = Splat(kResult == kAverage ? 0 : -std::numeric_limits<float>::infinity());
+      best[i] = hn::Zero(ints);
+    }
     for (int64_t row = 0; row < run.rows; ++row) {
-      Vector sum = Splat(0);
+      Vector sums[kVectors];
+      for (Vector& sum : sums) sum = Splat(0);
       for (int64_t column = 0; column < run.columns; ++column) {
-        const Vector tap = ReadTaps<T, kSpacing>(taps + OffsetOf(run.steps, row, column));
-        if constexpr (kResult == kAverage) {
-          sum = hn::Add(sum, tap);
-        } else if constexpr (kResult == kMax) {
-          result = Maximum(result, tap);
-        } else {
-          const Mask wins = hn::Or(hn::Gt(tap, result), hn::IsNaN(tap));
-          const auto offset = static_cast<int32_t>(OffsetOf(run.position_steps, row, column));
-          result = hn::IfThenElse(wins, tap, result);
-          best = hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, offset), best);
+        const T* first = taps + OffsetOf(run.steps, row, column);
+        const auto offset = static_cast<int32_t>(OffsetOf(run.position_steps, row, column));
+        for (int i = 0; i < kVectors; ++i) {
+          const Vector tap = ReadTaps<T, kSpacing>(first + i * kLanes * kSpacing);
+          if constexpr (kResult == kAverage) {
+            sums[i] = hn::Add(sums[i], tap);
+          } else if constexpr (kResult == kMax) {
+            results[i] = Maximum(results[i], tap);
+          } else {
+            const Mask wins = hn::Or(hn::Gt(tap, results[i]), hn::IsNaN(tap));
+            results[i] = hn::IfThenElse(wins, tap, results[i]);
+            best[i] = hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, offset), best[i]);
+          }
         }
       }
-      if constexpr (kResult == kAverage) result = hn::Add(result, sum);
+      if constexpr (kResult == kAverage) {
+        for (int i = 0; i < kVectors; ++i) results[i] = hn::Add(results[i], sums[i]);
+      }
     }
-    if constexpr (kResult == kAverage) {
-      result = hn::Div(result, Splat(static_cast<float>(run.divisor)));
-    } else if constexpr (kResult == kMaxAndIndex) {
-      SetIndices(run, window, InOrder<kSpacing>(best));
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      if constexpr (kResult == kAverage) {
+        results[i] = hn::Div(results[i], Splat(static_cast<float>(run.divisor)));
+      } else if constexpr (kResult == kMaxAndIndex) {
+        SetIndices(run, window + i * kLanes, InOrder<kSpacing>(best[i]));
+      }
+      WriteResults<T>(InOrder<kSpacing>(results[i]), run.out.From(window + i * kLanes));
     }
-    WriteResults<T>(InOrder<kSpacing>(result), run.out.From(window));
   }
 }
 #endif
@@ -161,6 +175,12 @@ void Pool(const WindowRun& run) {
                                            OffsetOf(steps, run.rows - 1, run.columns - 1) <=
                                        INT32_MAX;
     if (run.count >= kLanes && fits) {
+      if constexpr (kResult == kMaxAndIndex) {
+        constexpr int kSeveral = 4;
+        if (run.steps.window == 1 && run.count >= kSeveral * kLanes) {
+          return PoolByVectors<T, kResult, 1, kSeveral>(run);
+        }
+      }
       if (run.steps.window == 1) return PoolByVectors<T, kResult, 1>(run);
       if (run.steps.window == 2) return PoolByVectors<T, kResult, 2>(run);
     }

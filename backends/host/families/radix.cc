@@ -28,6 +28,8 @@ constexpr int kMostPassBits = 11;
 constexpr int64_t kUsualBuckets = 1024;
 constexpr int64_t kLeastBucket = 2048;
 
+constexpr int64_t kWordsInLine = kCacheLine / sizeof(Word);
+
 constexpr int64_t KeyOf(Word word) { return static_cast<int64_t>(word >> kPositionBits<Word>); }
 constexpr int BitsIn(uint64_t value) { return static_cast<int>(std::bit_width(value)); }
 
@@ -249,7 +251,7 @@ bool BucketSort::Run(Pack pack, Emit emit, Word* memory) const {
       Deal(words, [=](Word word) {
         Word* place = memory + places[bucket_of[digits.Of(word)]]++;
         // The processor follows only a few streams by itself.
-        __builtin_prefetch(place + kCacheLine / sizeof(Word), 1, 2);
+        __builtin_prefetch(place + kWordsInLine, 1, 2);
         return place;
       });
     });

@@ -124,6 +124,11 @@ TEST_F(PoolTest, AnyStridesOnBothSidesAndRankThree) {
              kOneLaunch);
 }
 
+// The host takes several vectors of them at once.
+TEST_F(PoolTest, ManyChannelsLast) {
+  ExpectMaxPools(Laid(RandomWhole(ACL_FLOAT, {1, 75, 5, 6}, 1, 9), kNhwc), kResNet, kNhwc);
+}
+
 TEST_F(PoolTest, ManyBlocksAndThreads) {
   const Array x = Random(ACL_FLOAT, {3, 9, 41, 45});
   ExpectMaxPools(In(x), kResNet);
@@ -262,6 +267,7 @@ TEST_F(UpsampleTest, AnyStridesNeedNoWorkspace) {
   }
   ExpectUpsample(In(Random(ACL_FLOAT, {5, 1, 1})).Expanded({5, 6, 7}), {11, 9});
   ExpectUpsample(In(x), {77, 75}, kNhwc);
+  ExpectUpsample(Laid(Random(ACL_FLOAT, {2, 32, 3, 5}), kNhwc), {6, 15}, kNhwc);
 }
 
 }  // namespace
