@@ -122,7 +122,9 @@ def parse_options() -> argparse.Namespace:
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--runs", type=int, default=1, help="report the medians of so many runs")
     add("--rounds", type=int, help="default: 5, or 3 for variants")
-    add("--turn", type=float, help="seconds per side and round; default: 0.04, or half for variants")
+    add(
+        "--turn", type=float, help="seconds per side and round; default: 0.04, or half for variants"
+    )
     add("--write", action="store_true", help="put the table and chart in docs/performance.md")
     add("--drivers", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()

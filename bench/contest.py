@@ -1,6 +1,7 @@
 """Checks one workload on every side, and then times the sides in turns."""
 
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,8 +18,8 @@ from workloads import Case, Tensors, Timed
 
 # Short calls are timed in batches this long, beside which a clock or a GPU's wait costs nothing.
 BATCH_SECONDS = 2e-3
-# A call this long needs no warming up, so the one that is checked counts as a round.
-LONG_SECONDS = 0.25
+# A peer's call this long on a CPU needs no warming up, so its check counts as a round.
+LONG_SECONDS = 1.0
 # A side takes no more turns after this much time in them.
 SIDE_SECONDS = 2.0
 # After two rounds, a peer this many times slower than another takes no more turns.
@@ -131,8 +132,15 @@ class Bench:
             torch.compiler.reset()
             compiled = torch.compile(case.compiled, fullgraph=True, dynamic=False)
             call = partial(compiled, *tensors[: len(case.inputs)])
-            call()
-            yield self.python_side("torch.compile", call)
+            try:
+                call()
+            except RuntimeError as error:
+                # A GPU machine may lack Triton or a C compiler.
+                if self.device == "cpu":
+                    raise
+                print(f"{name} goes without torch.compile: {error}", file=sys.stderr)
+            else:
+                yield self.python_side("torch.compile", call)
         if self.device == "cpu":
             import cpu_peers
 
@@ -193,7 +201,8 @@ class Bench:
             let_pools_sleep()
             start = self.clock()
             results = side.once()
-            if (took := self.clock() - start) > LONG_SECONDS and side.name != "opzero":
+            took = self.clock() - start
+            if took > LONG_SECONDS and side.name != "opzero" and self.device == "cpu":
                 side.rounds.append(took)
                 side.spent += took
             return results

@@ -83,7 +83,7 @@ def mean_ratio(results: Results) -> float | None:
 
 def workload_table(results: Results, with_targets: bool) -> str:
     lines = [line(HEADINGS + HEADINGS_OF_COSTS), "|---|--:|---|--:|--:|--:|--:|--:|--:|"]
-    others = []
+    others: list[str] = []
     for (name, _), result in results.items():
         target = WORKLOADS[name].target
         (lines if target else others).append(row(name, result, target if with_targets else None))
