@@ -31,12 +31,17 @@ size_t LiveAllocationCount() {
   return Locked([](Machine&) { return Global<AddressSpace>().live_count(); });
 }
 
+size_t LiveHandleCount() {
+  return Locked([](Machine& machine) { return machine.live_handles; });
+}
+
 void SetReverseOrder(bool reverse) {
   Locked([=](Machine& machine) { machine.reverse_order = reverse; });
 }
 
-void FailNth(Call call, uint64_t n) {
-  Locked([=](Machine& machine) { machine.calls_until_failure[call] = n; });
+uint64_t FailNth(Call call, uint64_t n) {
+  return Locked(
+      [=](Machine& machine) { return std::exchange(machine.calls_until_failure[call], n); });
 }
 
 std::string TakeFault() {

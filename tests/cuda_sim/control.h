@@ -15,6 +15,8 @@ uint64_t KernelRunCount();
 uint64_t CompilationCount();
 // Device, pinned and physical allocations and address reservations not yet released.
 size_t LiveAllocationCount();
+// Streams, events, graphs, modules, kernels, and the libraries' handles and descriptors, likewise.
+size_t LiveHandleCount();
 
 // Later launches run their blocks, and the threads of each, from last to first.
 void SetReverseOrder(bool reverse);
@@ -27,10 +29,19 @@ void* AllocateFlush(size_t bytes, Edge edge);
 // Runs the device's queued work first, as cudaFree does.
 void FreeFlush(void* address);
 
-enum class Call : uint8_t { kAllocation, kCompilation, kLaunch };
+enum class Call : uint8_t {
+  kAllocation,
+  kCompilation,
+  kLoad,      // Of a module, or of a kernel in one.
+  kCreation,  // Of a stream, an event or a graph.
+  kLaunch,    // Of a kernel, ours or a library's.
+  kQueueing,  // Of anything on a stream.
+  kLibrary,   // Any call of cuBLASLt or cuDNN that releases nothing.
+};
 
-// The n-th such call from now fails, once; 1 is the next, and 0 cancels.
-void FailNth(Call call, uint64_t n);
+// The n-th such call from now fails, once; 1 is the next, and 0 cancels. Returns what was left of
+// the earlier count, which is 0 if its failure has come.
+uint64_t FailNth(Call call, uint64_t n);
 
 // After a kernel's fault every CUDA call fails, as on a GPU. This returns the fault's message, or
 // nothing if there is none, drops the work queued behind it and makes the devices usable again.

@@ -94,6 +94,7 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code,
     if (!image) {
       throw Failure(cudaErrorInvalidKernelImage, "the code is damaged, or not the simulator's");
     }
+    FailIfAsked(Call::kLoad);
     auto loaded = std::make_shared<Library>(*image);
     for (const auto& [name, entry] : loaded->module.kernels()) {
       loaded->kernels[name] =
@@ -116,6 +117,7 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* pKernel, cudaLibrary_t library, c
     const auto& kernels = Global<Libraries>().Get(library)->kernels;
     const auto found = kernels.find(name);
     Require(found != kernels.end(), cudaErrorSymbolNotFound, "the library has no kernel ", name);
+    FailIfAsked(Call::kLoad);
     Out(pKernel) = found->second;
   });
 }
@@ -125,6 +127,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
   return Api([&] {
     const Kernel& kernel = *Global<Kernels>().Get(std::bit_cast<cudaKernel_t>(AddressOf(func)));
     RequireRunnable(kernel, {}, {}, ThisThread().device);
+    FailIfAsked(Call::kLoad);
     cudaFuncAttributes& result = Out(attr) = {};
     result.maxThreadsPerBlock = static_cast<int>(kernel.entry.max_threads);
     result.binaryVersion = kernel.library.lock()->architecture;

@@ -46,6 +46,10 @@ void Machine::ThrowAnyFault() const {
   if (fault) throw Failure(*fault);
 }
 
+void FailIfAsked(Call call, cudaError_t code) {
+  Require(!Global<Machine>().ShouldFail(call), code, "the call failed, as the test asked");
+}
+
 HostThread& ThisThread() {
   thread_local HostThread thread;
   return thread;

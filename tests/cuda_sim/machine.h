@@ -77,12 +77,16 @@ struct Machine {
   uint64_t kernel_runs = 0;
   uint64_t compilations = 0;
   uint64_t handles = 0;
+  size_t live_handles = 0;
   absl::flat_hash_map<Call, uint64_t> calls_until_failure;
 
   // Counts one call; true for the one that FailNth chose.
   bool ShouldFail(Call call);
   void ThrowAnyFault() const;
 };
+
+// Counts one call, and fails with `code` if FailNth chose it.
+void FailIfAsked(Call call, cudaError_t code = cudaErrorMemoryAllocation);
 
 struct HostThread {
   int device = 0;
@@ -105,6 +109,7 @@ class HandleTable {
     // Clear of the small numbers that stand for default streams.
     const auto handle = std::bit_cast<Handle>(++Global<Machine>().handles << 8);
     objects_[handle] = std::move(object);
+    ++Global<Machine>().live_handles;
     return handle;
   }
 
@@ -120,6 +125,7 @@ class HandleTable {
   Object Take(Handle handle) {
     Object object = Get(handle);
     objects_.erase(handle);
+    --Global<Machine>().live_handles;
     return object;
   }
 

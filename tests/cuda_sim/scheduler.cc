@@ -100,6 +100,7 @@ OperationPtr Scheduler::Append(Stream& stream, Task task, std::vector<OperationP
 }
 
 OperationPtr Scheduler::Enqueue(Stream& stream, Task task) {
+  FailIfAsked(Call::kQueueing, cudaErrorLaunchOutOfResources);
   if (!stream.capturing()) return Append(stream, std::move(task));
   auto& [capture, nodes] = stream.captured;
   RequireValid(*capture);
@@ -117,6 +118,7 @@ void Scheduler::Launch(Stream& stream, std::function<void()> kernel) {
 }
 
 void Scheduler::Replay(Stream& stream, const Graph& graph) {
+  FailIfAsked(Call::kQueueing, cudaErrorLaunchOutOfResources);
   if (stream.capturing()) {
     Invalidate(*stream.captured.capture, cudaErrorStreamCaptureUnsupported,
                "a graph cannot be launched into a capturing stream");
@@ -133,6 +135,7 @@ void Scheduler::Replay(Stream& stream, const Graph& graph) {
 }
 
 void Scheduler::Record(Event& event, Stream& stream) {
+  FailIfAsked(Call::kQueueing, cudaErrorLaunchOutOfResources);
   Require(event.device == stream.device, cudaErrorInvalidResourceHandle, "an event of device ",
           event.device, " cannot be recorded in a stream of device ", stream.device);
   if (stream.capturing()) RequireValid(*stream.captured.capture);
@@ -141,6 +144,7 @@ void Scheduler::Record(Event& event, Stream& stream) {
 }
 
 void Scheduler::Wait(Stream& stream, const Event& event) {
+  FailIfAsked(Call::kQueueing, cudaErrorLaunchOutOfResources);
   const auto& [capture, nodes] = event.captured;
   if (capture == nullptr) {
     if (event.recorded == nullptr) return;

@@ -52,6 +52,7 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* pStream, unsigned flags, 
   return Api([&] {
     cudaStream_t& result = Out(pStream);
     Require(flags <= cudaStreamNonBlocking, cudaErrorInvalidValue, "unknown stream flags ", flags);
+    FailIfAsked(Call::kCreation);
     result = Global<Scheduler>().CreateStream(flags, std::clamp(priority, kGreatestPriority, 0));
   });
 }
@@ -103,6 +104,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
     cudaEvent_t& result = Out(event);
     Require(flags <= (cudaEventBlockingSync | cudaEventDisableTiming), cudaErrorInvalidValue,
             "unknown event flags ", flags);
+    FailIfAsked(Call::kCreation);
     result = Global<Events>().Add(std::make_shared<Event>(Event{ThisThread().device, flags}));
   });
 }
@@ -156,8 +158,9 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
   return Api([&] {
     Out(pGraph) = nullptr;
-    *pGraph = Global<Graphs>().Add(
-        std::make_shared<const Graph>(Global<Scheduler>().EndCapture(StreamOf(stream))));
+    auto graph = std::make_shared<const Graph>(Global<Scheduler>().EndCapture(StreamOf(stream)));
+    FailIfAsked(Call::kCreation);
+    *pGraph = Global<Graphs>().Add(std::move(graph));
   });
 }
 
@@ -170,6 +173,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
   return Api([&] {
     cudaGraphExec_t& result = Out(pGraphExec);
     Require(flags == 0, cudaErrorNotSupported, "the simulator has no instantiation flags");
+    FailIfAsked(Call::kCreation);
     result = Global<Executables>().Add(Global<Graphs>().Get(graph));
   });
 }

@@ -61,9 +61,11 @@ Refusal& LastRefusal(VendorLibrary library) {
   return refusals[static_cast<size_t>(library)];
 }
 
-int LibraryCall(VendorLibrary library, int runtime_status, absl::FunctionRef<void()> body) {
+int LibraryCall(VendorLibrary library, int runtime_status, absl::FunctionRef<void()> body,
+                Purpose purpose) {
   const std::scoped_lock lock(Global<Machine>().mutex);
   try {
+    if (purpose == Purpose::kWork) FailIfAsked(Call::kLibrary);
     body();
     return 0;
   } catch (const Refusal& refusal) {

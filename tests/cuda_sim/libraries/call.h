@@ -36,9 +36,13 @@ void NeedAligned(const void* address, size_t alignment, int status, std::string_
 // The calling thread's latest refusal by `library`.
 Refusal& LastRefusal(VendorLibrary library);
 
+// FailNth spares a release.
+enum class Purpose : uint8_t { kWork, kRelease };
+
 // Runs the body of a call under the machine's lock, and returns 0 or its refusal's status. An error
 // of the CUDA runtime under it becomes `runtime_status`.
-int LibraryCall(VendorLibrary library, int runtime_status, absl::FunctionRef<void()> body);
+int LibraryCall(VendorLibrary library, int runtime_status, absl::FunctionRef<void()> body,
+                Purpose purpose);
 
 // The rest are for the body of a call.
 

@@ -108,17 +108,21 @@ cublasStatus_t Create(Opaque** result, const Contents& contents) {
   return Call([&] {
     Opaque*& opaque = NotNull(result, kInvalid, "the result pointer");
     opaque = new Opaque;
+    ++Global<Machine>().live_handles;
     Fill(opaque, contents);
   });
 }
 
 template <typename Contents, typename Opaque>
 cublasStatus_t Destroy(Opaque* opaque) {
-  return Call([&] {
-    if (opaque == nullptr) return;
-    Read<Contents>(opaque);
-    delete opaque;
-  });
+  return Call(
+      [&] {
+        if (opaque == nullptr) return;
+        Read<Contents>(opaque);
+        delete opaque;
+        --Global<Machine>().live_handles;
+      },
+      Purpose::kRelease);
 }
 
 Layout NewLayout(cudaDataType type, uint64_t rows, uint64_t columns, int64_t leading) {

@@ -11,9 +11,9 @@
 
 namespace opzero::cuda_sim::cublaslt {
 
-inline cublasStatus_t Call(absl::FunctionRef<void()> body) {
+inline cublasStatus_t Call(absl::FunctionRef<void()> body, Purpose purpose = Purpose::kWork) {
   return static_cast<cublasStatus_t>(
-      LibraryCall(VendorLibrary::kCublasLt, CUBLAS_STATUS_EXECUTION_FAILED, body));
+      LibraryCall(VendorLibrary::kCublasLt, CUBLAS_STATUS_EXECUTION_FAILED, body, purpose));
 }
 
 // Each field has the type that the header gives its attribute. `tag` tells an initialised struct

@@ -262,7 +262,7 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t* lightHandle) {
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
-  return Call([&] { Global<Handles>().Take(lightHandle); });
+  return Call([&] { Global<Handles>().Take(lightHandle); }, Purpose::kRelease);
 }
 
 size_t cublasLtGetVersion() { return CUBLAS_VERSION; }

@@ -28,9 +28,9 @@ struct HandlesInUse {
   std::set<cudnnHandle_t> handles;
 };
 
-cudnnStatus_t Call(absl::FunctionRef<void()> body) {
+cudnnStatus_t Call(absl::FunctionRef<void()> body, Purpose purpose = Purpose::kWork) {
   return static_cast<cudnnStatus_t>(
-      LibraryCall(VendorLibrary::kCudnn, CUDNN_STATUS_EXECUTION_FAILED_CUDART, body));
+      LibraryCall(VendorLibrary::kCudnn, CUDNN_STATUS_EXECUTION_FAILED_CUDART, body, purpose));
 }
 
 Context& ContextOf(cudnnHandle_t handle) {
@@ -38,7 +38,8 @@ Context& ContextOf(cudnnHandle_t handle) {
   return *Global<Handles>().Get(handle);
 }
 
-cudnnStatus_t CallWith(cudnnHandle_t handle, absl::FunctionRef<void(Context&)> body) {
+cudnnStatus_t CallWith(cudnnHandle_t handle, absl::FunctionRef<void(Context&)> body,
+                       Purpose purpose = Purpose::kWork) {
   auto& in_use = Global<HandlesInUse>();
   std::unique_lock lock(in_use.mutex);
   const bool alone = in_use.handles.insert(handle).second;
@@ -47,7 +48,7 @@ cudnnStatus_t CallWith(cudnnHandle_t handle, absl::FunctionRef<void(Context&)> b
     LastRefusal(VendorLibrary::kCudnn) = Refusal(kBad, "two threads use the handle at once");
     return kBad;
   }
-  const cudnnStatus_t status = Call([&] { body(ContextOf(handle)); });
+  const cudnnStatus_t status = Call([&] { body(ContextOf(handle)); }, purpose);
   lock.lock();
   in_use.handles.erase(handle);
   return status;
@@ -280,7 +281,7 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
-  return CallWith(handle, [&](Context&) { Global<Handles>().Take(handle); });
+  return CallWith(handle, [&](Context&) { Global<Handles>().Take(handle); }, Purpose::kRelease);
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
@@ -305,12 +306,14 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descript
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
-  return Call([&] {
-    if (descriptor == nullptr) return;
-    Find(descriptor);
-    Global<Descriptors>().Take(descriptor);
-    Global<PlanDevices>().of.erase(descriptor);
-  });
+  return Call(
+      [&] {
+        if (descriptor == nullptr) return;
+        Find(descriptor);
+        Global<Descriptors>().Take(descriptor);
+        Global<PlanDevices>().of.erase(descriptor);
+      },
+      Purpose::kRelease);
 }
 
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
