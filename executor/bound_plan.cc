@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/container/fixed_array.h"
-#include "absl/container/flat_hash_map.h"
 #include "executor/geometry.h"
+#include "executor/hash_tables.h"
 #include "executor/workspace.h"
 #include "opdev/error.h"
 #include "opdev/profiler.h"
@@ -87,7 +87,7 @@ BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
 void BoundPlan::PlaceInWorkspace(const Graph& graph) {
   std::vector<Block> blocks;
   std::vector<std::pair<int64_t*, size_t>> offsets_into_blocks;
-  absl::flat_hash_map<std::pair<bool, int32_t>, size_t> block_of;  // A temporary, or a memory.
+  HashMap<std::pair<bool, int32_t>, size_t> block_of;  // A temporary, or a memory.
   for (int32_t number = 0; number < std::ssize(steps_); ++number) {
     BoundStep& bound = steps_[number];
     const std::vector<Operand>& operands = plan_->steps[number].operands;

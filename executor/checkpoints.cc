@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <set>
 #include <vector>
 
-#include "absl/container/btree_set.h"
 #include "executor/fuse.h"
 
 namespace opzero {
@@ -61,7 +61,7 @@ void KeepOneValueAcrossCalls(const Sketch& sketch, Placement& placement) {
 Value FindBottleneck(const Sketch& sketch, const Placement& placement, const Write& write) {
   // Each reduction is one more pass over all that comes before it.
   constexpr int kNodesPerReduction = 16;
-  absl::btree_set<Value, std::greater<>> frontier;
+  std::set<Value, std::greater<>> frontier;
   if (write.value == write.target || !placement.IsTemporary(write.value))
     frontier.insert(write.value);
   Value bottleneck = kNoValue;

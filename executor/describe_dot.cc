@@ -5,12 +5,12 @@
 #include <sstream>
 #include <tuple>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "executor/describe.h"
 #include "executor/geometry.h"
+#include "executor/hash_tables.h"
 #include "executor/plan_view.h"
 
 namespace opzero {
@@ -185,13 +185,13 @@ class Picture {
   const Graph& graph_;
   std::ostringstream out_;
   std::set<std::pair<std::string, std::string>> edges_;
-  absl::flat_hash_map<std::tuple<int, int64_t, int64_t>, std::string> tensors_;
+  HashMap<std::tuple<int, int64_t, int64_t>, std::string> tensors_;
   int tensor_count_ = 0;
 
   // Of the step being drawn.
   size_t step_ = 0;
   std::map<size_t, Value> shown_;  // Each op's last node.
-  absl::flat_hash_map<Value, std::string> read_;
+  HashMap<Value, std::string> read_;
 };
 
 }  // namespace

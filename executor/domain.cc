@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
+#include "executor/hash_tables.h"
 
 namespace opzero {
 
@@ -14,7 +14,7 @@ PlacedWrite FindDomain(const Sketch& sketch, const Placement& placement, const W
   const SketchNode& root = sketch[write.value];
   // Each node with the map from its axes to the written value's.
   std::vector<std::pair<Value, AxisMap>> pending = {{write.value, root.identity()}};
-  absl::flat_hash_set<Value> visited;
+  HashSet<Value> visited;
   while (!pending.empty() && visited.size() < kMaxVisits) {
     const auto [value, axes] = pending.back();
     pending.pop_back();

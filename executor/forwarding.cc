@@ -5,8 +5,8 @@
 #include <map>
 #include <tuple>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
+#include "executor/hash_tables.h"
 #include "executor/overlap.h"
 #include "executor/uses.h"
 
@@ -172,7 +172,7 @@ class Forwarder {
   std::vector<Value> stores_;
   // The stores that nothing has written over, by their first byte. Their spans are disjoint.
   std::map<int64_t, Standing> standing_;
-  absl::flat_hash_map<std::tuple<int64_t, int32_t, op::DataType, Words, Words>, Value> loads_;
+  HashMap<std::tuple<int64_t, int32_t, op::DataType, Words, Words>, Value> loads_;
 };
 
 }  // namespace

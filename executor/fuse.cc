@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
+#include "executor/hash_tables.h"
 
 namespace opzero {
 namespace {
@@ -192,8 +192,8 @@ class Fuser {
   PathTable& paths_;
   int nodes_left_;
   Fusion fusion_;
-  absl::flat_hash_map<std::pair<Value, int32_t>, int32_t> emitted_;
-  absl::flat_hash_map<std::tuple<Opcode, Primitive, DataType, Arguments>, int32_t> combined_;
+  HashMap<std::pair<Value, int32_t>, int32_t> emitted_;
+  HashMap<std::tuple<Opcode, Primitive, DataType, Arguments>, int32_t> combined_;
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
+#include "executor/hash_tables.h"
 
 namespace opzero {
 namespace {
@@ -42,7 +42,7 @@ std::vector<Value> FindClobberedLoads(const Sketch& sketch, const Placement& pla
     size_t step;
     const Operand* operand;
   };
-  absl::flat_hash_map<Value, std::vector<Use>> uses;
+  HashMap<Value, std::vector<Use>> uses;
   for (size_t step = 0; step < steps.size(); ++step) {
     for (const Operand& operand : steps[step].operands) {
       if (!operand.temporary) uses[operand.node].push_back({step, &operand});

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
+#include "executor/hash_tables.h"
 #include "executor/library_operand.h"
 #include "executor/uses.h"
 #include "opdev/error.h"
@@ -254,9 +253,9 @@ class Fitter {
   const std::vector<Uses> uses_;
   std::vector<Value> images_;
   std::vector<bool> in_chain_;
-  absl::flat_hash_map<Value, Chain> chains_by_end_;
-  absl::flat_hash_map<Value, std::pair<Layout, Value>> direct_stores_;
-  absl::flat_hash_set<Value> unmoved_;
+  HashMap<Value, Chain> chains_by_end_;
+  HashMap<Value, std::pair<Layout, Value>> direct_stores_;
+  HashSet<Value> unmoved_;
   std::unique_ptr<FittedGraph> fitted_ = std::make_unique<FittedGraph>();
 };
 

@@ -1,8 +1,8 @@
 // Joins the graphs of several calls, so that a virtual tensor becomes a value between them.
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "executor/executor.h"
+#include "executor/hash_tables.h"
 #include "opdev/registry.h"
 
 namespace opzero {
@@ -66,7 +66,7 @@ class Joiner {
   }
 
   Recording calls_;
-  absl::flat_hash_map<uint64_t, Value> latest_;
+  HashMap<uint64_t, Value> latest_;
 };
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
+#include "executor/hash_tables.h"
 
 namespace opzero {
 
@@ -12,7 +12,7 @@ Sketch Sketch::Of(const Graph& graph, std::span<const Overlap> overlaps) {
   sketch.call_operands.assign(graph.call_operands().begin(), graph.call_operands().end());
   sketch.overlaps.assign(overlaps.begin(), overlaps.end());
   sketch.nodes.reserve(graph.size());
-  absl::flat_hash_map<absl::Span<const int64_t>, int32_t> classes;
+  HashMap<absl::Span<const int64_t>, int32_t> classes;
   for (Value value = 0; value < graph.size(); ++value) {
     const std::span<const int64_t> shape = graph.lengths(value);
     const op::AxisSet unit_axes = UnitAxes(shape);

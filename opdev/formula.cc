@@ -1,8 +1,8 @@
 #include "opdev/formula.h"
 
 #include <algorithm>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 
 namespace opzero {
@@ -53,7 +53,7 @@ class Flattener {
   }
 
   Formula& formula_;
-  absl::flat_hash_map<const Term*, int> steps_;
+  std::unordered_map<const Term*, int> steps_;
   size_t visited_ = 0;
 };
 

@@ -1,8 +1,8 @@
 #include "opdev/recorder.h"
 
 #include <algorithm>
+#include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "opdev/last_error.h"
 #include "opdev/per_thread.h"
@@ -219,7 +219,7 @@ void Recorder::Write(const aclTensor* handle, Value value) {
 
 uint32_t Recorder::FaultCodeFor(const char* problem) const {
   // By address, so that a warm call neither builds the text nor takes a lock.
-  auto& codes = PerThread<absl::flat_hash_map<std::pair<const void*, const void*>, uint32_t>>();
+  auto& codes = PerThread<std::map<std::pair<const void*, const void*>, uint32_t>>();
   uint32_t& code = codes[{name_, problem}];
   if (code == 0) code = FaultCode(absl::StrCat(name_, ": ", problem));
   return code;

@@ -74,9 +74,13 @@ void BeginCapture(Queue& queue) {
   absl::Cleanup discard = [&] { graphs.Erase(graph->handle); };
 
   const std::unique_lock gate(capture_gate);
+  // Nothing may fail once the stream has begun.
+  auto first = open_captures == nullptr ? std::make_unique<OpenCaptures>() : nullptr;
+  std::vector<Graph*>& open = (first != nullptr ? *first : *open_captures).graphs;
+  open.reserve(open.size() + 1);
   queue.stream().BeginCapture();
   std::move(discard).Cancel();
-  if (open_captures == nullptr) open_captures = new OpenCaptures;
+  if (first != nullptr) open_captures = first.release();
   open_captures->graphs.push_back(graph.get());
   queue.set_capture(graph.get());
 }
@@ -95,6 +99,7 @@ void JoinCapture(Queue& queue, Graph& graph, const Event& event) {
 
   const std::unique_lock gate(capture_gate);
   if (!graph.open) return;
+  graph.members.reserve(graph.members.size() + 1);
   queue.stream().Follow(event);
   graph.members.push_back(&queue);
   queue.set_capture(&graph);

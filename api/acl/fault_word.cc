@@ -34,8 +34,8 @@ uint32_t* AcquireWord(int device) {
     lock.unlock();
     block = ActiveRuntime().AllocatePinned(device, kWordsPerBlock * sizeof(uint32_t));
     lock.lock();
+    pool.free_words.reserve((pool.blocks.size() + 1) * kWordsPerBlock);
     pool.blocks.push_back(block);
-    pool.free_words.reserve(pool.blocks.size() * kWordsPerBlock);
     for (size_t i = 0; i < kWordsPerBlock; ++i) {
       pool.free_words.push_back(static_cast<uint32_t*>(block.get()) + i);
     }

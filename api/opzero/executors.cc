@@ -1,7 +1,7 @@
 #include <algorithm>
+#include <unordered_set>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "executor/executor.h"
 #include "opdev/last_error.h"
@@ -58,7 +58,7 @@ aclnnStatus opzMergeExecutors(aclOpExecutor* const* executors, uint64_t count,
     Require(workspaceSize != nullptr, "workspaceSize is null");
     Require(merged != nullptr, "merged is null");
     std::vector<Executor*> parts;
-    absl::flat_hash_set<const aclOpExecutor*> seen;
+    std::unordered_set<const aclOpExecutor*> seen;
     for (uint64_t i = 0; i < count; ++i) {
       Require(executors[i] != nullptr, "executors[", i, "] is null");
       Require(seen.insert(executors[i]).second, "executors[", i, "] is listed twice");

@@ -4,14 +4,16 @@
 #include <cstddef>
 #include <cstring>
 #include <span>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/container/node_hash_map.h"
+#include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "backends/cuda/fused/source.h"
 #include "backends/cuda/jit/device_kernel.h"
+#include "backends/cuda/runtime/check.h"
 #include "opdev/device.h"
 #include "opdev/error.h"
 
@@ -181,6 +183,8 @@ class CudaFusedKernel final : public FusedKernel {
 
  private:
   const Variant& VariantFor(const Layout& layout) const {
+    // Refuses the child of a fork, whose lock may be held by a thread that it lacks.
+    CountDevices();
     const std::pair key(CurrentDevice(), layout);
     {
       const absl::ReaderMutexLock lock(mutex_);
@@ -195,7 +199,9 @@ class CudaFusedKernel final : public FusedKernel {
   Program program_;
   Tuning tuning_;
   mutable absl::Mutex mutex_;
-  mutable absl::node_hash_map<std::pair<int, Layout>, Variant> variants_ ABSL_GUARDED_BY(mutex_);
+  using VariantKey = std::pair<int, Layout>;
+  mutable std::unordered_map<VariantKey, Variant, absl::Hash<VariantKey>> variants_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

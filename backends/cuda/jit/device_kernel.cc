@@ -1,11 +1,11 @@
 #include "backends/cuda/jit/device_kernel.h"
 
+#include <map>
 #include <optional>
 #include <string>
 #include <tuple>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/node_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "backends/cuda/jit/disk_cache.h"
 #include "backends/cuda/runtime/beside_capture.h"
@@ -28,7 +28,7 @@ struct Slot {
 Slot& SlotFor(const KernelSource& source, int architecture) {
   using Key = std::tuple<int, const Header*, std::string, std::string>;
   static absl::NoDestructor<absl::Mutex> mutex;
-  static absl::NoDestructor<absl::node_hash_map<Key, Slot>> slots;
+  static absl::NoDestructor<std::map<Key, Slot>> slots;
   const absl::MutexLock lock(*mutex);
   return (*slots)[{architecture, source.headers.data(), source.entry, source.text}];
 }

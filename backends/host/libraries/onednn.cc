@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <array>
+#include <new>
 #include <string_view>
 
 #include "backends/host/loops/loop.h"
@@ -20,6 +21,18 @@ dnnl::fpmath_mode ModeOf(MathMode math_mode) {
   return math_mode == MathMode::kAllowFloat16 ? dnnl::fpmath_mode::f16 : dnnl::fpmath_mode::tf32;
 }
 
+dnnl::primitive Create(const dnnl::primitive_desc_base& description) {
+  try {
+    return {description.get()};
+  } catch (const std::bad_alloc&) {
+    // oneDNN has left a broken promise in its cache, on which every later attempt would fail.
+    const int capacity = dnnl::get_primitive_cache_capacity();
+    dnnl::set_primitive_cache_capacity(0);
+    dnnl::set_primitive_cache_capacity(capacity);
+    throw;
+  }
+}
+
 }  // namespace
 
 OneThread::OneThread() : before_(omp_get_max_threads()) { omp_set_num_threads(1); }
@@ -27,7 +40,14 @@ OneThread::~OneThread() { omp_set_num_threads(before_); }
 
 const dnnl::engine& Engine() {
   // Never destroyed, so that it outlasts every cached kernel.
-  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  static const auto* const engine = [] {
+    try {
+      return new dnnl::engine(dnnl::engine::kind::cpu, 0);
+    } catch (const dnnl::error&) {
+      // oneDNN blames the index when it has no memory for the engine.
+      throw std::bad_alloc();
+    }
+  }();
   return *engine;
 }
 
@@ -51,7 +71,7 @@ bool IsOptimized(const dnnl::primitive_desc_base& description) {
 
 Primitive::Primitive(const dnnl::primitive_desc_base& description,
                      std::initializer_list<int> arguments)
-    : primitive_(description.get()) {
+    : primitive_(Create(description)) {
   for (const int number : arguments) {
     arguments_.push_back({number, description.query_md(dnnl::query::exec_arg_md, number)});
   }
