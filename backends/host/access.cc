@@ -215,6 +215,26 @@ class Gatherer {
     }
   }
 
+  // Reads a contiguous table, four elements at a time, up to an index that is negative or too
+  // large. Returns how many it read.
+  int64_t ReadInRange(const Index* indices, const std::byte* table, Source ahead, int64_t count,
+                      std::byte* out) const {
+    int64_t done = 0;
+    for (; done + 4 <= count; done += 4) {
+      for (int64_t at = 0; at < 4 * ahead.advance; at += kCacheLine) {
+        __builtin_prefetch(ahead.data + done * ahead.advance + at, 0, 2);
+      }
+#pragma GCC unroll 4
+      for (int64_t i = done; i < done + 4; ++i) {
+        const int64_t index = indices[i];
+        if (!InRange(index)) [[unlikely]]
+          return i;
+        std::memcpy(out + i * kSize, table + index * kSize, kSize);
+      }
+    }
+    return done;
+  }
+
   void ReadElements(const Plane& plane, std::byte* reg) const {
     // A copy, which the compiler knows that no store changes.
     const Gatherer self = *this;
@@ -222,11 +242,14 @@ class Gatherer {
     const int64_t cols = tile_.cols;
     const int64_t x_stride = plane.x_stride * kSize;
     const int64_t y_stride = plane.y_stride * kSize;
-    // Where a row's indices touch most lines of its table, the next row's is fetched in order.
+    // Where a row's indices touch most lines of its table, a later row's is fetched in order.
     const int64_t sweep = DivideUp(length_, cols) * stride_;
     const bool sweeps = x_stride == 0 && sweep > 0 && sweep <= kCacheLine;
+    constexpr int64_t kBytesAhead = 4096;
+    const int64_t rows_ahead = sweeps ? DivideUp(kBytesAhead, sweep * cols) : 0;
     for (int64_t y = 0; y < tile_.rows; ++y) {
       const std::byte* base = plane.data + y * y_stride;
+      const std::byte* later = base + rows_ahead * y_stride;
       const auto read = [&](int64_t x) {
         const int64_t i = y * cols + x;
         if (const int64_t index = self.Wrapped(i); self.InRange(index)) [[likely]] {
@@ -236,9 +259,12 @@ class Gatherer {
         }
       };
       int64_t x = 0;
+      if (sweeps && stride_ == kSize && !repeats_) {
+        x = self.ReadInRange(data_ + y * cols, base, {later, sweep}, cols, reg + y * cols * kSize);
+      }
       if (sweeps) {
         for (; x < cols; ++x) {
-          __builtin_prefetch(base + y_stride + x * sweep, 0, 2);
+          __builtin_prefetch(later + x * sweep, 0, 2);
           read(x);
         }
       }

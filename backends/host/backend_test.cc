@@ -189,6 +189,19 @@ TEST_F(HostBackend, SumsWideColumnsWhereTheyLie) {
   }
 }
 
+TEST_F(HostBackend, GathersAlongRowsPastNegativeAndBadIndices) {
+  constexpr int64_t kRows = 50;
+  constexpr int64_t kCols = 39;
+  constexpr int64_t kLength = 100;
+  std::vector<int64_t> indices(kRows * kCols);
+  std::ranges::generate(indices, [&] { return static_cast<int64_t>(Below(kLength + 4)) - 2; });
+  TestKernel kernel({kRows, kCols});
+  const int32_t index = kernel.Load(kernel.AddBuffer(kInt64, BytesOf(indices)), kernel.Dense());
+  kernel.Output(kernel.Gather(RandomBuffer(kernel, kFloat32, kRows * kLength),
+                              {.strides = {kLength, 0}, .gather = {1, kLength, true, 7}}, index));
+  EXPECT_TRUE(kernel.MatchesEvaluator());
+}
+
 TEST_F(HostBackend, AMaximumSeesEveryNaNAndTheSignOfZero) {
   constexpr int64_t kLength = 77;
   for (const auto& [rest, odd] :
