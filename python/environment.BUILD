@@ -8,7 +8,7 @@ cc_library(
     includes = ["include"],
 )
 
-# The rest is empty in an environment that has only Python.
+# The rest is for the environment that has these two.
 
 cc_library(
     name = "dlpack",
@@ -31,5 +31,5 @@ cc_library(
 
 filegroup(
     name = "nanobind_source",
-    srcs = glob(["nanobind/src/nb_combined.cpp"]),
+    srcs = ["nanobind/src/nb_combined.cpp"],
 )

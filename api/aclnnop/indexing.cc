@@ -85,8 +85,11 @@ OPZ_STATELESS_OPERATOR(aclnnGatherV2, "aclnn_gather_v2.h", "np.take(x, index, di
 
 OPZ_STATELESS_OPERATOR(aclnnIndexSelect, "aclnn_index_select.h", "torch.index_select", (Input, x),
                        (Int, dim), (Input, index), (Output, out)) {
-  op::ExpectRank(index, 0, 1);
-  Take(x, op::AxisArgument(dim, x->rank()), index, false, out, executor);
+  const int axis = op::AxisArgument(dim, x->rank());
+  // Unlike np.take, it keeps the rank of x, even where x or index has rank 0.
+  const Shape shape = op::SlicesShape(Indexable(x->shape()), axis, index);
+  op::ExpectMovedTo(out, x->rank() == 0 && shape == Shape{1} ? Shape{} : shape, x);
+  Take(x, axis, index, false, out, executor);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnEmbedding, "aclnn_embedding.h",

@@ -53,7 +53,7 @@ class Borrowed {
   nb::handle object_;
   const Framework* framework_;
   nb::object owner_;
-  DLTensor view_{};
+  DLTensor view_ = {.device = {kDLCPU, 0}};
   const Dtype* dtype_ = nullptr;
   int device_ = kCpu;
 };

@@ -57,7 +57,8 @@ def _pytorch(torch: Any) -> Framework:
     dtypes = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
 
     def empty(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        return torch.empty(shape, dtype=dtypes[dtype], device=like.device)
+        # PyTorch parses a size by keyword much sooner.
+        return like.new_empty(size=shape, dtype=dtypes[dtype])
 
     def current_stream(like: Any) -> int:
         return int(torch.cuda.current_stream(like.device).cuda_stream)

@@ -6,6 +6,7 @@ set -euo pipefail
 bin=$1 scratch=$2 fix=$3
 shift 3
 build=$(tools/environment.sh environment.yml)
+python=$(tools/environment.sh tools/environments/python.yml)
 toolkit=${CUDA_HOME:-/usr/local/cuda}
 
 # Only the generated headers. Set OPZERO_LINT_BUILT to use those of the last build.
@@ -16,7 +17,9 @@ fi
 
 common=(-w --target=x86_64-conda-linux-gnu "--gcc-toolchain=$build"
   "--sysroot=$build/x86_64-conda-linux-gnu/sysroot"
-  -isystem "$build/include" -isystem "$toolkit/include")
+  -isystem "$build/include" -isystem "$toolkit/include"
+  -isystem "$python/include/python3.12" -idirafter "$python/include"
+  -isystem "$python/lib/python3.12/site-packages/nanobind/include")
 for folder in . api opdev bazel-bin bazel-bin/api/aclnnop/include \
   bazel-bin/api/acl/_virtual_includes/runtime_header; do
   common+=(-iquote "$PWD/$folder")

@@ -1,0 +1,170 @@
+"""Signatures, results and errors. tests/opinfo/ has the values of most operators."""
+
+import inspect
+import sys
+from pathlib import Path
+
+import numpy as np
+import opzero
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from opzero import _operators
+from torch.nn import functional
+from torch.testing import assert_close
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def test_every_operator_of_the_table_has_a_documented_function():
+    names = [line.split()[0] for line in Path("python/table/table.tsv").read_text().splitlines()]
+    documents = [getattr(opzero, function).__doc__ for function in _operators.__all__]
+    offered = [name for text in documents for name in text.split("In C: ")[1][:-1].split(" and ")]
+    assert sorted(offered) == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("name", "signature"),
+    [
+        ("add", "(x, y, alpha=1, *, out=None)"),
+        ("eq_", "(x, y)"),
+        ("gather", "(x, dim, index, *, out=None)"),
+        ("matmul", "(a, b, *, math_mode=0, out=None)"),
+        ("rms_norm", "(x, gamma, eps=1e-05, *, return_rstd=False, out=None)"),
+        ("sort", "(x, dim=-1, *, stable=True, descending=False, out=None)"),
+        ("uniform_", "(x, low=0, high=1, *, seed, offset=0)"),
+    ],
+)
+def test_signatures(name, signature):
+    assert str(inspect.signature(getattr(opzero, name))) == signature
+
+
+def test_out_and_in_place_return_the_tensor_that_they_wrote():
+    out = np.zeros((2, 3), np.float64)
+    assert opzero.add(X, X, alpha=2, out=out) is out
+    assert opzero.add_(out, 1) is out
+    assert_array_equal(out, 3 * X + 1)
+
+
+def test_several_results_may_be_given_in_part():
+    indices = np.empty((2, 3), np.int32)
+    values, same = opzero.sort(X, descending=True, out=(None, indices))
+    assert same is indices
+    assert_array_equal(values, X[:, ::-1])
+    assert_array_equal(indices, [[2, 1, 0]] * 2)
+
+
+def test_results_follow_every_argument_of_calls_that_are_otherwise_alike():
+    whole = X.astype(np.int32)
+    for _ in range(2):
+        assert [opzero.add(whole, y).dtype for y in (1, 1.5, 1j)] == ["i4", "f4", "c8"]
+        assert [opzero.sum(X, dims).shape for dims in (0, 1, None)] == [(3,), (2,), ()]
+        assert [opzero.cat([X] * count).shape for count in (1, 2)] == [(2, 3), (4, 3)]
+        assert [opzero.topk(X, k)[0].shape for k in (1, 2)] == [(2, 1), (2, 2)]
+        assert [len(opzero.arange(0, end)) for end in range(100)] == list(range(100))
+
+
+@pytest.mark.parametrize("dtype", ["float16", np.float16, np.dtype("f2"), torch.float16])
+def test_spellings_of_a_dtype(dtype):
+    assert opzero.cast(X, dtype).dtype == np.float16
+
+
+def test_a_sum_takes_its_dtype_from_out_or_widens_integers():
+    small = np.full(3, 100, np.int8)
+    assert opzero.sum(small).tolist() == 300
+    assert opzero.sum(small, out=np.empty((), np.int8)).tolist() == 44
+
+
+def test_scalars_keep_their_precision():
+    assert opzero.add(np.array([1]), 2**62 + 1).tolist() == [2**62 + 2]
+    assert opzero.fill_(np.empty(1, np.uint64), 2**64 - 1).tolist() == [2**64 - 1]
+    assert opzero.mul(np.ones(1), 0.1).tolist() == [0.1]
+    assert_array_equal(opzero.add(X, np.float32(2), alpha=np.int8(3)), X + 6)
+
+
+def test_index_select_keeps_the_rank_of_x():
+    assert opzero.index_select(X, 1, np.array(2)).tolist() == [[2], [5]]
+    assert opzero.index_select(np.array(7), 0, np.array([0])).tolist() == 7
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: opzero.add(X, X.T), ValueError, r"aclnnAdd: y has shape \[3, 2\], which does not"),
+        (lambda: opzero.add(X, X, out=X.T.copy()), ValueError, "but the result has shape"),
+        (lambda: opzero.softmax(X.astype(int)), TypeError, "aclnnSoftmax: x has dtype int64"),
+        (lambda: opzero.add(X, [1]), TypeError, "y must be a tensor, not list"),
+        (lambda: opzero.relu(None), TypeError, "x must be a tensor, not NoneType"),
+        (lambda: opzero.add(X, X, alpha="2"), TypeError, "alpha must be a number, not str"),
+        (lambda: opzero.add(X, 2**64), ValueError, "y does not fit in 64 bits"),
+        (lambda: opzero.softmax(X, 1.0), TypeError, "dim must be an integer, not float"),
+        (lambda: opzero.softmax(X, 2**63), ValueError, "dim does not fit in int64"),
+        (lambda: opzero.sum(X, keep_dim=1), TypeError, "keep_dim must be a bool"),
+        (lambda: opzero.mm(X, X.T, math_mode=256), ValueError, "math_mode is 256"),
+        (lambda: opzero.cast(X, "float8"), TypeError, "no dtype float8"),
+        (lambda: opzero.cast(X, "bfloat16"), TypeError, "which NumPy lacks"),
+        (lambda: opzero.cat(X), TypeError, "inputs must be a list of tensors"),
+        (lambda: opzero.cat([]), ValueError, "inputs is an empty list"),
+        (lambda: opzero.cat([X] * 1025), ValueError, "the limit is 1024"),
+        (lambda: opzero.sort(X, out=X.copy()), ValueError, "the call has 2 results"),
+        (lambda: opzero.relu(np.ones((1,) * 9)), ValueError, "x has rank 9"),
+        (lambda: opzero.take(X, 0, np.array([2])), IndexError, "aclnnGatherV2"),
+        (lambda: opzero.expand(X, (2**55, 2, 3)), MemoryError, "allocate"),
+    ],
+)
+def test_errors_are_ordinary_and_leave_nothing_behind(call, error, message):
+    references = sys.getrefcount(X)
+    with pytest.raises(error, match=message):
+        call()
+    assert sys.getrefcount(X) == references
+    assert_array_equal(opzero.take(X, 0, np.array([1])), X[1:])
+
+
+# The operators that PyTorch has no samples for.
+
+
+@pytest.fixture
+def x():
+    return torch.randn(2, 4, 3, 6, generator=torch.Generator().manual_seed(0))
+
+
+def test_gates_and_rotation(x):
+    a, b = x.chunk(2, -1)
+    assert_close(opzero.swiglu(x), functional.silu(a) * b)
+    assert_close(opzero.geglu(x), (functional.gelu(a) * b, functional.gelu(a)))
+    rotated = x * x.cos() + torch.cat([-b, a], -1) * x.sin()
+    assert_close(opzero.rotary_position_embedding(x, x.cos(), x.sin()), rotated)
+
+
+def test_optional_results_come_in_their_place(x):
+    gamma, total = x[0, 0, 0], x + 1
+    normed = functional.rms_norm(total, [6], gamma, 1e-5)
+    rstd = (total.square().mean(-1, keepdim=True) + 1e-5).rsqrt()
+    assert_close(opzero.add_rms_norm(x, torch.ones(()), gamma), (normed, total))
+    results = opzero.add_rms_norm(x, torch.ones(()), gamma, return_rstd=True)
+    assert_close(results, (normed, rstd, total))
+    _, lse = opzero.attention(x, [x], [x], heads=4, scale=0.5, layout="BNSD", return_lse=True)
+    assert_close(lse, (x @ x.mT / 2).logsumexp(-1, keepdim=True))
+
+
+def test_gradients_that_are_not_wanted_are_none(x):
+    weight, wanted = x[:, :, :1, :1], (True, False, True)
+    settings = ([1, 1], [0, 0], [1, 1], False, [0, 0], 1, [True] * 3)
+    of_x, _, of_bias = torch.ops.aten.convolution_backward(x[:, :2], x, weight, [2], *settings)
+    gradients = opzero.convolution_backward(x[:, :2], x, weight, wanted=wanted)
+    assert_close(gradients, (of_x, None, of_bias))
+    scale, mean, variance = x[0, :, 0, 0], x[1, :, 0, 0], torch.ones(4)
+    expected = torch.ops.aten.native_batch_norm_backward(
+        x, x, scale, mean, variance, None, None, False, 1e-5, [True] * 3
+    )
+    assert_close(opzero.batch_norm_backward(x, x, scale, mean, variance), expected)
+
+
+def test_cross_entropy_and_quantized_weights(x):
+    logits, labels = x[0, 0], x[0, 1].softmax(-1)
+    loss = functional.cross_entropy(logits, labels, reduction="none")
+    expected = (loss, logits.softmax(-1) - labels)
+    assert_close(opzero.softmax_cross_entropy_with_logits(logits, labels), expected)
+    weight = torch.arange(-6, 6, dtype=torch.int8).reshape(6, 2)
+    assert opzero.trans_matmul_weight(weight) is weight
+    assert_close(opzero.quantized_matmul(x, weight, torch.tensor([0.5])), x @ (weight / 2))
