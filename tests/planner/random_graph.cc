@@ -1,11 +1,14 @@
 #include "tests/planner/random_graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "aclnn_kernels/assign.h"
+#include "aclnn_kernels/cast.h"
 #include "aclnn_kernels/rearrange.h"
 #include "aclnn_kernels/reshape.h"
 #include "aclnn_kernels/transpose.h"
@@ -33,16 +36,37 @@ using ref::ToString;
 constexpr int64_t kMaxElements = 200;
 constexpr int64_t kStorageSize = 1000;
 
-Array Scrambled(int64_t count) {
-  Array values(ACL_INT32, {count});
-  for (int64_t i = 0; i < count; ++i) values.Set(i, i * 7919 % 1009 - 500);
+constexpr int64_t kStorageCount = 2;
+constexpr int kMaxCalls = 12;
+
+Array Scrambled(aclDataType dtype) {
+  Array values(dtype, {kStorageSize});
+  for (int64_t i = 0; i < kStorageSize; ++i) {
+    const int64_t number = i * 7919 % 1009 - 500;
+    if (ref::KindOf(dtype) == ref::Kind::kFloat) {
+      values.Set(i, static_cast<double>(number) / 4);
+    } else {
+      values.Set(i, dtype == ACL_BOOL ? number & 1 : number);
+    }
+  }
   return values;
+}
+
+// Whether float32 holds every partial sum. A sum of negative zeros may have either sign.
+bool SumsExactly(const Array& values) {
+  ref::Real sixteenths = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const ref::Real term = values.Get(i).real * 16;
+    if (term != std::rint(term) || (term == 0 && std::signbit(term))) return false;
+    sixteenths += std::abs(term);
+  }
+  return sixteenths <= 1 << 24;
 }
 
 }  // namespace
 
 Array RandomGraph::Model::Read() const {
-  Array values(ACL_INT32, shape());
+  Array values(dtype(), shape());
   for (int64_t i = 0; i < values.size(); ++i) values.Copy(i, *storage, positions.GetInteger(i));
   return values;
 }
@@ -51,28 +75,74 @@ void RandomGraph::Model::Write(const Array& values) const {
   for (int64_t i = 0; i < values.size(); ++i) storage->Copy(positions.GetInteger(i), values, i);
 }
 
-RandomGraph::RandomGraph(uint64_t seed, int calls)
-    : random_(seed),
-      storage_(std::make_shared<Array>(Scrambled(kStorageSize))),
-      whole_(In(*storage_)) {
+RandomGraph::RandomGraph(uint64_t seed, std::set<size_t> dropped)
+    : random_(seed), dropped_(std::move(dropped)) {
+  // Half the time both storages have one dtype, so that there are chains without casts too.
+  const aclDataType first = PickType();
+  for (const aclDataType dtype : {first, Between(0, 1) == 0 ? first : PickType()}) {
+    const auto contents = std::make_shared<Array>(Scrambled(dtype));
+    inputs_.push_back({In(*contents), contents});
+  }
   Dims shape(Between(1, 3));
   for (int64_t& length : shape) length = Between(1, 4);
   AddView(shape);
-  for (int call = 0; call < calls; ++call) AddCall();
+  for (uint64_t call = 0; call <= seed % kMaxCalls; ++call) AddCall();
   for (int64_t outputs = Between(1, 3); outputs > 0; --outputs) {
     const size_t x = Pick();
     AddAssignment(x, AddView(Dims(models_[x].shape())));
   }
-  arguments_.emplace_back(whole_.Becomes(*storage_));
-  for (const Tensor& view : tensors_) arguments_.emplace_back(view);
+}
+
+RandomGraph RandomGraph::Shortest(uint64_t seed,
+                                  const std::function<bool(const RandomGraph&)>& fails) {
+  RandomGraph best(seed);
+  for (bool shrank = true; shrank;) {
+    shrank = false;
+    for (size_t number = best.nodes_.size(); number-- > 0;) {
+      if (number >= best.nodes_.size() || best.nodes_[number].operands.empty()) continue;
+      std::set<size_t> dropped = best.dropped_;
+      dropped.insert(number);
+      RandomGraph shorter(seed, std::move(dropped));
+      if (!fails(shorter)) continue;
+      best = std::move(shorter);
+      shrank = true;
+    }
+  }
+  return best;
+}
+
+Arguments RandomGraph::arguments() const {
+  Arguments arguments;
+  for (const auto& [tensor, contents] : inputs_) {
+    arguments.emplace_back(contents ? tensor.Becomes(*contents) : tensor);
+  }
+  return arguments;
 }
 
 Body RandomGraph::body() const {
   return [this](Operands operands, aclOpExecutor* e) {
     Tensors t;
-    for (const auto& call : calls_) t.push_back(call(operands, t, e));
+    for (const Node& node : nodes_) t.push_back(node.emit(operands, t, e));
     return t.back();
   };
+}
+
+std::string RandomGraph::Listing() const {
+  std::set<size_t> shown;
+  for (size_t number = 0; number < nodes_.size(); ++number) {
+    const std::vector<size_t>& operands = nodes_[number].operands;
+    if (!operands.empty()) shown.insert(number);
+    shown.insert(operands.begin(), operands.end());
+  }
+  std::string listing;
+  for (const size_t number : shown) {
+    const Node& node = nodes_[number];
+    absl::StrAppend(&listing, "t", number, " = ", node.text, node.operands.empty() ? "" : " of t",
+                    absl::StrJoin(node.operands, ", t"), ": ");
+    absl::StrAppend(&listing, ref::NameOf(models_[number].dtype()),
+                    ToString(models_[number].shape()), "\n");
+  }
+  return listing;
 }
 
 int64_t RandomGraph::Between(int64_t low, int64_t high) {
@@ -98,16 +168,26 @@ size_t RandomGraph::PickShaped(const Dims& shape) {
   return AddView(shape);
 }
 
+aclDataType RandomGraph::PickType() {
+  // The floats have the most paths of their own.
+  return Between(0, 1) == 0 ? ref::kFloatTypes[Between(0, std::ssize(ref::kFloatTypes) - 1)]
+                            : ref::kRealTypes[Between(0, std::ssize(ref::kRealTypes) - 1)];
+}
+
+size_t RandomGraph::AddInput(const std::string& text, Model model, Input input) {
+  const size_t argument = inputs_.size();
+  inputs_.push_back(std::move(input));
+  models_.push_back(std::move(model));
+  nodes_.push_back({text, {}, [=](Operands operands, auto&, auto) { return operands[argument]; }});
+  return nodes_.size() - 1;
+}
+
 size_t RandomGraph::AddView(const Dims& shape) {
-  const size_t argument = tensors_.size() + 1;
-  calls_.emplace_back([=](Operands operands, auto&, auto) { return operands[argument]; });
-  for (size_t i = 0; i < views_.size(); ++i) {
-    if (models_[views_[i]].shape() != shape || Between(0, 1) == 0) continue;
-    absl::StrAppend(&listing_, "t", models_.size(), " = the same view as t", views_[i], "\n");
-    tensors_.push_back(tensors_[i]);
-    models_.push_back(models_[views_[i]]);
-    return views_.emplace_back(models_.size() - 1);
+  for (const auto& [number, view] : views_) {
+    if (models_[number].shape() != shape || Between(0, 1) == 0) continue;
+    return AddInput(std::string(nodes_[number].text), models_[number], {view});
   }
+  const int64_t storage = Between(0, kStorageCount - 1);
   Dims strides(shape.size());
   int64_t span = Between(0, 3) == 0 ? 2 : 1;
   int64_t offset = Between(0, 1) == 0 ? Between(0, 8) : Between(0, kStorageSize - 2 * kMaxElements);
@@ -123,31 +203,52 @@ size_t RandomGraph::AddView(const Dims& shape) {
   ref::ForEachIndex(shape, [&](const Dims& index, int64_t i) {
     positions.Set(i, std::inner_product(index.begin(), index.end(), strides.begin(), offset));
   });
-  absl::StrAppend(&listing_, "t", models_.size(), " = view ", ToString(shape), " strides ",
-                  ToString(strides), " offset ", offset, "\n");
-  tensors_.push_back(whole_.View(shape, strides, offset));
-  models_.push_back({storage_, positions});
-  return views_.emplace_back(models_.size() - 1);
+  const Tensor view = inputs_[storage].tensor.View(shape, strides, offset);
+  views_.emplace_back(nodes_.size(), view);
+  return AddInput(StrCat("storage ", storage, " at ", offset, " by ", ToString(strides)),
+                  {inputs_[storage].contents, positions}, {view});
 }
 
-size_t RandomGraph::Add(const std::string& text, Model model, Emit emit) {
-  absl::StrAppend(&listing_, "t", models_.size(), " = ", text, " ", ToString(model.shape()), "\n");
+size_t RandomGraph::Add(const std::string& text, std::vector<size_t> operands, Model model,
+                        Emit emit, const Array* written) {
+  if (dropped_.contains(nodes_.size())) {
+    const auto contents = std::make_shared<Array>(written != nullptr ? *written : model.Read());
+    return AddInput("an input", {contents, ref::Iota(ACL_INT64, model.shape())},
+                    {In(*contents), contents});
+  }
+  if (written != nullptr) model.Write(*written);
   models_.push_back(std::move(model));
-  calls_.emplace_back([emit = std::move(emit)](Operands, const Tensors& t, aclOpExecutor* e) {
-    return emit(t, e);
-  });
-  return models_.size() - 1;
+  nodes_.push_back({text, std::move(operands),
+                    [emit = std::move(emit)](Operands, auto& t, auto e) { return emit(t, e); }});
+  return nodes_.size() - 1;
 }
 
-size_t RandomGraph::AddValue(const std::string& text, const Array& values, Emit emit) {
-  return Add(text, {std::make_shared<Array>(values), ref::Iota(ACL_INT64, values.shape())},
+size_t RandomGraph::AddValue(const std::string& text, std::vector<size_t> operands,
+                             const Array& values, Emit emit) {
+  return Add(text, std::move(operands),
+             {std::make_shared<Array>(values), ref::Iota(ACL_INT64, values.shape())},
              std::move(emit));
+}
+
+size_t RandomGraph::Cast(size_t x, aclDataType dtype) {
+  if (models_[x].dtype() == dtype) return x;
+  return AddValue("cast", {x}, ref::Cast(models_[x].Read(), dtype),
+                  [=](auto& t, auto e) { return l0op::Cast(t[x], op::ToDataType(dtype), e); });
+}
+
+size_t RandomGraph::Summable(size_t x) {
+  const bool rounds = ref::KindOf(models_[x].dtype()) == ref::Kind::kFloat;
+  return rounds && !SumsExactly(models_[x].Read()) ? Cast(x, ACL_INT32) : x;
 }
 
 void RandomGraph::AddCall() {
   const size_t x = Pick();
   const Dims shape = models_[x].shape();
-  const int64_t kind = Between(0, 11);
+  const int64_t kind = Between(-1, 11);
+  if (kind < 0) {
+    Cast(x, PickType());
+    return;
+  }
   if (kind < 2) return AddAssignment(x, PickShaped(shape));
   if (kind < 5 || shape.empty()) return AddArithmetic(x);
   const int64_t axis = Between(0, std::ssize(shape) - 1);
@@ -171,13 +272,14 @@ void RandomGraph::AddArithmetic(size_t x) {
     }
   }
   if (Between(0, 4) == 0) y = AddView(Dims(models_[x].shape()));
+  y = Cast(y, models_[x].dtype());
   const Array a = models_[x].Read();
   const Array b = models_[y].Read();
   if (Between(0, 2) == 0) {
-    AddValue(StrCat("t", x, " * t", y), ref::Mul(a, b),
+    AddValue("product", {x, y}, ref::Mul(a, b),
              [=](auto& t, auto e) { return l0op::Mul(t[x], t[y], e); });
   } else {
-    AddValue(StrCat("t", x, " + t", y), ref::Add(a, b),
+    AddValue("sum", {x, y}, ref::Add(a, b),
              [=](auto& t, auto e) { return l0op::Add(t[x], t[y], e); });
   }
 }
@@ -191,25 +293,25 @@ void RandomGraph::AddRearrangement(size_t x, int64_t axis) {
   switch (Between(0, 5)) {
     case 0: {
       const Dims order = Shuffled(shape.size());
-      AddValue(StrCat("permute t", x, ToString(order)), ref::Permute(values, order),
+      AddValue(StrCat("permute ", ToString(order)), {x}, ref::Permute(values, order),
                [=](auto& t, auto e) { return l0op::Transpose(t[x], e->AllocIntArray(order), e); });
       return;
     }
     case 1: {
       const Array part = ref::Slice(values, axis, start, shape[axis], step);
-      AddValue(StrCat("slice t", x, " axis ", axis, " from ", start, " by ", step), part,
+      AddValue(StrCat("slice axis ", axis, " from ", start, " by ", step), {x}, part,
                [=, length = part.shape()[axis]](auto& t, auto e) {
                  return l0op::StridedSlice(t[x], axis, start, length, step, e);
                });
       return;
     }
     case 2:
-      AddValue(StrCat("flip t", x, " axis ", axis), ref::Flip(values, {axis}),
+      AddValue(StrCat("flip axis ", axis), {x}, ref::Flip(values, {axis}),
                [=](auto& t, auto e) { return l0op::Flip(t[x], e->AllocIntArray({axis}), e); });
       return;
     case 3: {
       const int64_t length = Between(1, shape[axis] - start);
-      Add(StrCat("narrow t", x, " axis ", axis, " from ", start),
+      Add(StrCat("narrow axis ", axis, " from ", start), {x},
           {model.storage, ref::Slice(model.positions, axis, start, start + length)},
           [=](auto& t, auto e) { return l0op::Narrow(t[x], axis, start, length, e); });
       return;
@@ -217,7 +319,7 @@ void RandomGraph::AddRearrangement(size_t x, int64_t axis) {
     case 4:
       if (shape.size() < 4 && values.size() * 3 <= kMaxElements) {
         shape.insert(shape.begin(), 3);
-        AddValue(StrCat("broadcast t", x), ref::Expand(values, shape), [=](auto& t, auto e) {
+        AddValue("broadcast", {x}, ref::Expand(values, shape), [=](auto& t, auto e) {
           return l0op::BroadcastTo(t[x], e->AllocIntArray(shape), e);
         });
         return;
@@ -232,7 +334,7 @@ void RandomGraph::AddRearrangement(size_t x, int64_t axis) {
         shape.back() /= 2;
         shape.push_back(2);
       }
-      AddValue(StrCat("reshape t", x), values.Reshaped(shape), [=](auto& t, auto e) {
+      AddValue("reshape", {x}, values.Reshaped(shape), [=](auto& t, auto e) {
         return l0op::Reshape(l0op::Snapshot(t[x], e), e->AllocIntArray(shape), e);
       });
   }
@@ -250,24 +352,24 @@ void RandomGraph::AddPad(size_t x) {
   }
   const Array padded = ref::Pad(values, pairs, mode, 9);
   if (padded.size() > kMaxElements) return;
-  AddValue(StrCat("pad t", x, " ", mode, ToString(pairs)), padded, [=](auto& t, auto e) {
-    return l0op::PadV3(t[x], e->MakeConstant(pairs), e->ConvertToTensor(9, op::DataType::kInt32),
-                       mode, true, e);
+  AddValue(StrCat("pad ", mode, ToString(pairs)), {x}, padded, [=](auto& t, auto e) {
+    return l0op::PadV3(t[x], e->MakeConstant(pairs), e->ConvertToTensor(9, t[x]->dtype()), mode,
+                       true, e);
   });
 }
 
 void RandomGraph::AddReduction(size_t x, int64_t axis) {
-  const Array values = models_[x].Read();
   Dims axes = {axis};
   if (axis > 0 && Between(0, 2) == 0) axes.push_back(Between(0, axis - 1));
   const bool keep = Between(0, 2) != 0;
   if (Between(0, 1) == 0) {
+    x = Summable(x);
     AddValue(
-        StrCat("sum t", x, ToString(axes)), ref::Sum(values, axes, keep),
+        StrCat("total over ", ToString(axes)), {x}, ref::Sum(models_[x].Read(), axes, keep),
         [=](auto& t, auto e) { return l0op::ReduceSumOp(t[x], e->AllocIntArray(axes), keep, e); });
   } else {
     AddValue(
-        StrCat("max t", x, ToString(axes)), ref::Amax(values, axes, keep),
+        StrCat("max over ", ToString(axes)), {x}, ref::Amax(models_[x].Read(), axes, keep),
         [=](auto& t, auto e) { return l0op::ReduceMax(t[x], e->AllocIntArray(axes), keep, e); });
   }
 }
@@ -280,36 +382,37 @@ void RandomGraph::AddIndexing(size_t x, int64_t axis) {
   for (int64_t i = 0; i < index.size(); ++i) index.Set(i, list[i] = Between(0, index.size() - 1));
   switch (Between(0, 3)) {
     case 0:
-      AddValue(StrCat("take t", x, " axis ", axis, ToString(list)),
+      AddValue(StrCat("take axis ", axis, ToString(list)), {x},
                ref::Take(values, axis, index, ref::Negatives::kFault), [=](auto& t, auto e) {
                  return l0op::GatherV2(t[x], axis, e->MakeConstant(list), e);
                });
       return;
     case 1:
-      AddValue(StrCat("sort t", x, " axis ", axis), ref::Sort(values, axis, false).values,
+      AddValue(StrCat("sort axis ", axis), {x}, ref::Sort(values, axis, false).values,
                [=](auto& t, auto e) {
                  return std::get<0>(l0op::Sort(t[x], axis, false, true, op::DataType::kInt64, e));
                });
       return;
     case 2:
-      AddValue(StrCat("cumsum t", x, " axis ", axis), ref::Cumsum(values, axis),
+      x = Summable(x);
+      AddValue(StrCat("cumsum axis ", axis), {x}, ref::Cumsum(models_[x].Read(), axis),
                [=](auto& t, auto e) { return l0op::Cumsum(t[x], axis, e); });
       return;
     default: {
-      const size_t y = PickShaped(model.shape());
-      model.Write(ref::IndexAdd(values, axis, index, models_[y].Read()));
-      Add(StrCat("t", x, ".index_add_ t", y, " axis ", axis, ToString(list)), model,
-          [=](auto& t, auto e) {
-            return l0op::InplaceIndexAddAiCore(t[x], axis, e->MakeConstant(list), t[y], nullptr, e);
-          });
+      const size_t y = Cast(PickShaped(model.shape()), model.dtype());
+      const Array sums = ref::IndexAdd(values, axis, index, models_[y].Read());
+      const auto emit = [=](auto& t, auto e) {
+        return l0op::InplaceIndexAddAiCore(t[x], axis, e->MakeConstant(list), t[y], nullptr, e);
+      };
+      Add(StrCat("index_add_ axis ", axis, ToString(list)), {x, y}, model, emit, &sums);
     }
   }
 }
 
 void RandomGraph::AddAssignment(size_t x, size_t y) {
-  models_[y].Write(models_[x].Read());
-  Add(StrCat("t", y, ".copy_ t", x), models_[y],
-      [=](auto& t, auto e) { return l0op::Assign(t[x], t[y], e); });
+  const Array values = ref::Cast(models_[x].Read(), models_[y].dtype());
+  const auto emit = [=](auto& t, auto e) { return l0op::Assign(t[x], t[y], e); };
+  Add("copy_", {y, x}, models_[y], emit, &values);
 }
 
 }  // namespace harness

@@ -1,12 +1,14 @@
 // Seeded chains of level-0 calls on tensors that share memory, with what running them one by one
-// would leave there. The elements are int32, so every order of evaluation gives the same bits.
+// would leave there. Floats are summed only where every order gives the same bits.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <random>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/harness/level0.h"
@@ -15,12 +17,16 @@ namespace harness {
 
 class RandomGraph {
  public:
-  RandomGraph(uint64_t seed, int calls);
+  // The result of each call numbered in `dropped` becomes an input, and the call writes nothing.
+  explicit RandomGraph(uint64_t seed, std::set<size_t> dropped = {});
 
-  // The storage as an output, and then the views of it that the calls use.
-  const Arguments& arguments() const { return arguments_; }
+  // The graph of this seed with every call dropped that it can do without and still fail.
+  static RandomGraph Shortest(uint64_t seed, const std::function<bool(const RandomGraph&)>& fails);
+
+  Arguments arguments() const;
   Body body() const;
-  const std::string& listing() const { return listing_; }
+  // A line for each call, and for each input that one uses.
+  std::string Listing() const;
 
  private:
   using Tensors = std::vector<const aclTensor*>;
@@ -31,8 +37,20 @@ class RandomGraph {
     ref::Array positions;  // Of each element in the storage.
 
     const ref::Dims& shape() const { return positions.shape(); }
+    aclDataType dtype() const { return storage->dtype(); }
     ref::Array Read() const;
     void Write(const ref::Array& values) const;
+  };
+
+  struct Node {
+    std::string text;
+    std::vector<size_t> operands;  // None for an input.
+    std::function<const aclTensor*(Operands, const Tensors&, aclOpExecutor*)> emit;
+  };
+
+  struct Input {
+    Tensor tensor;
+    std::shared_ptr<ref::Array> contents;  // Null for a view of another input.
   };
 
   int64_t Between(int64_t low, int64_t high);
@@ -40,11 +58,19 @@ class RandomGraph {
   // Prefers recent tensors, so that chains grow long.
   size_t Pick();
   size_t PickShaped(const ref::Dims& shape);
+  aclDataType PickType();
 
-  // A new argument: some view of the caller's storage, often the very same as an earlier one.
+  size_t AddInput(const std::string& text, Model model, Input input);
+  // Some view of one of the caller's storages, often the very same as an earlier one.
   size_t AddView(const ref::Dims& shape);
-  size_t Add(const std::string& text, Model model, Emit emit);
-  size_t AddValue(const std::string& text, const ref::Array& values, Emit emit);
+  // A call whose result is `model`, into which it writes `written` if there is any.
+  size_t Add(const std::string& text, std::vector<size_t> operands, Model model, Emit emit,
+             const ref::Array* written = nullptr);
+  size_t AddValue(const std::string& text, std::vector<size_t> operands, const ref::Array& values,
+                  Emit emit);
+  // Both return `x` if it needs no cast.
+  size_t Cast(size_t x, aclDataType dtype);
+  size_t Summable(size_t x);
 
   void AddCall();
   void AddArithmetic(size_t x);
@@ -55,14 +81,11 @@ class RandomGraph {
   void AddAssignment(size_t x, size_t y);
 
   std::mt19937_64 random_;
-  std::shared_ptr<ref::Array> storage_;
-  Tensor whole_;
-  Arguments arguments_;
-  std::vector<size_t> views_;
-  std::vector<Model> models_;
-  std::vector<std::function<const aclTensor*(Operands, const Tensors&, aclOpExecutor*)>> calls_;
-  std::vector<Tensor> tensors_;  // By view.
-  std::string listing_;
+  std::set<size_t> dropped_;
+  std::vector<Input> inputs_;                     // The storages come first.
+  std::vector<std::pair<size_t, Tensor>> views_;  // With their numbers.
+  std::vector<Model> models_;                     // By number, as are the nodes.
+  std::vector<Node> nodes_;
 };
 
 }  // namespace harness

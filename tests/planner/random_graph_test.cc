@@ -1,8 +1,12 @@
 #include "tests/planner/random_graph.h"
 
+#include <gtest/gtest-spi.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "opzero/opzero.h"
 #include "tests/harness/harness.h"
 
@@ -17,12 +21,32 @@ int GraphCount() {
   return std::string(opzGetFlavor()) == "host" ? 3000 : 12;
 }
 
+bool Fails(const RandomGraph& graph) {
+  testing::TestPartResultArray failures;
+  const testing::ScopedFakeTestPartResultReporter reporter(&failures);
+  ExpectWrites(graph.body(), graph.arguments());
+  return failures.size() > 0;
+}
+
 TEST_F(RandomGraphTest, PlansEqualRunningTheCallsOneByOne) {
-  for (int seed = 0; seed < GraphCount() && !HasFailure(); ++seed) {
-    const RandomGraph graph(seed, 1 + seed % 12);
-    SCOPED_TRACE("seed " + std::to_string(seed) + ":\n" + graph.listing());
-    ExpectWrites(graph.body(), graph.arguments());
+  for (int seed = 0; seed < GraphCount(); ++seed) {
+    if (!Fails(RandomGraph(seed))) continue;
+    const RandomGraph shortest = RandomGraph::Shortest(seed, Fails);
+    ExpectWrites(shortest.body(), shortest.arguments());
+    FAIL() << "seed " << seed << " fails, and so does this much of it:\n" << shortest.Listing();
   }
+}
+
+TEST_F(RandomGraphTest, AFailingGraphShrinksToTheCallsAtFault) {
+  const auto sorts = [](const RandomGraph& graph) {
+    return absl::StrContains(graph.Listing(), "sort");
+  };
+  uint64_t seed = 11;
+  while (!sorts(RandomGraph(seed))) seed += 12;
+  const RandomGraph shortest = RandomGraph::Shortest(seed, sorts);
+  EXPECT_TRUE(sorts(shortest));
+  EXPECT_EQ(std::ranges::count(shortest.Listing(), '\n'), 2) << shortest.Listing();
+  EXPECT_FALSE(Fails(shortest));
 }
 
 }  // namespace
