@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
+#include "executor/hash_tables.h"
 
 namespace opzero {
 
@@ -52,7 +52,7 @@ class BoundedCache {
     std::shared_ptr<const T> value;
   };
   // By hash. Of two keys with one hash, the later replaces the earlier.
-  using Generation = absl::flat_hash_map<size_t, Entry>;
+  using Generation = HashMap<size_t, Entry>;
 
   static std::shared_ptr<const T> FindIn(const Generation& generation, const CacheKey& key) {
     const auto entry = generation.find(key.hash);

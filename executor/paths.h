@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "executor/hash_tables.h"
 #include "executor/plan.h"
 #include "executor/sketch.h"
 
@@ -37,7 +37,7 @@ class PathTable {
 
   const Sketch& sketch_;
   std::vector<Path> paths_;
-  absl::flat_hash_map<Path, int32_t> numbers_;
+  HashMap<Path, int32_t> numbers_;
 };
 
 }  // namespace opzero

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "executor/hash_tables.h"
 #include "executor/plan.h"
 #include "executor/sketch.h"
 
@@ -56,9 +56,9 @@ class Placement {
   std::vector<int32_t> uses_;
   std::vector<bool> temporary_;
   std::vector<int32_t> stores_before_;
-  absl::flat_hash_map<Value, std::vector<Value>> overlapping_;  // By store.
-  absl::flat_hash_map<std::pair<Value, Value>, Sharing> sharing_;
-  absl::flat_hash_map<Value, Value> direct_stores_;  // By output.
+  HashMap<Value, std::vector<Value>> overlapping_;  // By store.
+  HashMap<std::pair<Value, Value>, Sharing> sharing_;
+  HashMap<Value, Value> direct_stores_;  // By output.
 };
 
 }  // namespace opzero

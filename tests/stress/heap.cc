@@ -36,7 +36,12 @@ int64_t LiveHeapBlocks() { return live_blocks; }
 
 }  // namespace harness
 
-// The standard library's other forms call these.
+// The standard library's other forms call these, though a sanitizer's do not.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept try {
+  return harness::Allocate(bytes);
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
 void* operator new(size_t bytes) { return harness::Allocate(bytes); }
 void* operator new(size_t bytes, std::align_val_t alignment) {
   return harness::Allocate(bytes, static_cast<size_t>(alignment));
