@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <sanitizer/tsan_interface.h>
 
 #include <algorithm>
 #include <bit>
@@ -20,6 +21,15 @@ bool forked = false;
 
 constexpr std::align_val_t kPage{4096};
 
+// ThreadSanitizer cannot see OpenMP's own synchronisation.
+#ifdef __SANITIZE_THREAD__
+void HappensBefore(void* event) { __tsan_release(event); }
+void HappensAfter(void* event) { __tsan_acquire(event); }
+#else
+void HappensBefore(void* /*event*/) {}
+void HappensAfter(void* /*event*/) {}
+#endif
+
 struct FreePages {
   void operator()(std::byte* memory) const { ::operator delete(memory, kPage); }
 };
@@ -35,22 +45,26 @@ int SharesFor(double work) {
   return static_cast<int>(std::min<double>(work / kLeastWork, ThreadCount()));
 }
 
-void RunShares(int shares, absl::FunctionRef<void(int)> run) {
+[[gnu::no_sanitize("thread")]] void RunShares(int shares, absl::FunctionRef<void(int)> run) {
   if (shares == 1 || forked || omp_in_parallel() != 0) {
     for (int share = 0; share < shares; ++share) run(share);
     return;
   }
   std::exception_ptr failure;
+  HappensBefore(&run);
   // Always the whole team, since OpenMP ends and starts threads when its size changes.
 #pragma omp parallel for schedule(static, 1)
   for (int share = 0; share < shares; ++share) {
+    HappensAfter(&run);
     try {
       run(share);
     } catch (...) {
 #pragma omp critical(opzero_failure)
       failure = std::current_exception();
     }
+    HappensBefore(&failure);
   }
+  HappensAfter(&failure);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -30,10 +30,15 @@ bool IsSampled(size_t index, size_t period) {
   return index % period == 0 || !(IsFlavor("cuda") || IsSimulated());
 }
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+extern "C" size_t __sanitizer_get_current_allocated_bytes();
+int64_t LiveHeapBytes() { return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes()); }
+#else
 int64_t LiveHeapBytes() {
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
+#endif
 
 bool HasGuardPages() { return !IsFlavor("cuda"); }
 
