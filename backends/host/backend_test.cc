@@ -153,6 +153,23 @@ TEST_F(HostBackend, HoistsWhatChangesAlongFewAxes) {
   }
 }
 
+TEST_F(HostBackend, HoistsNothingThatMerelyComesEarlier) {
+  for (const bool reduces : {false, true}) {
+    TestKernel kernel({8, 64, 64}, reduces ? 0b001 : 0);
+    const int buffer = kernel.AddBuffer(kFloat32, BytesOf(Uniform(32768)));
+    const int32_t x = kernel.Load(buffer, kernel.Dense());
+    // Transposed, and at an address that nothing may read.
+    const Access outside{.offset = int64_t{1} << 40, .strides = {0, 1, 64}, .outside = true};
+    const int32_t fill = kernel.Load(buffer, outside, Level::kElement, kernel.Scalar(3.0F));
+    int32_t earlier = kernel.Apply(kAdd, kernel.Apply(kMul, x, kernel.Scalar(0.5F)), fill);
+    if (reduces) earlier = kernel.Reduce(kMax, earlier);
+    const int32_t weight =
+        kernel.Apply(kAdd, kernel.Load(buffer, {.strides = {0, 64, 1}}), kernel.Scalar(1.0F));
+    kernel.Output(kernel.Apply(kMul, kernel.Apply(kSub, x, earlier), weight));
+    EXPECT_TRUE(kernel.MatchesEvaluator());
+  }
+}
+
 TEST_F(HostBackend, ReducesGroupsOfChannelsThatLieLast) {
   for (const op::Shape& extents :
        {op::Shape{2, 700, 32, 2}, {1, 3, 3, 3}, {3, 70, 32, 10}, {2, 5, 31, 100}, {1, 900, 9, 7}}) {

@@ -149,16 +149,30 @@ class Hoister {
     return values;
   }
 
+  // Only what the value needs, since no other access is safe in the narrowed domain.
   Program Computing(int32_t id) const {
-    Program part = program_;
-    part.reduce_passes = 0;
-    part.instructions.resize(id + 1);
+    Program part{.access_count = program_.access_count + 1, .scalar_count = program_.scalar_count};
+    std::vector<int32_t> copies(id + 1, kNoValue);
+    const int32_t value = CopyInto(part, id, copies);
     part.instructions.push_back({.opcode = Opcode::kStore,
-                                 .dtype = part.instructions[id].dtype,
+                                 .dtype = part.instructions[value].dtype,
                                  .level = Level::kElement,
-                                 .slot = part.access_count++,
-                                 .args = {id, kNoValue, kNoValue}});
+                                 .slot = program_.access_count,
+                                 .args = {value, kNoValue, kNoValue}});
     return part;
+  }
+
+  // Returns the instruction's number in `part`. A load has no pad here, and so needs no fill.
+  int32_t CopyInto(Program& part, int32_t id, std::vector<int32_t>& copies) const {
+    if (copies[id] != kNoValue) return copies[id];
+    Instruction copy = program_.instructions[id];
+    for (int32_t& arg : copy.args) {
+      if (arg == kNoValue) continue;
+      arg = copy.opcode == Opcode::kLoad ? kNoValue : CopyInto(part, arg, copies);
+    }
+    copies[id] = static_cast<int32_t>(part.instructions.size());
+    part.instructions.push_back(copy);
+    return copies[id];
   }
 
   // The domain along `axes` alone, with one more access that is dense from `offset` on.
