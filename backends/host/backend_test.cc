@@ -26,6 +26,10 @@ void* operator new(size_t bytes) {
   ++allocations;
   return std::malloc(bytes);
 }
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes);
+}
 void* operator new(size_t bytes, std::align_val_t alignment) {
   ++allocations;
   return std::aligned_alloc(static_cast<size_t>(alignment), bytes);
@@ -35,6 +39,9 @@ void* operator new(size_t bytes, std::align_val_t alignment) {
   std::free(memory);
 }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
 
 namespace opzero::host {
 namespace {
