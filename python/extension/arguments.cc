@@ -163,7 +163,7 @@ Owned<aclTensor> Arguments::Describe(nb::handle value, std::string_view name, bo
     op::Fail(name, " is on ", DeviceName(tensor.device()), ", but ", first_tensor_, " is on ",
              DeviceName(place_.device));
   }
-  owners_.push_back(tensor.owner());
+  owners_.push_back(Merge::Current() == nullptr ? tensor.owner() : tensor.LastingOwner());
   return tensor.Describe(*place_.flavor);
 }
 

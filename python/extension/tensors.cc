@@ -50,9 +50,12 @@ const Framework* Framework::Of(nb::handle object) {
   }
   const nb::object found = nb::module_::import_("opzero._frameworks").attr("framework_of")(type);
   if (found.is_none()) return nullptr;
-  return KnownFrameworks()[type.ptr()] =
-             new Framework{nb::borrow(type), found.attr("empty"), found.attr("current_stream"),
-                           found.attr("check"), ExchangeOf(type)};
+  auto* framework =
+      new Framework{nb::borrow(type), found.attr("empty"), found.attr("current_stream"),
+                    found.attr("check"), found.attr("alias")};
+  // The table waits for no stream, refuses nothing and has no flag for read-only memory.
+  if (!framework->check.is_none()) framework->exchange = ExchangeOf(type);
+  return KnownFrameworks()[type.ptr()] = framework;
 }
 
 void Framework::ForgetAll() { KnownFrameworks().clear(); }
@@ -99,6 +102,10 @@ Borrowed::Borrowed(nb::handle object, std::string_view name, bool for_writing)
   op::Require(type == kDLCPU || type == kDLCUDAHost || IsCuda(type), name,
               " is neither in host memory nor on a CUDA device: its DLPack device type is ", type);
   if (IsCuda(type)) device_ = view_.device.device_id;
+}
+
+nb::object Borrowed::LastingOwner() const {
+  return framework_->alias.is_none() ? owner_ : framework_->alias(object_);
 }
 
 // The capsule is kept unconsumed, so that it frees the tensor itself.

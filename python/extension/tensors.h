@@ -14,8 +14,9 @@ struct Framework {
 
   nb::object type;
   nb::object empty;
-  nb::object current_stream;  // May be None, as may `check`.
+  nb::object current_stream;  // May be None, as may the next two.
   nb::object check;
+  nb::object alias;
   const DLPackExchangeAPI* exchange = nullptr;
 };
 
@@ -40,6 +41,8 @@ class Borrowed {
   Borrowed(nb::handle object, std::string_view name, bool for_writing);
 
   const nb::object& owner() const { return owner_; }
+  // For longer than a call, in which time the tensor may be given other memory.
+  nb::object LastingOwner() const;
   void* data() const { return static_cast<std::byte*>(view_.data) + view_.byte_offset; }
   int device() const { return device_; }
   Place place() const { return {&Flavor::For(device_), device_, framework_, nb::borrow(object_)}; }

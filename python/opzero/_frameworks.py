@@ -21,6 +21,8 @@ class Framework:
     current_stream: Callable[[Any], int] | None = None
     # Says why DLPack would misrepresent this tensor, if it would.
     check: Callable[[Any], str | None] | None = None
+    # Another tensor on the same memory, if this one can let go of it, as by `x.data = y`.
+    alias: Callable[[Any], object] | None = None
 
 
 _registered: dict[type, Framework] = {}
@@ -70,7 +72,7 @@ def _pytorch(torch: Any) -> Framework:
             return "is a lazy conjugate or negation; use resolve_conj() and resolve_neg()"
         return None
 
-    return Framework(empty, current_stream, check)
+    return Framework(empty, current_stream, check, torch.Tensor.detach)
 
 
 def framework_of(tensor_type: type) -> Framework | None:

@@ -1,5 +1,6 @@
 import gc
 import threading
+import weakref
 from collections import namedtuple
 
 import numpy as np
@@ -59,6 +60,20 @@ def test_a_merge_holds_the_tensors_that_only_it_uses():
         clutter = [np.full(2**16, 7.0), torch.full([2**16], 7.0)]
     assert (result == 3).all()
     assert all((x == 7).all() for x in clutter)
+
+
+def test_a_merge_holds_memory_that_a_tensor_lets_go_of():
+    array = np.ones(4)
+    memory, weight = weakref.ref(array), torch.from_numpy(array)
+    del array
+    with opzero.merge(run=False) as calls:
+        result = calls.keep(opzero.neg(weight))
+    weight.data = torch.zeros(4, dtype=torch.float64)
+    assert memory() is not None
+    calls.run()
+    assert result.tolist() == [-1] * 4
+    del calls
+    assert memory() is None
 
 
 def test_merged_functions_nest_and_keep_what_they_return():

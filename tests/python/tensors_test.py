@@ -99,6 +99,16 @@ def test_another_library_needs_out_until_it_is_registered():
     assert opzero.neg(x).array.tolist() == [-1, -1]
 
 
+def test_a_registered_kind_of_pytorch_tensor_is_still_not_misrepresented():
+    class Tagged(torch.Tensor):
+        pass
+
+    opzero.register_framework(Tagged, lambda _, shape, dtype: np.empty(shape, dtype))
+    assert opzero.neg(torch.tensor([1j]).as_subclass(Tagged)).tolist() == [-1j]
+    with pytest.raises((BufferError, RuntimeError), match="conjugate"):
+        opzero.neg(torch.tensor([1j]).conj().as_subclass(Tagged))
+
+
 def test_copy_casts_and_broadcasts():
     dst = torch.zeros(3, 2, dtype=torch.bfloat16)
     assert opzero.copy_(dst.T, np.arange(3)[::-1]).shape == (2, 3)
