@@ -42,7 +42,11 @@ op::Elementwise Built(const Definition& plain) {
   }
   for (const int step : plain.results) definition.results.push_back(steps.at(step));
   // The brackets keep it from taking the kernels of a level-0 op of the same name.
-  return {plain.name + "()", definition, std::move(options)};
+  op::Elementwise elementwise(plain.name + "()", definition, std::move(options));
+  // Freeing a chain that is far past the limit through its last term would overflow the stack.
+  definition = {};
+  while (!steps.empty()) steps.pop_back();
+  return elementwise;
 }
 
 class DefinedOperator {

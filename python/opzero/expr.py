@@ -64,6 +64,9 @@ class Expr:
     def to(self, dtype: DType) -> "Expr":
         return Expr(Term("Cast", str(dtype_name(dtype)), self.term))
 
+    def __pos__(self) -> "Expr":
+        return Expr(self.term)
+
     def __bool__(self) -> NoReturn:
         raise TypeError("a definition runs once, with no values, so choose with expr.where")
 
@@ -87,10 +90,13 @@ class Expr:
 class Operand(Expr):
     """An element of a tensor argument. As in NumPy, `x[...] = y` and `x += y` write the tensor."""
 
-    def __setitem__(self, key: EllipsisType, value: Value) -> None:
+    def __getitem__(self, key: EllipsisType) -> "Operand":
         if key is not Ellipsis:
-            raise TypeError("a definition writes a whole operand, as in x[...] = value")
-        self.term = term_of(value)
+            raise TypeError("a definition takes a whole operand, as in x[...] = value")
+        return self
+
+    def __setitem__(self, key: EllipsisType, value: Value) -> None:
+        self[key].term = term_of(value)
 
 
 def _in_place(operator: str) -> Callable[[Operand, Value], Operand]:

@@ -81,7 +81,7 @@ def test_functions(name):
 @pytest.mark.parametrize(
     ("formula", "expected"),
     [
-        (lambda a, b: abs(a) + ~b * -a, abs(A) + ~B * -A),
+        (lambda a, b: abs(a) + ~b * -a * +b, abs(A) + ~B * -A * B),
         (lambda a, b: expr.minimum(a, b) * 10 + expr.maximum(a, b), [27, -68, 22, -64, -30, -45]),
         (lambda a, b: expr.divide(a, b), [3, -3, 1, 1, 0, -1]),
         (lambda a, b: expr.fmod(a, b), np.fmod(A, B)),
@@ -111,6 +111,7 @@ def test_operands_are_written_as_in_numpy():
     def step(weight, velocity, gradient, *, rate):
         velocity[...] = 0.5 * velocity + gradient
         weight -= rate * velocity
+        gradient[...] *= 3
 
     ours, theirs = np.arange(6.0).reshape(3, 2), np.arange(6.0).reshape(3, 2)
     opzero.elementwise(step)(*ours, rate=0.25)
@@ -131,13 +132,14 @@ def test_a_name_does_not_borrow_a_kernel():
     [
         (lambda x: x if x > 0 else 0, TypeError, "choose with expr.where"),
         (lambda x: x + A, TypeError, "not ndarray"),
+        (lambda x: x[0], TypeError, "a whole operand"),
         (lambda x: None, ValueError, "neither returns nor writes"),
         (lambda *x: x[0], TypeError, r"no \*args"),
         (lambda x: x.to("float8"), TypeError, "no dtype float8"),
         (lambda x: expr.index(3), ValueError, "Index"),
         (lambda x, y=A, z=A, v=A, w=A: x, ValueError, "5 operands, not 1 to 4"),
         (lambda x, y=A[:2]: x + y, ValueError, r"y has shape \[2\], which does not broadcast"),
-        (lambda x: functools.reduce(operator.add, [x] * 5000), ValueError, "more than 1024 terms"),
+        (lambda x: functools.reduce(operator.add, [x] * 300_000), ValueError, "than 1024 terms"),
     ],
 )
 def test_bad_definitions_are_refused(formula, error, message):
