@@ -163,6 +163,25 @@ TEST_F(DescriptorsTest, BadCreationsGiveNullAndAMessage) {
   expect_null(aclCreateIntArray(&one, UINT64_MAX), {"aclCreateIntArray"});
 }
 
+TEST_F(DescriptorsTest, ArraysAndListsHaveLimits) {
+  constexpr uint64_t kLongestArray = uint64_t{1} << 21;
+  const Dims entries(kLongestArray + 1);
+  const aclIntArray* array = aclCreateIntArray(entries.data(), kLongestArray);
+  EXPECT_NE(array, nullptr);
+  aclDestroyIntArray(array);
+  EXPECT_EQ(aclCreateIntArray(entries.data(), entries.size()), nullptr);
+  EXPECT_TRUE(LastErrorMentions({"aclCreateIntArray", "2097153", "2097152"}));
+
+  std::array<const aclTensor*, 1025> members{};
+  for (const aclTensor*& member : members) member = Create({1}, {1});
+  EXPECT_EQ(aclCreateTensorList(members.data(), members.size()), nullptr);
+  EXPECT_TRUE(LastErrorMentions({"aclCreateTensorList", "1025", "1024"}));
+  const aclTensorList* list = aclCreateTensorList(members.data(), members.size() - 1);
+  EXPECT_NE(list, nullptr);
+  aclDestroyTensorList(list);
+  aclDestroyTensor(members.back());
+}
+
 TEST_F(DescriptorsTest, ReadingThroughNullIsRefused) {
   const auto expect_refused = [](aclnnStatus status, std::string_view function) {
     EXPECT_EQ(status, ACLNN_ERR_PARAM_NULLPTR);

@@ -105,6 +105,28 @@ TEST_F(Level0RulesTest, RanksAndCountsHaveLimits) {
               {"BroadcastTo", "2147483648"});
 }
 
+TEST_F(Level0RulesTest, GraphsAndDefinitionsHaveLimits) {
+  const Array one = Iota(ACL_FLOAT, {1});
+  const Body endless = [](Operands t, aclOpExecutor* e) {
+    const aclTensor* sum = t[0];
+    for (int i = 0; i < 1 << 18 && sum != nullptr; ++i) sum = l0op::Add(sum, t[0], e);
+    return sum;
+  };
+  ExpectError(endless, {one}, {"graph", "262144"});
+  const op::Elementwise lengthy("Lengthy", [](const op::Expr& x) {
+    op::Expr sum = x;
+    for (int i = 0; i < 1024; ++i) sum = sum + x;
+    return sum;
+  });
+  ExpectError(L0(lengthy(e, {t[0]})), {one}, {"Lengthy", "1024", "terms"});
+}
+
+TEST_F(Level0ResultTest, AConstantHasALimit) {
+  const Dims entries((16 << 20) / sizeof(int64_t) + 1);
+  Inspect({Iota(ACL_FLOAT, {1})},
+          [&](Operands, aclOpExecutor* e) { EXPECT_THROW(e->MakeConstant(entries), op::Error); });
+}
+
 TEST_F(Level0RulesTest, AnEmptyResultIsCheckedAndLaunchesNothing) {
   const Array empty(ACL_FLOAT, {0, 3});
   ExpectResult(L0(l0op::Mul(l0op::Add(t[0], t[1], e), t[0], e)), {empty, Iota(ACL_FLOAT, {3})},

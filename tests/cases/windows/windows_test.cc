@@ -209,6 +209,7 @@ TEST_F(PoolTest, BadArgumentsAreRefused) {
   ExpectRefused(op, with(1, Dims{2, 2, 2}), {"kernel", "[2, 2, 2]"});
   ExpectRefused(op, with(1, Dims{INT64_MAX}), {"kernel"});
   ExpectRefused(op, with(2, Dims{2, 0}), {"stride", "0"});
+  ExpectRefused(op, with(2, Dims{int64_t{1} << 31}), {"stride", "2147483647"});
   ExpectRefused(op, with(3, 1), {"autoPad", "1"});
   ExpectRefused(op, with(4, Dims{-1}), {"padding", "-1"});
   ExpectRefused(op, with(4, Dims{0, 0, 0, 2}), {"padding", "half"});
