@@ -1,12 +1,9 @@
 """A Python from one of tools/environments/, with the headers that an extension needs."""
 
+load("//tools:environment.bzl", "fetch_environment")
+
 def _python_repository(ctx):
-    ctx.watch(ctx.attr.environment)
-    result = ctx.execute([Label("//tools:environment.sh"), ctx.attr.environment], timeout = 3600)
-    if result.return_code != 0:
-        fail(result.stderr)
-    prefix = result.stdout.strip()
-    ctx.watch(prefix + "/.complete")
+    prefix = fetch_environment(ctx)
     for name, path in {
         "dlpack/dlpack": "include/dlpack",
         "include": "include/python{}",
