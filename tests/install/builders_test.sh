@@ -24,6 +24,10 @@ snippet() {
 }
 expect_sum() { env -i "$1" | grep -x 'host gives 21 42 63'; }
 
+eval "$(snippet sh 1 | grep '^cc ' | sed "s|PREFIX|$PREFIX|g")"
+expect_sum ./a.out
+rm a.out
+
 eval "$(snippet sh 2)"
 expect_sum ./a.out
 [[ $(PKG_CONFIG_PATH=$PREFIX/share/pkgconfig pkg-config --modversion opzero) == "$version" ]]
