@@ -20,7 +20,10 @@ class CudaProfiler final : public NativeProfiler {
  private:
   // The trace is of use without them.
   static void Report(cudaError_t error, const char* call) {
-    if (error != cudaSuccess) Log().warn("{} failed: {}", call, cudaGetErrorString(error));
+    if (error == cudaSuccess) return;
+    // Otherwise the program's next check would take this failure for its own.
+    cudaGetLastError();
+    Log().warn("{} failed: {}", call, cudaGetErrorString(error));
   }
 };
 

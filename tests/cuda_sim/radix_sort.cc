@@ -1,6 +1,6 @@
 // Stands in for CUB's radix sort. It is a kernel of one thread, so that the simulator orders,
 // captures and checks it like any other. As CUB may, it spoils the spare half and all its scratch
-// memory, and ends in either half.
+// memory, and ends in either half. As CUB does, it fails with the thread's unread error.
 #include "backends/cuda/families/radix_sort.h"
 
 #include <array>
@@ -87,6 +87,7 @@ size_t ScratchBytes(const RadixSortSize& size) {
 }  // namespace
 
 cudaError_t RadixSortScratchBytes(const RadixSortSize& size, size_t& bytes) {
+  if (const cudaError_t unread = cudaGetLastError(); unread != cudaSuccess) return unread;
   int device = 0;
   if (const cudaError_t error = cudaGetDevice(&device); error != cudaSuccess) return error;
   if (!IsValid(size)) return cudaErrorInvalidValue;
@@ -100,6 +101,7 @@ cudaError_t RadixSortScratchBytes(const RadixSortSize& size, size_t& bytes) {
 
 cudaError_t RadixSortPairs(const RadixSortSize& size, RadixSortBuffers& buffers, void* scratch,
                            size_t scratch_bytes, cudaStream_t stream) {
+  if (const cudaError_t unread = cudaGetLastError(); unread != cudaSuccess) return unread;
   int device = 0;
   if (const cudaError_t error = cudaGetDevice(&device); error != cudaSuccess) return error;
   const std::optional<DeviceKernel> kernel = KernelOn(device);

@@ -1,7 +1,9 @@
 #include "backends/cuda/families/radix_sort.h"
 
+#include <algorithm>
 #include <array>
 
+#include "backends/cuda/families/pair_sort.h"
 #include "gtest/gtest.h"
 
 namespace opzero::cuda {
@@ -74,6 +76,30 @@ TEST_F(RadixSortTest, UnderCaptureRunsOnlyWhenReplayed) {
 
 TEST_F(RadixSortTest, RefusesTooLittleScratchMemory) {
   EXPECT_EQ(Sort(bytes_ - 1), cudaErrorInvalidValue);
+}
+
+void LeaveAnErrorUnread() { ASSERT_EQ(cudaSetDevice(-1), cudaErrorInvalidDevice); }
+
+TEST_F(RadixSortTest, TakesAnUnreadErrorForItsOwn) {
+  LeaveAnErrorUnread();
+  EXPECT_EQ(RadixSortScratchBytes(kSize, bytes_), cudaErrorInvalidDevice);
+  LeaveAnErrorUnread();
+  EXPECT_EQ(Sort(bytes_), cudaErrorInvalidDevice);
+}
+
+TEST_F(RadixSortTest, TheBackEndSortsDespiteAnUnreadError) {
+  LeaveAnErrorUnread();
+  const PairSort sort(kSize.count, kSize.key_bits);
+  ASSERT_LE(sort.workspace_size(), sizeof memory_->scratch);
+  const op::KernelLaunch launch = {.workspace = memory_->scratch, .stream = stream_};
+  const Pairs pairs = sort.Unsorted(launch);
+  std::ranges::copy(memory_->keys[0], static_cast<uint32_t*>(pairs.keys));
+  std::ranges::copy(kPositions, pairs.values);
+
+  LeaveAnErrorUnread();
+  const Pairs sorted = sort.Run(pairs, launch);
+  ASSERT_EQ(cudaStreamSynchronize(stream_), cudaSuccess);
+  EXPECT_TRUE(std::equal(kOrder.begin(), kOrder.end(), sorted.values));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "backends/cuda/families/pair_sort.h"
 
 #include "backends/cuda/fused/schedule.h"
+#include "backends/cuda/runtime/beside_capture.h"
 #include "backends/cuda/runtime/check.h"
 
 namespace opzero::cuda {
@@ -11,6 +12,10 @@ uint64_t ArrayBytes(int64_t count, int64_t element_size) {
   return DivideUp(count * element_size, kAlignment) * kAlignment;
 }
 
+// CUB returns the thread's unread error as its own, even one that the program has dealt with.
+// A fault of the device cannot be cleared, and so is still reported.
+void DropUnreadError() { cudaGetLastError(); }
+
 }  // namespace
 
 PairSort::PairSort(int64_t count, int key_bits, int compared_bits)
@@ -18,7 +23,8 @@ PairSort::PairSort(int64_t count, int key_bits, int compared_bits)
             key_bits > std::numeric_limits<uint32_t>::digits},
       keys_bytes_(ArrayBytes(count, size_.wide ? sizeof(uint64_t) : sizeof(uint32_t))),
       values_bytes_(ArrayBytes(count, sizeof(uint32_t))) {
-  const DeviceScope scope;
+  const BesideCapture scope;
+  DropUnreadError();
   Check(RadixSortScratchBytes(size_, scratch_bytes_), "cub::DeviceRadixSort::SortPairs");
 }
 
@@ -29,6 +35,7 @@ Pairs PairSort::Unsorted(const op::KernelLaunch& launch) const {
 Pairs PairSort::Run(const Pairs& pairs, const op::KernelLaunch& launch) const {
   RadixSortBuffers buffers = BuffersIn(launch.workspace);
   buffers.current = pairs.keys == buffers.keys[0] ? 0 : 1;
+  DropUnreadError();
   Check(RadixSortPairs(size_, buffers, static_cast<std::byte*>(launch.workspace) + scratch_offset(),
                        scratch_bytes_, static_cast<cudaStream_t>(launch.stream)),
         "cub::DeviceRadixSort::SortPairs");
