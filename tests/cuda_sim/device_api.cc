@@ -80,6 +80,7 @@ cudaError_t cudaSetDevice(int device) {
   return ApiDespiteFault([&] {
     RequireDevice(device);
     ThisThread().device = device;
+    ThisThread().has_context = true;
   });
 }
 

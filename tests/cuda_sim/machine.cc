@@ -72,6 +72,7 @@ cudaError_t ApiDespiteFault(absl::FunctionRef<void()> body) {
 cudaError_t Api(absl::FunctionRef<void()> body) {
   return ApiDespiteFault([&] {
     Global<Machine>().ThrowAnyFault();
+    ThisThread().has_context = true;
     body();
   });
 }

@@ -90,6 +90,8 @@ void FailIfAsked(Call call, cudaError_t code = cudaErrorMemoryAllocation);
 
 struct HostThread {
   int device = 0;
+  // From cudaSetDevice, or from the first call of the runtime that needs one.
+  bool has_context = false;
   cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
   bool in_host_function = false;
 };
@@ -98,7 +100,7 @@ HostThread& ThisThread();
 
 // Runs the body of a CUDA call under the lock, and turns a Failure into the thread's last error.
 cudaError_t Api(absl::FunctionRef<void()> body);
-// The same for the few calls that still work after a kernel's fault.
+// The same for the few calls that need no context, and so still work after a kernel's fault.
 cudaError_t ApiDespiteFault(absl::FunctionRef<void()> body);
 
 // Handles are never reused, so a stale one is always noticed.

@@ -427,6 +427,16 @@ TEST(ConvolutionTest, RefusalsSayWhy) {
   });
 }
 
+// The second thread takes over the first one's handles, so creating them cannot give it a context.
+TEST(ConvolutionTest, AThreadThatHasNeverCalledCudaGetsAFusedEngine) {
+  for (int turn = 0; turn < 2; ++turn) {
+    WithEngines(Engines::kAll, [] {
+      op::KernelCall call = FusedConvolution();
+      EXPECT_EQ(FamilyOf(call).Fit(call), "");
+    });
+  }
+}
+
 TEST(FamiliesTest, ReluKeepsNan) {
   for (const Engines engines : {Engines::kAll, Engines::kNone}) {
     WithEngines(engines, [] {
@@ -443,7 +453,10 @@ TEST(FamiliesTest, AnotherThreadLaunchesUnderTheStrictestCapture) {
     cudaGraphExec_t executable = nullptr;
     ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
     ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-    std::thread([&] { EXPECT_NO_THROW(run(stream)); }).join();
+    std::thread([&] {
+      const DeviceScope scope;
+      EXPECT_NO_THROW(run(stream));
+    }).join();
     ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
     ASSERT_EQ(cudaGraphInstantiate(&executable, graph), cudaSuccess);
     ASSERT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess);

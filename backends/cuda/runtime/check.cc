@@ -13,6 +13,9 @@ std::atomic<bool> started = false;
 std::atomic<int> device_count = 0;
 // The driver's threads do not survive a fork, so a child's calls could wait forever.
 bool forked_after_start = false;
+// A new thread is on device 0 without its context. The runtime binds that when it first needs it,
+// but cuDNN's run-time engines go straight to the driver.
+constinit thread_local bool has_context = false;
 
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { forked_after_start = started; });
@@ -94,7 +97,9 @@ int CountDevices() {
 DeviceScope::DeviceScope(int device) : device_(device) {
   CountDevices();
   Check(cudaGetDevice(&previous_), "cudaGetDevice");
-  if (previous_ != device_) Check(cudaSetDevice(device_), "cudaSetDevice");
+  if (previous_ == device_ && has_context) return;
+  Check(cudaSetDevice(device_), "cudaSetDevice");
+  has_context = true;
 }
 
 DeviceScope::~DeviceScope() {

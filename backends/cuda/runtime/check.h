@@ -21,9 +21,9 @@ inline void Check(cudaError_t error, std::string_view call) {
 // process that had started it.
 int CountDevices();
 
-// Makes a device CUDA's current one for a scope, or fails as CountDevices does. The program may
-// call cudaSetDevice too, so nothing else can be relied on. A launch already runs inside one, for
-// its stream's device.
+// Makes a device and its context current for a scope, or fails as CountDevices does. The program
+// may call cudaSetDevice too, so nothing else can be relied on. A launch already runs inside one,
+// for its stream's device.
 class DeviceScope {
  public:
   explicit DeviceScope(int device = CurrentDevice());

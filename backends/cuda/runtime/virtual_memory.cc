@@ -33,18 +33,6 @@ void* DriverFunction(const char* name) {
             reinterpret_cast<decltype(&(function))>(DriverFunction(#function))(__VA_ARGS__)), \
         #function)
 
-// The driver needs the device's context to be current in this thread, which only cudaSetDevice
-// ensures: a thread is on device 0 by default, without one.
-class DriverScope {
- public:
-  explicit DriverScope(int device) : scope_(device) {
-    Check(cudaSetDevice(device), "cudaSetDevice");
-  }
-
- private:
-  DeviceScope scope_;
-};
-
 CUmemAllocationProp PropertiesOf(int device) {
   CUmemAllocationProp properties{};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
@@ -56,23 +44,20 @@ CUmemAllocationProp PropertiesOf(int device) {
 class CudaPhysicalMemory final : public runtime::PhysicalMemory {
  public:
   CudaPhysicalMemory(int device, size_t bytes) : device_(device), bytes_(bytes) {
-    const DriverScope scope(device_);
+    const DeviceScope scope(device_);
     const CUmemAllocationProp properties = PropertiesOf(device_);
     OPZ_CALL_DRIVER(cuMemCreate, &handle_, bytes_, &properties, 0);
   }
 
   ~CudaPhysicalMemory() override {
-    ReleaseOn(device_, [this] {
-      const DriverScope scope(device_);
-      OPZ_CALL_DRIVER(cuMemRelease, handle_);
-    });
+    ReleaseOn(device_, [this] { OPZ_CALL_DRIVER(cuMemRelease, handle_); });
   }
 
   CudaPhysicalMemory(const CudaPhysicalMemory&) = delete;
   CudaPhysicalMemory& operator=(const CudaPhysicalMemory&) = delete;
 
   void Map(void* address) override {
-    const DriverScope scope(device_);
+    const DeviceScope scope(device_);
     const auto start = std::bit_cast<CUdeviceptr>(address);
     OPZ_CALL_DRIVER(cuMemMap, start, bytes_, 0, handle_, 0);
     absl::Cleanup undo = [&] { ReleaseOn(device_, [&] { Unmap(address); }); };
@@ -83,7 +68,7 @@ class CudaPhysicalMemory final : public runtime::PhysicalMemory {
   }
 
   void Unmap(void* address) override {
-    const DriverScope scope(device_);
+    const DeviceScope scope(device_);
     OPZ_CALL_DRIVER(cuMemUnmap, std::bit_cast<CUdeviceptr>(address), bytes_);
   }
 
@@ -96,7 +81,7 @@ class CudaPhysicalMemory final : public runtime::PhysicalMemory {
 }  // namespace
 
 size_t MappingGranularity(int device) {
-  const DriverScope scope(device);
+  const DeviceScope scope(device);
   const CUmemAllocationProp properties = PropertiesOf(device);
   size_t granularity = 0;
   OPZ_CALL_DRIVER(cuMemGetAllocationGranularity, &granularity, &properties,
@@ -105,13 +90,10 @@ size_t MappingGranularity(int device) {
 }
 
 runtime::Block ReserveAddresses(int device, size_t bytes, size_t alignment) {
-  const DriverScope scope(device);
+  const DeviceScope scope(device);
   CUdeviceptr start = 0;
   OPZ_CALL_DRIVER(cuMemAddressReserve, &start, bytes, alignment, 0, 0);
-  const auto release = [=] {
-    const DriverScope release_scope(device);
-    OPZ_CALL_DRIVER(cuMemAddressFree, start, bytes);
-  };
+  const auto release = [=] { OPZ_CALL_DRIVER(cuMemAddressFree, start, bytes); };
   return {std::bit_cast<void*>(start), [=](void* /*start*/) { ReleaseOn(device, release); }};
 }
 

@@ -79,6 +79,7 @@ int LibraryCall(VendorLibrary library, int runtime_status, absl::FunctionRef<voi
 int DeviceForNewHandle() {
   RequireWorkingDevice();
   Global<Scheduler>().RequireNoStrictCapture("creating a library's handle");
+  ThisThread().has_context = true;
   return ThisThread().device;
 }
 

@@ -85,6 +85,12 @@ Choice ChoiceOfPlan(const Descriptor& plan) {
   return Choice(plan.Child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
 }
 
+// A fused engine is compiled at run time, and loaded and launched through the driver.
+void NeedContext(const Choice& choice) {
+  Need(!choice.graph.fused() || ThisThread().has_context, CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER,
+       "no CUDA context is current in this thread");
+}
+
 // The device that was current when each live plan was finalized.
 struct PlanDevices {
   std::map<cudnnBackendDescriptor_t, int> of;
@@ -137,6 +143,7 @@ void Check(const Descriptor& descriptor) {
       break;
     case CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR:
       NeedCurrentHandle(descriptor, CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
+      NeedContext(ChoiceOfPlan(descriptor));
       Need(!ChoiceOfPlan(descriptor).engine.plan_fails,
            CUDNN_STATUS_NOT_SUPPORTED_SHARED_MEMORY_INSUFFICIENT,
            "the engine needs more shared memory than the device has");
@@ -228,6 +235,7 @@ void Get(const Descriptor& descriptor, Attribute name, const Reply& reply) {
 }
 
 void Execute(cudaStream_t stream, const Choice& choice, const Descriptor& pack) {
+  NeedContext(choice);
   Addresses addresses = AddressesOf(pack);
   const auto need_address = [](const void* address, size_t alignment, const std::string& what) {
     Need(address != nullptr, kNull, "the pack has no address for ", what);
