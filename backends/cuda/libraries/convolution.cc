@@ -3,9 +3,12 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
+#include "absl/synchronization/mutex.h"
 #include "backends/cuda/libraries/convolution_plan.h"
 #include "backends/cuda/libraries/handles.h"
 #include "backends/cuda/libraries/offer.h"
@@ -40,6 +43,16 @@ CudnnDescriptor VariantPack(const op::KernelLaunch& launch) {
       .Finalize();
 }
 
+// An engine that is compiled at run time keeps its code in its plan. A graph that the stream's
+// owner captures goes on naming that code, for a time that we cannot know.
+void KeepIfCaptured(const Offers::Entry& offer, cudaStream_t stream) {
+  if (!IsCapturing(stream)) return;
+  static absl::NoDestructor<absl::Mutex> mutex;
+  static absl::NoDestructor<std::set<Offers::Entry>> captured;
+  const absl::MutexLock lock(*mutex);
+  captured->insert(offer);
+}
+
 class LibraryConvolution final : public BoundKernel {
  public:
   LibraryConvolution(const op::KernelCall& call, Offers::Entry offer)
@@ -54,6 +67,8 @@ class LibraryConvolution final : public BoundKernel {
   void Run(const KernelArguments& launch) const override {
     const ConvolutionPlan* plan = offer_->For(launch.addresses);
     if (plan == nullptr) return last_resort_->Run(launch);
+    auto* const stream = static_cast<cudaStream_t>(launch.stream);
+    KeepIfCaptured(offer_, stream);
     Addresses addresses{};
     std::ranges::copy(launch.addresses, addresses.begin());
     addresses.back() = launch.workspace;
@@ -64,8 +79,7 @@ class LibraryConvolution final : public BoundKernel {
       pack_ = VariantPack(launch);
       packed_ = addresses;
     }
-    CheckCudnn(cudnnSetStream(handles_.launching, static_cast<cudaStream_t>(launch.stream)),
-               "cudnnSetStream");
+    CheckCudnn(cudnnSetStream(handles_.launching, stream), "cudnnSetStream");
     CheckCudnn(cudnnBackendExecute(handles_.launching, plan->plan.get(), pack_->get()),
                "cudnnBackendExecute");
   }

@@ -471,6 +471,37 @@ TEST(FamiliesTest, AnotherThreadLaunchesUnderTheStrictestCapture) {
   }
 }
 
+TEST(ConvolutionTest, ACapturedPlanOutlivesItsKernelAndItsThread) {
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  std::vector<DeviceBuffer> buffers;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  WithEngines(Engines::kAll, [&] {
+    const op::KernelCall call = FusedConvolution();
+    const std::unique_ptr<BoundKernel> kernel = FamilyOf(call).Bind(call);
+    std::mt19937_64 random(1);
+    std::vector<void*> addresses(OperandCount(call));
+    for (size_t slot = 0; slot < addresses.size(); ++slot) {
+      const Values values(OperandAt(call, slot), random);
+      addresses[slot] = buffers.emplace_back(values.Encoded()).data();
+    }
+    void* workspace = buffers.emplace_back(Bytes(kernel->workspace_size())).data();
+    ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+    kernel->Run({{addresses, workspace, stream}});
+    ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  });
+
+  const uint64_t runs = LibraryRuns();
+  cudaGraphExec_t executable = nullptr;
+  ASSERT_EQ(cudaGraphInstantiate(&executable, graph), cudaSuccess);
+  ASSERT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess);
+  EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess) << cuda_sim::TakeFault();
+  EXPECT_EQ(LibraryRuns() - runs, 1);
+  cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
+  cudaStreamDestroy(stream);
+}
+
 TEST(OfferCacheTest, KeepsRefusalsAndOnlyWhatWasUsedLately) {
   struct Plan {
     uint64_t workspace_size;

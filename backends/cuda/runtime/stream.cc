@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "backends/cuda/runtime/beside_capture.h"
 #include "backends/cuda/runtime/check.h"
 #include "backends/cuda/runtime/owned.h"
 #include "opdev/error.h"
@@ -16,12 +17,6 @@ using runtime::Location;
 bool IsDone(cudaError_t answer, const char* call) {
   if (answer != cudaErrorNotReady) Check(answer, call);
   return answer == cudaSuccess;
-}
-
-bool IsCapturing(cudaStream_t stream) {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  Check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
-  return status != cudaStreamCaptureStatusNone;
 }
 
 bool HasAttribute(cudaDeviceAttr attribute, int device) {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "tests/cuda_sim/libraries/cudnn_compute.h"
+#include "tests/cuda_sim/scheduler.h"
 
 namespace opzero::cuda_sim::cudnn {
 namespace {
@@ -234,7 +235,8 @@ void Get(const Descriptor& descriptor, Attribute name, const Reply& reply) {
   }
 }
 
-void Execute(cudaStream_t stream, const Choice& choice, const Descriptor& pack) {
+void Execute(cudaStream_t stream, const DescriptorPtr& plan, const Descriptor& pack) {
+  const Choice choice = ChoiceOfPlan(*plan);
   NeedContext(choice);
   Addresses addresses = AddressesOf(pack);
   const auto need_address = [](const void* address, size_t alignment, const std::string& what) {
@@ -249,9 +251,15 @@ void Execute(cudaStream_t stream, const Choice& choice, const Descriptor& pack) 
                           choice.workspace_bytes()};
   if (workspace.size != 0)
     need_address(PointerTo(workspace.begin), kWorkspaceAlignment, "the workspace");
-  LaunchLibraryWork(stream,
-                    {VendorLibrary::kCudnn, choice.graph.fused(), workspace, workspace.size,
-                     [=](int device) { Compute(choice.graph, choice.engine, addresses, device); }});
+  const bool needs_plan =
+      choice.graph.fused() && Global<Scheduler>().GetLaunchStream(stream).capturing();
+  const auto compute = [=, code = std::weak_ptr(plan)](int device) {
+    Require(!needs_plan || !code.expired(), cudaErrorLaunchFailure,
+            "a graph runs the code of a cuDNN plan that was destroyed");
+    Compute(choice.graph, choice.engine, addresses, device);
+  };
+  LaunchLibraryWork(
+      stream, {VendorLibrary::kCudnn, choice.graph.fused(), workspace, workspace.size, compute});
 }
 
 }  // namespace
@@ -362,7 +370,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     Find(variantPack)->NeedFinalized(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     NeedCurrent(context.device, "the handle");
     NeedCurrent(Global<PlanDevices>().of.at(executionPlan), "the plan");
-    Execute(context.stream, ChoiceOfPlan(*Find(executionPlan)), *Find(variantPack));
+    Execute(context.stream, Find(executionPlan), *Find(variantPack));
   });
 }
 
