@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <cstring>
 #include <vector>
 
@@ -16,6 +17,7 @@ namespace {
 
 enum class Place : uint8_t { kPageable, kPinned, kDevice };
 enum class Mode : uint8_t { kBlocking, kAsync };
+enum class Devices : uint8_t { kInferred, kNamed };
 
 struct Extent {
   size_t width, height;
@@ -26,6 +28,8 @@ struct Rows {
   uintptr_t address;
   size_t pitch;
   Place place;
+  int device = 0;
+  std::bitset<kDeviceCount> closed_to = {};  // By a mapping's access rights.
 
   std::byte* Row(size_t row) const { return PointerTo(address + row * pitch); }
   Span Cover(Extent extent) const { return {address, (extent.height - 1) * pitch + extent.width}; }
@@ -58,6 +62,11 @@ Rows Locate(const void* pointer, size_t pitch, Extent extent) {
   if (Global<AddressSpace>().Knows(rows.address)) {
     ForEachRegion(rows.Cover(extent), cudaErrorInvalidValue, [&](const Region& region) {
       rows.place = region.on_device() ? Place::kDevice : Place::kPinned;
+      rows.device = region.device;
+      if (region.kind != Region::Kind::kMapping) return;
+      for (int device = 0; device < kDeviceCount; ++device) {
+        if (region.rights[device] == Right::kNone) rows.closed_to.set(device);
+      }
     });
   }
   return rows;
@@ -102,13 +111,18 @@ Task StagedCopy(const Rows& to, const Rows& from, Extent extent) {
 }
 
 void Copy(void* destination, size_t destination_pitch, const void* source, size_t source_pitch,
-          Extent extent, cudaMemcpyKind kind, cudaStream_t handle, Mode mode) {
+          Extent extent, cudaMemcpyKind kind, cudaStream_t handle, Mode mode,
+          Devices devices = Devices::kInferred) {
   auto& scheduler = Global<Scheduler>();
   const StreamPtr stream = scheduler.GetStream(handle);
   if (extent.width == 0 || extent.height == 0) return;
   const Rows to = Locate(destination, destination_pitch, extent);
   const Rows from = Locate(source, source_pitch, extent);
   RequireDirection(to, from, kind);
+  if (devices == Devices::kInferred && to.place == Place::kDevice && from.place == Place::kDevice) {
+    Require(!to.closed_to[from.device] && !from.closed_to[to.device], cudaErrorInvalidValue,
+            "only a peer copy reaches a mapping that is closed to the other device");
+  }
   const uintptr_t distance =
       std::max(to.address, from.address) - std::min(to.address, from.address);
   Require(distance == 0 || distance >= extent.width, cudaErrorInvalidValue,
@@ -146,11 +160,18 @@ void Fill(void* address, size_t pitch, int value, Extent extent, cudaStream_t ha
   if (mode == Mode::kBlocking && rows.place == Place::kPinned) scheduler.Finish(fill);
 }
 
-void CopyPeer(void* to, int to_device, const void* from, int from_device, size_t bytes,
-              cudaStream_t handle, Mode mode) {
+void CopyPeer(void* to, size_t to_pitch, int to_device, const void* from, size_t from_pitch,
+              int from_device, Extent extent, cudaStream_t handle, Mode mode) {
   RequireDevice(to_device);
   RequireDevice(from_device);
-  Copy(to, bytes, from, bytes, {bytes, 1}, cudaMemcpyDeviceToDevice, handle, mode);
+  const auto is_on = [](const void* address, int device) {
+    const Region* region = Global<AddressSpace>().Find(AddressOf(address));
+    return region == nullptr || !region->on_device() || region->device == device;
+  };
+  Require(is_on(to, to_device) && is_on(from, from_device), cudaErrorInvalidValue,
+          "a side of the copy is not on the device that was named");
+  Copy(to, to_pitch, from, from_pitch, extent, cudaMemcpyDeviceToDevice, handle, mode,
+       Devices::kNamed);
 }
 
 }  // namespace
@@ -178,12 +199,28 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
 }
 
 cudaError_t cudaMemcpyPeer(void* dst, int dstDevice, const void* src, int srcDevice, size_t count) {
-  return Api([&] { CopyPeer(dst, dstDevice, src, srcDevice, count, {}, Mode::kBlocking); });
+  return Api([&] {
+    CopyPeer(dst, count, dstDevice, src, count, srcDevice, {count, 1}, {}, Mode::kBlocking);
+  });
 }
 
 cudaError_t cudaMemcpyPeerAsync(void* dst, int dstDevice, const void* src, int srcDevice,
                                 size_t count, cudaStream_t stream) {
-  return Api([&] { CopyPeer(dst, dstDevice, src, srcDevice, count, stream, Mode::kAsync); });
+  return Api([&] {
+    CopyPeer(dst, count, dstDevice, src, count, srcDevice, {count, 1}, stream, Mode::kAsync);
+  });
+}
+
+cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* p, cudaStream_t stream) {
+  return Api([&] {
+    Require(p != nullptr, cudaErrorInvalidValue, "the parameters are null");
+    const auto is_origin = [](cudaPos at) { return at.x == 0 && at.y == 0 && at.z == 0; };
+    Require(p->srcArray == nullptr && p->dstArray == nullptr && is_origin(p->srcPos) &&
+                is_origin(p->dstPos) && p->extent.depth == 1,
+            cudaErrorNotSupported, "the simulator copies only one plane, from its origin");
+    CopyPeer(p->dstPtr.ptr, p->dstPtr.pitch, p->dstDevice, p->srcPtr.ptr, p->srcPtr.pitch,
+             p->srcDevice, {p->extent.width, p->extent.height}, stream, Mode::kAsync);
+  });
 }
 
 cudaError_t cudaMemset2D(void* devPtr, size_t pitch, int value, size_t width, size_t height) {

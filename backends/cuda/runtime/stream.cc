@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
 #include "backends/cuda/runtime/beside_capture.h"
 #include "backends/cuda/runtime/check.h"
@@ -23,6 +24,49 @@ bool HasAttribute(cudaDeviceAttr attribute, int device) {
   int value = 0;
   Check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
   return value != 0;
+}
+
+struct Peers {
+  int dst;
+  int src;
+};
+
+// The devices of a copy between two. Memory from cuMemMap or a pool is closed to other devices, and
+// then only a call that names both can copy it. A capture may refuse those calls.
+std::optional<Peers> PeersOf(const runtime::Transfer& transfer, cudaStream_t stream) {
+  if (CountDevices() == 1) return std::nullopt;
+  const Location dst = LocationOf(transfer.dst);
+  if (dst.kind != Location::kDevice) return std::nullopt;
+  const Location src = LocationOf(transfer.src);
+  if (src.kind != Location::kDevice || src.device == dst.device || IsCapturing(stream)) {
+    return std::nullopt;
+  }
+  return Peers{dst.device, src.device};
+}
+
+void CopyBytes(void* dst, const void* src, size_t bytes, std::optional<Peers> peers,
+               cudaStream_t stream) {
+  if (peers) {
+    Check(cudaMemcpyPeerAsync(dst, peers->dst, src, peers->src, bytes, stream),
+          "cudaMemcpyPeerAsync");
+  } else {
+    Check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync");
+  }
+}
+
+void CopyRows(const runtime::Transfer& transfer, std::optional<Peers> peers, cudaStream_t stream) {
+  const auto [dst, dst_pitch, src, src_pitch, width, rows] = transfer;
+  if (peers) {
+    const cudaMemcpy3DPeerParms copy = {.srcPtr = {const_cast<void*>(src), src_pitch, width, rows},
+                                        .srcDevice = peers->src,
+                                        .dstPtr = {dst, dst_pitch, width, rows},
+                                        .dstDevice = peers->dst,
+                                        .extent = {width, rows, 1}};
+    Check(cudaMemcpy3DPeerAsync(&copy, stream), "cudaMemcpy3DPeerAsync");
+  } else {
+    Check(cudaMemcpy2DAsync(dst, dst_pitch, src, src_pitch, width, rows, cudaMemcpyDefault, stream),
+          "cudaMemcpy2DAsync");
+  }
 }
 
 class CudaEvent final : public runtime::Event {
@@ -78,17 +122,14 @@ class CudaStream final : public runtime::Stream {
   void Copy(const runtime::Transfer& transfer) override {
     const DeviceScope scope(device_);
     const auto [dst, dst_pitch, src, src_pitch, width, rows] = transfer;
+    const std::optional<Peers> peers = PeersOf(transfer, stream_);
     constexpr size_t kMaxPitch = INT32_MAX;
     if (rows > 1 && std::max(dst_pitch, src_pitch) <= kMaxPitch) {
-      Check(cudaMemcpy2DAsync(dst, dst_pitch, src, src_pitch, width, rows, cudaMemcpyDefault,
-                              stream_),
-            "cudaMemcpy2DAsync");
+      CopyRows(transfer, peers, stream_);
     } else {
       for (size_t row = 0; row < rows; ++row) {
-        Check(cudaMemcpyAsync(static_cast<char*>(dst) + (row * dst_pitch),
-                              static_cast<const char*>(src) + (row * src_pitch), width,
-                              cudaMemcpyDefault, stream_),
-              "cudaMemcpyAsync");
+        CopyBytes(static_cast<char*>(dst) + (row * dst_pitch),
+                  static_cast<const char*>(src) + (row * src_pitch), width, peers, stream_);
       }
     }
     if (reads_pageable_in_place_ && LocationOf(src).kind == Location::kPageable &&

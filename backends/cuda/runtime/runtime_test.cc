@@ -1,0 +1,38 @@
+// The device interface on the simulator, where CUDA's rules are narrower than they look.
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+#include "absl/cleanup/cleanup.h"
+#include "gtest/gtest.h"
+#include "opdev/device.h"
+
+namespace opzero::cuda {
+namespace {
+
+TEST(RuntimeTest, CopiesBetweenAMappingAndAnotherDevice) {
+  using Four = std::array<char, 4>;
+  runtime::Runtime& devices = ActiveRuntime();
+  const size_t granule = devices.Granularity(0);
+  const runtime::Block mapped = devices.Reserve(0, granule, granule);
+  const std::unique_ptr<runtime::PhysicalMemory> physical = devices.AllocatePhysical(0, granule);
+  physical->Map(mapped.get());
+  const absl::Cleanup unmap = [&] { physical->Unmap(mapped.get()); };
+  const runtime::Block other = devices.Allocate(1, sizeof(Four));
+  EXPECT_EQ(cudaMemcpy(other.get(), mapped.get(), 4, cudaMemcpyDefault), cudaErrorInvalidValue);
+
+  const Four sent = {'a', 'b', 'c', 'd'};
+  Four received = {};
+  const std::unique_ptr<runtime::Stream> stream = devices.CreateStream(0, 0);
+  stream->Copy({mapped.get(), 4, sent.data(), 4, 4, 1});
+  stream->Copy({other.get(), 4, mapped.get(), 4, 4, 1});
+  stream->Copy({mapped.get(), 3, other.get(), 2, 1, 2});
+  stream->Copy({received.data(), 4, mapped.get(), 4, 4, 1});
+  stream->Wait();
+  EXPECT_EQ(received, (Four{'a', 'b', 'c', 'c'}));
+}
+
+}  // namespace
+}  // namespace opzero::cuda
