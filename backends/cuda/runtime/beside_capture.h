@@ -13,11 +13,11 @@ inline bool IsCapturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-// A scope, on the thread's device, for what phase 1 loads and creates. Phase 1 may run during a
-// capture, which that work takes no part in and must not spoil.
+// A scope, on a device, for loading, creating and allocating. These may happen during a capture of
+// any mode, which they take no part in and must not spoil.
 class BesideCapture {
  public:
-  BesideCapture() {
+  explicit BesideCapture(int device = CurrentDevice()) : device_(device) {
     Check(cudaThreadExchangeStreamCaptureMode(&mode_), "cudaThreadExchangeStreamCaptureMode");
   }
   ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }

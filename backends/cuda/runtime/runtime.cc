@@ -6,6 +6,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "backends/common/copy/engine.h"
+#include "backends/cuda/runtime/beside_capture.h"
 #include "backends/cuda/runtime/check.h"
 #include "backends/cuda/runtime/owned.h"
 #include "backends/cuda/runtime/stream.h"
@@ -75,14 +76,14 @@ class CudaRuntime final : public runtime::Runtime {
   }
 
   runtime::Block Allocate(int device, size_t bytes) override {
-    const DeviceScope scope(device);
+    const BesideCapture scope(device);
     void* address = nullptr;
     CheckAllocation(cudaMalloc(&address, bytes), "cudaMalloc", bytes);
     return {address, Destroyer<cudaFree>{device}};
   }
 
   runtime::Block AllocatePinned(int device, size_t bytes) override {
-    const DeviceScope scope(device);
+    const BesideCapture scope(device);
     void* address = nullptr;
     CheckAllocation(cudaHostAlloc(&address, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
                     "cudaHostAlloc", bytes);

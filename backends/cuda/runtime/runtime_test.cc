@@ -34,5 +34,18 @@ TEST(RuntimeTest, CopiesBetweenAMappingAndAnotherDevice) {
   EXPECT_EQ(received, (Four{'a', 'b', 'c', 'c'}));
 }
 
+// Wrapping a stream may allocate the word in which its kernels note faults.
+TEST(RuntimeTest, AllocatingLeavesTheProgramsStrictCaptureValid) {
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  const runtime::Block pinned = ActiveRuntime().AllocatePinned(0, 4);
+  const runtime::Block device = ActiveRuntime().Allocate(0, 4);
+  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  cudaGraphDestroy(graph);
+  cudaStreamDestroy(stream);
+}
+
 }  // namespace
 }  // namespace opzero::cuda
