@@ -74,6 +74,8 @@ TEST_F(RebindTest, EachSetterCountsItsOwnKind) {
   Succeed(AclSetTensorAddr(executor_, 2, nullptr, At(10)));
   Succeed(aclSetInputTensorAddr(executor_, 0, tensors_[1], At(1)));  // The descriptor wins.
   EXPECT_EQ(RunAndRead(10), (Ints{7, 7}));
+  Succeed(AclSetOutputTensorAddr(executor_, 0, nullptr, At(4)));
+  EXPECT_EQ(RunAndRead(3), (Ints{3, 7}));
 }
 
 TEST_F(RebindTest, ADescriptorGivenTwiceMovesByIndexOrAsAWhole) {
@@ -109,6 +111,10 @@ TEST_F(RebindTest, AListTakesOneIndex) {
   Succeed(AclSetDynamicInputTensorAddr(executor_, 0, 0, nullptr, At(4)));
   Succeed(aclSetTensorAddr(executor_, 1, nullptr, At(12)));
   EXPECT_EQ(RunAndRead(12, 4), (Ints{4, 9, 14, 15}));
+  Succeed(AclSetDynamicTensorAddr(executor_, 0, 1, nullptr, At(2)));
+  Succeed(aclSetDynamicInputTensorAddr(executor_, 0, 0, nullptr, At(7)));
+  EXPECT_EQ(RunAndRead(12), (Ints{7, 2}));
+  EXPECT_NE(AclSetDynamicOutputTensorAddr(executor_, 0, 0, nullptr, At(0)), ACL_SUCCESS);
   EXPECT_NE(aclSetDynamicTensorAddr(executor_, 0, 2, nullptr, At(0)), ACL_SUCCESS);
   EXPECT_TRUE(LastErrorMentions({"member", "2"}));
   EXPECT_NE(aclSetTensorAddr(executor_, 0, nullptr, At(0)), ACL_SUCCESS);

@@ -2,6 +2,7 @@
 #include <array>
 #include <complex>
 
+#include "gmock/gmock.h"
 #include "opzero/opzero.h"
 #include "tests/harness/harness.h"
 
@@ -30,6 +31,14 @@ Field Read(aclnnStatus (*get)(const Descriptor*, Field*), const Descriptor* desc
   Field field{};
   Succeed(get(descriptor, &field));
   return field;
+}
+
+TEST_F(DescriptorsTest, TheLibraryHasAVersionAndNeedsNoStart) {
+  EXPECT_THAT(opzGetVersion(), testing::MatchesRegex("[0-9]+\\.[0-9]+\\.[0-9]+"));
+  EXPECT_EQ(aclnnInit("no such file"), ACL_SUCCESS);
+  EXPECT_EQ(aclnnFinalize(), ACL_SUCCESS);
+  const Array x = Iota(ACL_FLOAT, {5});
+  ExpectRuns(OP(aclnnInplaceCopy), {Out(x), x});
 }
 
 TEST_F(DescriptorsTest, ATensorKeepsCopiesOfItsFields) {

@@ -9,7 +9,7 @@
 // NOLINTBEGIN(readability-redundant-declaration)
 namespace opzero::cuda_sim {
 [[gnu::weak]] size_t LiveAllocationCount();
-[[gnu::weak]] void FailNth(Call call, uint64_t n);
+[[gnu::weak]] uint64_t FailNth(Call call, uint64_t n);
 }  // namespace opzero::cuda_sim
 // NOLINTEND(readability-redundant-declaration)
 
