@@ -215,12 +215,29 @@ class Gatherer {
     }
   }
 
+  // Whether a sample of the tile's indices lies within a few lines, which then stay in the cache.
+  bool IndicesCluster() const {
+    constexpr int64_t kSamples = 8;
+    const int64_t near = 16 * kCacheLine / kSize;
+    if (length_ <= 4 * near || std::abs(stride_) != kSize || tile_.count() < 8 * kSamples)
+      return false;
+    const uint64_t first = Wrapped(0);
+    for (int64_t i = 1; i < kSamples; ++i) {
+      const uint64_t distance = Wrapped(i * (tile_.count() / kSamples)) - first + near;
+      if (distance > 2 * near) return false;
+    }
+    return true;
+  }
+
   // Reads a contiguous table, four elements at a time, up to an index that is negative or too
   // large. Returns how many it read.
   int64_t ReadInRange(const Index* indices, const std::byte* table, Source ahead, int64_t count,
                       std::byte* out) const {
+    constexpr int64_t kIndicesAhead = 256;
     int64_t done = 0;
     for (; done + 4 <= count; done += 4) {
+      // Indices are mostly read where they lie, and the next tile's follow.
+      __builtin_prefetch(indices + done + kIndicesAhead);
       for (int64_t at = 0; at < 4 * ahead.advance; at += kCacheLine) {
         __builtin_prefetch(ahead.data + done * ahead.advance + at, 0, 2);
       }
@@ -244,7 +261,8 @@ class Gatherer {
     const int64_t y_stride = plane.y_stride * kSize;
     // Where a row's indices touch most lines of its table, a later row's is fetched in order.
     const int64_t sweep = DivideUp(length_, cols) * stride_;
-    const bool sweeps = x_stride == 0 && sweep > 0 && sweep <= kCacheLine;
+    const bool clustered = x_stride == 0 && IndicesCluster();
+    const bool sweeps = x_stride == 0 && sweep > 0 && sweep <= kCacheLine && !clustered;
     constexpr int64_t kBytesAhead = 4096;
     const int64_t rows_ahead = sweeps ? DivideUp(kBytesAhead, sweep * cols) : 0;
     for (int64_t y = 0; y < tile_.rows; ++y) {
@@ -259,8 +277,10 @@ class Gatherer {
         }
       };
       int64_t x = 0;
-      if (sweeps && stride_ == kSize && !repeats_) {
-        x = self.ReadInRange(data_ + y * cols, base, {later, sweep}, cols, reg + y * cols * kSize);
+      if ((sweeps || clustered) && stride_ == kSize && !repeats_) {
+        const Source ahead{later, sweeps ? sweep : 0};
+        x = self.ReadInRange(data_ + y * cols, base, ahead, cols, reg + y * cols * kSize);
+        if (x == cols) continue;
       }
       if (sweeps) {
         for (; x < cols; ++x) {

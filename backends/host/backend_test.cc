@@ -104,6 +104,16 @@ TEST_F(HostBackend, StreamsLargeOutputsAtAnyAlignment) {
   }
 }
 
+TEST_F(HostBackend, StreamsHalfWordsFromLargePanels) {
+  constexpr int64_t kRows = 2053;
+  constexpr int64_t kCols = 2051;
+  TestKernel kernel({kRows, kCols});
+  const int32_t x =
+      kernel.Load(RandomBuffer(kernel, kFloat64, kRows * kCols), {.strides = {1, kRows}});
+  kernel.Output(kernel.Cast(kernel.Cast(x, kFloat32), kFloat16));
+  EXPECT_TRUE(kernel.MatchesEvaluator());
+}
+
 TEST_F(HostBackend, ChainsOfEveryLengthInPlaceAndNot) {
   for (const auto& [rows, cols] : {std::pair{1, 5}, {1, 333}, {21, 49}, {9, 128}, {5, 300}}) {
     for (int length = 1; length <= 40; length += length < 8 ? 1 : 8) {
@@ -216,14 +226,17 @@ TEST_F(HostBackend, SumsWideColumnsWhereTheyLie) {
 TEST_F(HostBackend, GathersAlongRowsPastNegativeAndBadIndices) {
   constexpr int64_t kRows = 50;
   constexpr int64_t kCols = 39;
-  constexpr int64_t kLength = 100;
-  std::vector<int64_t> indices(kRows * kCols);
-  std::ranges::generate(indices, [&] { return static_cast<int64_t>(Below(kLength + 4)) - 2; });
-  TestKernel kernel({kRows, kCols});
-  const int32_t index = kernel.Load(kernel.AddBuffer(kInt64, BytesOf(indices)), kernel.Dense());
-  kernel.Output(kernel.Gather(RandomBuffer(kernel, kFloat32, kRows * kLength),
-                              {.strides = {kLength, 0}, .gather = {1, kLength, true, 7}}, index));
-  EXPECT_TRUE(kernel.MatchesEvaluator());
+  // In the long rows, the indices cluster.
+  for (const int64_t length : {100, 2000}) {
+    std::vector<int64_t> indices(kRows * kCols);
+    std::ranges::generate(indices, [&] { return static_cast<int64_t>(Below(104)) - 2; });
+    indices[kCols + 5] = length;
+    TestKernel kernel({kRows, kCols});
+    const int32_t index = kernel.Load(kernel.AddBuffer(kInt64, BytesOf(indices)), kernel.Dense());
+    kernel.Output(kernel.Gather(RandomBuffer(kernel, kFloat32, kRows * length),
+                                {.strides = {length, 0}, .gather = {1, length, true, 7}}, index));
+    EXPECT_TRUE(kernel.MatchesEvaluator());
+  }
 }
 
 TEST_F(HostBackend, AMaximumSeesEveryNaNAndTheSignOfZero) {

@@ -261,7 +261,9 @@ class Scheduler {
       }
     }
     std::ranges::stable_sort(loops, std::greater(), [&](const Step* step) {
-      return step->slot == kNoSlot ? CostOf(nodes_[step->value]) : 0;
+      const int cost = CostOf(nodes_[step->value]);
+      if (step->action == Action::kChain) return cost + static_cast<int>(step->terms.size());
+      return step->slot == kNoSlot ? cost : 0;
     });
     auto loop = loops.begin();
     for (const int32_t id : order_) {

@@ -249,7 +249,7 @@ class Tiler {
     switch (tiling_.mode) {
       case Mode::kMap:
         if (panel_axis_ == kNoAxis) break;
-        widest = std::clamp(kPanelBytes / PanelHeight() / panel_element_bytes_, kLongRun, widest);
+        widest = std::clamp(PanelBytes() / PanelHeight() / panel_element_bytes_, kLongRun, widest);
         break;
       case Mode::kRow:
         several_rows = several_rows && IsReduced(kY);
@@ -284,8 +284,14 @@ class Tiler {
     tiling_.pitch = RoundUp(tiling_.tile[kY], kCacheLine) + kCacheLine;
   }
 
+  // Longer runs come sooner from memory, but only a large tensor has such panels for every thread.
+  int64_t PanelScale() const {
+    return ExceedsCache(points_ * static_cast<double>(panel_element_bytes_) / 4) ? 2 : 1;
+  }
+  int64_t PanelBytes() const { return kPanelBytes * PanelScale() * PanelScale(); }
+
   int64_t PanelHeight() const {
-    return std::min(kPanelRunBytes / panel_narrowest_, tiling_.extents[kY]);
+    return std::min(kPanelRunBytes * PanelScale() / panel_narrowest_, tiling_.extents[kY]);
   }
 
   void ChooseBlock() {

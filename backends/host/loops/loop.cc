@@ -1,5 +1,7 @@
 #include "backends/host/loops/loop.h"
 
+#include <emmintrin.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -38,6 +40,23 @@ void RunShort(const Loop& loop, const Operands& operands, int64_t count) {
   std::memcpy(operands.out, result.data(), count * loop.out_size);
 }
 
+bool IsWholeWords(const std::byte* out, int64_t bytes) {
+  return (reinterpret_cast<uintptr_t>(out) | bytes) % sizeof(int) == 0;
+}
+
+// An ordinary store to part of a line waits for the line, and holds up all the stores after it.
+void StoreEnd(std::byte* out, const std::byte* in, int64_t bytes, bool stream) {
+  if (!stream || !IsWholeWords(out, bytes)) {
+    std::memcpy(out, in, bytes);
+    return;
+  }
+  for (int64_t at = 0; at < bytes; at += sizeof(int)) {
+    int word;
+    std::memcpy(&word, in + at, sizeof word);
+    _mm_stream_si32(reinterpret_cast<int*>(out + at), word);
+  }
+}
+
 }  // namespace
 
 // The ends are computed as whole granules that overlap the body, and before it, since it may
@@ -54,7 +73,7 @@ void Loop::RunRagged(const Operands& operands, int64_t count) const {
   const int64_t head = stream && to_aligned != 0 ? to_aligned / out_size : 0;
   const int64_t tail = (count - head) % kGranule;
 
-  if (stream) {
+  if (stream && !IsWholeWords(operands.out, count * out_size)) {
     // Lines that are written in part must be read first; the next call's is likely to follow.
     __builtin_prefetch(operands.out + count * out_size, 1);
     __builtin_prefetch(operands.out + 2 * count * out_size, 1);
@@ -63,12 +82,12 @@ void Loop::RunRagged(const Operands& operands, int64_t count) const {
   Granule last;
   if (head != 0) function(From(operands, arity, 0, first.data(), false), 1);
   if (tail != 0) function(From(operands, arity, count - kGranule, last.data(), false), 1);
+  if (head != 0) StoreEnd(operands.out, first.data(), head * out_size, stream);
   function(From(operands, arity, head, operands.out + head * out_size, stream),
            (count - head) / kGranule);
-  if (head != 0) std::memcpy(operands.out, first.data(), head * out_size);
   if (tail != 0) {
-    std::memcpy(operands.out + (count - tail) * out_size,
-                last.data() + (kGranule - tail) * out_size, tail * out_size);
+    StoreEnd(operands.out + (count - tail) * out_size, last.data() + (kGranule - tail) * out_size,
+             tail * out_size, stream);
   }
 }
 
