@@ -85,7 +85,7 @@ Options Parse(const std::vector<std::string>& arguments) {
 std::vector<std::string> NamesInFile(const fs::path& path, size_t classes) {
   std::vector<std::string> names;
   std::istringstream lines(ReadFile(path));
-  for (std::string line; std::getline(lines, line);) names.push_back(line);
+  for (std::string line; std::getline(lines >> std::ws, line);) names.push_back(line);
   if (names.size() != classes) {
     throw FileError(path, "it has " + std::to_string(names.size()) + " lines, but the model has " +
                               std::to_string(classes) + " classes");

@@ -181,7 +181,8 @@ class ResNet : public harness::DeviceTest {
 // NOLINTEND(concurrency-mt-unsafe)
 
 TEST_F(ResNet, GivesThePlainLoopsLogits) {
-  const std::string labels = Write("labels", "name0\nname1\nname2\nname3\nname4\nname5\nname6\n");
+  const std::string labels =
+      Write("labels", "name0\nname1\nname2\nname3\nname4\nname5\nname6\n \n\n");
   const std::string out = Run(
       {photo_, "--model", folder_, "--labels", labels, "--repeat", "1", "--report", Path("report")},
       0);
