@@ -1,6 +1,7 @@
 // What holds for every operator, tried from its signature alone.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <string_view>
 
 #include "tests/arguments/trial.h"
@@ -104,6 +105,24 @@ void ExpectClearRefusal(aclnnStatus status) {
       << aclGetRecentErrMsg();
 }
 
+// Whether phase 1 takes the call. A refusal may blame another argument than the odd one.
+bool IsTaken(Trial& trial, const Sample& sample) {
+  const std::vector<Bytes> before = trial.Contents();
+  const aclnnStatus status = trial.Plan();
+  if (status == ACL_SUCCESS) return true;
+  ExpectClearRefusal(status);
+  const auto is_named = [&](const Slot& slot) {
+    return bool{LastErrorMentions({sample.op.name, slot.parameter.name})};
+  };
+  const bool result_overflows =
+      LastErrorMentions({sample.op.name, "overflows int64"}) ||
+      LastErrorMentions({sample.op.name, "more elements than int64 holds"});
+  EXPECT_TRUE(std::ranges::any_of(sample.slots, is_named) || result_overflows)
+      << aclGetRecentErrMsg();
+  EXPECT_EQ(trial.Contents(), before);
+  return false;
+}
+
 class ArgumentsTest : public DeviceTest {
  protected:
   static Sample Settled(const Sample& sample) {
@@ -167,14 +186,9 @@ TEST_F(ArgumentsTest, OdditiesAreRefusedOrStayInBounds) {
   for (const Sample& sample : Samples()) {
     ForEachChange(sample, Oddities, [](const Sample& odd, const char*) {
       Trial inferring(odd);
-      if (const aclnnStatus status = inferring.Plan(); status != ACL_SUCCESS) {
-        ExpectClearRefusal(status);
-        return;
-      }
+      if (!IsTaken(inferring, odd)) return;
       Trial trial(inferring.Settled());
-      if (const aclnnStatus status = trial.Plan(); status != ACL_SUCCESS) {
-        ExpectClearRefusal(status);
-      } else if (trial.CanRun()) {
+      if (IsTaken(trial, odd) && trial.CanRun()) {
         // An index may be out of range by now.
         trial.Run();
         EXPECT_TRUE(trial.GuardsAreIntact());
