@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iostream>
 #include <string>
 
 #include "absl/strings/match.h"
@@ -14,6 +15,11 @@ namespace harness {
 namespace {
 
 using RandomGraphTest = ComputingTest;
+
+int FirstSeed() {
+  const char* seed = std::getenv("OPZERO_TEST_FIRST_SEED");
+  return seed == nullptr ? 0 : std::stoi(seed);
+}
 
 // OPZERO_TEST_GRAPHS asks for a longer run. Each graph costs the simulator a few compilations.
 int GraphCount() {
@@ -29,7 +35,9 @@ bool Fails(const RandomGraph& graph) {
 }
 
 TEST_F(RandomGraphTest, PlansEqualRunningTheCallsOneByOne) {
-  for (int seed = 0; seed < GraphCount(); ++seed) {
+  for (int seed = FirstSeed(); seed < FirstSeed() + GraphCount(); ++seed) {
+    // Before the run, since an overrun into a guard page ends the process.
+    std::cout << "seed " << seed << '\r' << std::flush;
     if (!Fails(RandomGraph(seed))) continue;
     const RandomGraph shortest = RandomGraph::Shortest(seed, Fails);
     ExpectWrites(shortest.body(), shortest.arguments());
