@@ -9,6 +9,6 @@ if comm -23 "$listed" "$present" | grep .; then
   exit 1
 fi
 if comm -13 "$listed" "$present" | grep .; then
-  echo "FAILED: these are new; copy bazel-bin/$present to $listed" >&2
+  echo "FAILED: these are new; add them to $listed, in order" >&2
   exit 1
 fi
