@@ -137,7 +137,7 @@ void PairWithNearest(const Graph& graph, const ViewAccesses& a, const ViewAccess
     const Value value = graph[store.node].args[0];
     return graph[value].kind == NodeKind::kLoad && SpanOf(graph, value).begin == store.begin;
   };
-  const auto until_one_shields = [&](auto first, auto last, const auto& pair) {
+  const auto until_one_shields = [&](auto first, const auto& last, const auto& pair) {
     for (; first != last; ++first) {
       pair(first->node);
       if (!may_be_idle(*first)) return;

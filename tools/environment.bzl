@@ -1,7 +1,14 @@
 """Programs from one of tools/environments/, fetched when a target first needs them."""
 
 def fetch_environment(ctx):
-    """Installs a repository rule's `environment` if need be, and returns its folder."""
+    """Installs a repository rule's `environment` if need be.
+
+    Args:
+      ctx: The rule's context.
+
+    Returns:
+      The environment's folder.
+    """
     ctx.watch(ctx.attr.environment)
     result = ctx.execute([Label("//tools:environment.sh"), ctx.attr.environment], timeout = 3600)
     if result.return_code != 0:

@@ -14,9 +14,10 @@ constinit thread_local uint64_t calls_until_failure = 0;
 constinit std::atomic<int64_t> live_blocks = 0;
 
 void* Allocate(size_t bytes, size_t alignment = alignof(std::max_align_t)) {
+  const bool fails = calls_until_failure == 1;
+  if (calls_until_failure != 0) --calls_until_failure;
   void* block = nullptr;
-  if ((calls_until_failure != 0 && --calls_until_failure == 0) ||
-      posix_memalign(&block, std::max(alignment, sizeof block), bytes) != 0) {
+  if (fails || posix_memalign(&block, std::max(alignment, sizeof block), bytes) != 0) {
     throw std::bad_alloc();
   }
   ++live_blocks;

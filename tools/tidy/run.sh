@@ -26,7 +26,7 @@ for folder in . api opdev bazel-bin bazel-bin/api/aclnnop/include \
 done
 # Highway would repeat each file for every instruction set; AVX2 stands for them all.
 cxx=("${common[@]}" -std=c++20 -fopenmp -march=haswell -maes -DHWY_COMPILE_ONLY_STATIC
-  -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL)
+  -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL '-DOPZ_VERSION="0"')
 
 c_files=() cxx_files=() test_files=()
 for file in "$@"; do
