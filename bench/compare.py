@@ -60,6 +60,8 @@ def start(options: argparse.Namespace) -> Bench:
         driver = Driver(options.drivers / f"driver_{flavor}.so")
     except (OSError, RefusedError) as error:
         sys.exit(f"the {flavor} flavor cannot run: {error}")
+    if options.avx2:
+        driver.keep_to_avx2()
     if options.device == "cuda":
         if not torch.cuda.is_available():
             sys.exit(f"the PyTorch of {sys.executable} has no CUDA; set OPZERO_PEER_PYTHON")
@@ -119,6 +121,7 @@ def parse_options() -> argparse.Namespace:
     add("--variants", nargs="*", choices=VARIANTS, help="these or all variants, beside eager")
     add("--eager-only", action="store_true", help="no peer but PyTorch eager")
     add("--cpu-time", action="store_true", help="CPU time on one thread, for a busy machine")
+    add("--avx2", action="store_true", help="no side but ONNX Runtime uses AVX-512")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--runs", type=int, default=1, help="report the medians of so many runs")
     add("--rounds", type=int, help="default: 5, or 3 for variants")
@@ -141,8 +144,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no workload is called {', '.join(unknown)}; --help lists them")
     if min(options.threads, options.runs, options.rounds) < 1:
         parser.error("--threads, --runs and --rounds must be positive")
-    if options.cpu_time and options.device == "cuda":
-        parser.error("--cpu-time cannot time a GPU")
+    if (options.cpu_time or options.avx2) and options.device == "cuda":
+        parser.error("--cpu-time and --avx2 are not for a GPU")
     whole = options.variants == list(VARIANTS) or not options.eager_only
     if options.write and (options.names or options.device == "cuda" or not whole):
         parser.error("--write takes a whole table, of the host's workloads or variants")

@@ -106,6 +106,9 @@ class Driver:
     def multiply_add(self, operations: int) -> None:
         self._library.BenchMultiplyAdd(c_int64(operations))
 
+    def keep_to_avx2(self) -> None:
+        self._library.BenchKeepToAvx2()
+
     def _word(self, argument: Argument, virtual: dict[str, int]) -> int:
         if isinstance(argument, str):
             return virtual[argument]

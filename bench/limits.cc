@@ -96,5 +96,8 @@ extern "C" double BenchMultiplyAdd(int64_t operations) {
   return done;
 }
 
+// Highway gives better targets lower bits.
+extern "C" void BenchKeepToAvx2() { hwy::DisableTargets(HWY_AVX2 - 1); }
+
 }  // namespace opzero::bench
 #endif

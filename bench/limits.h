@@ -16,4 +16,7 @@ float BenchMoveBytes(float* memory, int64_t length, int32_t inputs, BenchStores 
 
 // Does about this many float32 operations as multiply-adds in registers, and returns their count.
 double BenchMultiplyAdd(int64_t operations);
+
+// Keeps these loops and opzero's from any instruction set after AVX2. Call it before either runs.
+void BenchKeepToAvx2();
 }

@@ -19,4 +19,8 @@ export THP_MEM_ALLOC_ENABLE=1
 export KMP_BLOCKTIME=${KMP_BLOCKTIME:-5} OPENBLAS_THREAD_TIMEOUT=24
 # These would keep OpenBLAS from its best kernel.
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
+if [[ " $* " == *" --avx2 "* ]]; then
+  export ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2
+  export OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
+fi
 exec "$python" -B bench/compare.py --drivers bench/drivers "$@"
