@@ -14,6 +14,11 @@ constexpr int kFanBits = 5;
 
 constexpr int64_t TilesPerEntry(int level) { return int64_t{1} << (kFanBits * level); }
 
+void RunInto(const Loop& combine, std::byte* partial, Source source, int64_t count) {
+  const Source so_far{partial, kGranule * combine.out_size};
+  combine.Run({.out = partial, .in = {so_far, source}, .ahead = {partial, 0}}, count);
+}
+
 }  // namespace
 
 Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::byte* registers,
@@ -36,18 +41,18 @@ void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const
     if (chains_rows_) {
       AddRows(value, tile);
     } else {
-      Combine(Partial(0), value.source(), tile.count());
+      Take(value.source(), tile.count());
     }
   } else {
     const std::byte* elements = value.data;
     if (value.repeats()) {
-      Fill(spare_, elements, tile.count(), reduction_.size);
+      Fill(spare_, elements, tile.count(), reduction_.intake.size);
       elements = spare_;
     }
     if (mode_ == Mode::kSegments) {
-      reduction_.fold(result_, elements, tile.rows, tile.cols);
+      reduction_.intake.fold(result_, elements, tile.rows, tile.cols);
     } else {
-      reduction_.fold(result_, elements, kLoneRun, tile.count());
+      reduction_.intake.fold(result_, elements, kLoneRun, tile.count());
     }
     if (single_tile_) return;
     if (tiles_before == 0) Reset(Partial(0));
@@ -75,19 +80,20 @@ std::byte* Accumulator::Finish(int64_t tiles) const {
 }
 
 void Accumulator::AddRows(Value value, const Tile& tile) const {
-  const int64_t row_bytes = tile.cols * reduction_.size;
-  const int64_t row_advance = value.dense() ? row_bytes : value.row_advance;
+  const Intake& intake = reduction_.intake;
+  const int64_t row_advance = value.dense() ? tile.cols * intake.size : value.row_advance;
   if (tile.cols < kGranule) {
     for (int64_t y = 0; y < tile.rows; ++y) {
-      Combine(Partial(0), {value.data + y * row_advance, value.advance}, tile.cols);
+      Take({value.data + y * row_advance, value.advance}, tile.cols);
     }
     return;
   }
   std::array<Link, kChainedRows + 1> links;
-  for (int64_t y = 0; y <= tile.rows; ++y) {
-    links[y] = {CodeOf(y == 0 ? Operation::kStart : Operation::kAdd, Form::kFloat32),
-                y < tile.rows ? value.data + y * row_advance : Partial(0), 0};
+  for (int64_t y = 0; y < tile.rows; ++y) {
+    links[y] = {CodeOf(y == 0 ? Operation::kStart : Operation::kAdd, intake.form),
+                value.data + y * row_advance, 0};
   }
+  links[tile.rows] = {CodeOf(Operation::kAdd, Form::kFloat32), Partial(0), 0};
   std::byte* out = VisitsOnce(1, tile.cols) ? Partial(0) : spare_;
   reduction_.chain({.links = std::span(links).first(tile.rows + 1),
                     .out = out,
@@ -95,7 +101,11 @@ void Accumulator::AddRows(Value value, const Tile& tile) const {
                     .ahead = {out, 0},
                     .rows = 1,
                     .cols = tile.cols});
-  if (out == spare_) std::memcpy(Partial(0), spare_, row_bytes);
+  if (out == spare_) std::memcpy(Partial(0), spare_, tile.cols * reduction_.size);
+}
+
+void Accumulator::Take(Source elements, int64_t count) const {
+  RunInto(reduction_.intake.combine, Partial(0), elements, count);
 }
 
 void Accumulator::Reset(std::byte* partial) const {
@@ -103,8 +113,7 @@ void Accumulator::Reset(std::byte* partial) const {
 }
 
 void Accumulator::Combine(std::byte* partial, Source source, int64_t count) const {
-  const Source so_far{partial, kGranule * reduction_.size};
-  reduction_.combine.Run({.out = partial, .in = {so_far, source}, .ahead = {partial, 0}}, count);
+  RunInto(reduction_.combine, partial, source, count);
 }
 
 }  // namespace opzero::host

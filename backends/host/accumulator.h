@@ -25,6 +25,7 @@ class Accumulator {
  private:
   std::byte* Partial(int level) const { return spare_ + (1 + level) * register_bytes_; }
   void AddRows(Value value, const Tile& tile) const;
+  void Take(Source elements, int64_t count) const;
   void Reset(std::byte* partial) const;
   void Combine(std::byte* partial, Source source, int64_t count) const;
 

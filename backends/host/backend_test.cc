@@ -223,6 +223,26 @@ TEST_F(HostBackend, SumsWideColumnsWhereTheyLie) {
   }
 }
 
+TEST_F(HostBackend, SumsSixteenBitFloatsWhereTheyLie) {
+  for (const auto& [rows, cols] :
+       {std::pair{1, 1}, {50, 3}, {9, 17}, {135, 301}, {7, 4097}, {2, 70001}}) {
+    for (const op::Strides& strides : {op::Strides{cols, 1}, {cols + 5, 1}, {1, 0}, {0, 0}}) {
+      for (const op::AxisSet axes : {0b01, 0b10, 0b11}) {
+        const bool half = Below(2) == 0;
+        // 1, 1.5, 2 and 3, whose sums are exact in any order.
+        std::vector<uint16_t> x(int64_t{rows} * (cols + 5));
+        std::ranges::generate(
+            x, [&] { return half ? 0x3C00 + 0x200 * Below(4) : 0x3F80 + 0x40 * Below(4); });
+        TestKernel kernel({rows, cols}, axes);
+        const int32_t load = kernel.Load(
+            kernel.AddBuffer(half ? kFloat16 : kBFloat16, BytesOf(x)), {.strides = strides});
+        kernel.Output(kernel.Reduce(kAdd, kernel.Cast(load, kFloat32)), Level::kRow);
+        EXPECT_TRUE(kernel.MatchesEvaluator()) << rows << " by " << cols << ", axes " << axes;
+      }
+    }
+  }
+}
+
 TEST_F(HostBackend, GathersAlongRowsPastNegativeAndBadIndices) {
   constexpr int64_t kRows = 50;
   constexpr int64_t kCols = 39;

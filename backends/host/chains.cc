@@ -10,13 +10,6 @@ namespace {
 using op::DataType;
 using op::Primitive;
 
-std::optional<Form> FormOf(DataType dtype) {
-  if (dtype == DataType::kFloat32) return Form::kFloat32;
-  if (dtype == DataType::kFloat16) return Form::kFloat16;
-  if (dtype == DataType::kBFloat16) return Form::kBFloat16;
-  return std::nullopt;
-}
-
 // For a running value that is the first argument, or else the second.
 std::optional<Operation> OperationOf(Primitive primitive, bool first) {
   switch (primitive) {

@@ -29,6 +29,8 @@ class Merger {
     for (Node& node : nodes_) {
       if (node.opcode == Opcode::kStore) {
         MergeStore(node);
+      } else if (node.opcode == Opcode::kReduce) {
+        MergeWideningOfSum(node);
       } else if (Applies(node, Primitive::kCast)) {
         MergeNarrowing(node);
       } else if (node.opcode == Opcode::kApply) {
@@ -61,6 +63,13 @@ class Merger {
       merged.args[i] = cast.args[0];
       if (cast.dtype == DataType::kFloat32) Replace(node, merged);
     }
+  }
+
+  void MergeWideningOfSum(Node& sum) const {
+    const Node& cast = nodes_[sum.args[0]];
+    if (sum.primitive != Primitive::kAdd || sum.dtype != DataType::kFloat32) return;
+    if (!Applies(cast, Primitive::kCast) || cast.level != Level::kElement) return;
+    if (FindWideningSum(nodes_[cast.args[0]].dtype) != nullptr) sum.args[0] = cast.args[0];
   }
 
   void MergeProduct(Node& node) const {

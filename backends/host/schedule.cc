@@ -211,7 +211,16 @@ class Scheduler {
             .identity = IdentityOf(node.primitive, node.dtype),
             .combine = FindLoop({node.primitive, node.dtype, {node.dtype, node.dtype}}),
             .fold = FindFold(node.primitive, node.dtype),
+            .intake = IntakeOf(node),
             .chain = sums_floats ? schedule_.chain : nullptr};
+  }
+
+  Intake IntakeOf(const Node& node) const {
+    const op::DataType from = nodes_[node.args[0]].dtype;
+    return {.size = op::SizeOf(from),
+            .form = FormOf(from).value_or(Form::kFloat32),
+            .combine = FindLoop({node.primitive, node.dtype, {node.dtype, from}}),
+            .fold = from == node.dtype ? FindFold(node.primitive, from) : FindWideningSum(from)};
   }
 
   int32_t NewRegister(int32_t size) {

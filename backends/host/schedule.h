@@ -69,6 +69,14 @@ struct Spread {
 // Partial results are combined in a tree of this depth.
 inline constexpr int kAccumulatorLevels = 4;
 
+// How a reduction takes in elements, which for a float32 sum may be 16-bit floats.
+struct Intake {
+  int32_t size;
+  Form form;     // For chains.
+  Loop combine;  // Of a partial result and elements.
+  FoldFunction fold;
+};
+
 struct Reduction {
   int32_t value;
   int32_t size;
@@ -77,6 +85,7 @@ struct Reduction {
   op::ScalarBits identity;
   Loop combine;
   FoldFunction fold;
+  Intake intake;
   ChainFunction chain;  // Null unless it is a float32 sum.
 };
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "backends/host/loops/loop.h"
@@ -29,6 +30,13 @@ enum class Operation : uint8_t {
 enum class Form : uint8_t { kFloat32, kFloat16, kBFloat16, kRepeated };
 
 inline constexpr int kForms = 4;
+
+constexpr std::optional<Form> FormOf(op::DataType dtype) {
+  if (dtype == op::DataType::kFloat32) return Form::kFloat32;
+  if (dtype == op::DataType::kFloat16) return Form::kFloat16;
+  if (dtype == op::DataType::kBFloat16) return Form::kBFloat16;
+  return std::nullopt;
+}
 
 constexpr int CodeOf(Operation operation, Form form) {
   return kForms * static_cast<int>(operation) + static_cast<int>(form);

@@ -7,6 +7,7 @@
 #endif
 
 #include <array>
+#include <limits>
 #include <type_traits>
 
 #include "backends/host/loops/loop.h"
@@ -28,6 +29,7 @@ using Like = hn::Rebind<T, Floats>;
 using Vector = hn::Vec<Floats>;
 using Mask = hn::Mask<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vector Splat(float x) { return hn::Set(Floats(), x); }
 HWY_INLINE auto BitsOf(Vector x) { return hn::BitCast(Like<uint32_t>(), x); }
@@ -105,6 +107,11 @@ HWY_INLINE void Write(Vector x, std::byte* to, bool stream) {
     Put(x, to, stream);
   } else if constexpr (std::is_same_v<T, Half>) {
     Put(hn::BitCast(Like<uint16_t>(), hn::DemoteTo(Like<hwy::float16_t>(), x)), to, stream);
+  } else if constexpr (std::is_same_v<T, BFloat16> && kLanes == 16) {
+    // One permutation, where shifting and narrowing take three steps.
+    const hn::Repartition<uint16_t, Floats> packed;
+    const auto halves = hn::BitCast(packed, RoundToBFloat16(x));
+    Put(hn::LowerHalf(hn::ConcatOdd(packed, halves, halves)), to, stream);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     const auto upper = hn::BitCast(Like<int32_t>(), hn::ShiftRight<16>(RoundToBFloat16(x)));
     Put(hn::DemoteTo(Like<uint16_t>(), upper), to, stream);

@@ -23,7 +23,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace opzero::host::HWY_NAMESPACE {
 
-inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kLn2 = std::numbers::ln2_v<float>;
 // Adding this rounds to a whole number, which is left in the low bits.
 inline constexpr float kRounder = 0x1.8p23F;

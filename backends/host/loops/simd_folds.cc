@@ -1,0 +1,193 @@
+// Reductions of runs, in float32.
+#include "backends/host/loops/providers.h"
+// On Zen 4, loads of 64 bytes read memory a tenth slower, and short runs fill fewer vectors.
+#define OPZ_UNWANTED_TARGETS HWY_AVX3
+#include "backends/host/loops/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/host/loops/simd_folds.cc"
+#include "hwy/foreach_target.h"
+// The per-target headers must come after foreach_target.h.
+#include "backends/host/loops/simd_loop-inl.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opzero::host::HWY_NAMESPACE {
+#if OPZ_SIMD
+namespace {
+
+using op::Primitive;
+
+static_assert(kLanes <= 8);
+
+template <auto kCombine>
+HWY_INLINE float AcrossLanes(Vector x) {
+  if constexpr (kLanes >= 8) x = kCombine(x, hn::SwapAdjacentBlocks(x));
+  x = kCombine(x, hn::Shuffle1032(x));
+  return hn::GetLane(kCombine(x, hn::Shuffle2301(x)));
+}
+
+template <typename T>
+HWY_INLINE Vector Widened(const T* from) {
+  return Read<T>(reinterpret_cast<const std::byte*>(from));
+}
+
+// At most `count` elements, and then `identity`. For 16-bit floats, which are only summed, that is 0.
+template <typename T>
+HWY_INLINE Vector WidenedOr(Vector identity, const T* from, int64_t count) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadNOr(identity, Floats(), from, count);
+  } else {
+    if (count >= kLanes) return Widened(from);
+    const Like<uint16_t> d;
+    std::array<uint16_t, kLanes> padded;
+    hn::StoreU(hn::LoadN(d, reinterpret_cast<const uint16_t*>(from), count), d, padded.data());
+    return Read<T>(reinterpret_cast<const std::byte*>(padded.data()));
+  }
+}
+
+// Folds kRuns runs side by side, `stride` elements apart. Each gets the same bits as it would
+// alone.
+template <auto kCombine, size_t kRuns, typename T>
+HWY_INLINE void FoldRuns(float* out, const T* in, int64_t out_stride, int64_t stride,
+                         int64_t length, Vector identity) {
+  // No lane adds more than 32 elements in a row.
+  constexpr int64_t kBlock = 64 * kLanes;
+  std::array<Vector, kRuns> totals;
+  totals.fill(identity);
+  int64_t done = 0;
+  while (done + 2 * kLanes <= length) {
+    std::array<Vector, 2 * kRuns> parts;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 2 * kRuns; ++i) {
+      parts[i] = Widened(in + i / 2 * stride + done + i % 2 * kLanes);
+    }
+    const int64_t end = std::min(length, done + kBlock);
+    for (done += 2 * kLanes; done + 2 * kLanes <= end; done += 2 * kLanes) {
+#pragma GCC unroll 8
+      for (size_t i = 0; i < 2 * kRuns; ++i) {
+        parts[i] = kCombine(parts[i], Widened(in + i / 2 * stride + done + i % 2 * kLanes));
+      }
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kRuns; ++i) {
+      totals[i] = kCombine(totals[i], kCombine(parts[2 * i], parts[2 * i + 1]));
+    }
+  }
+  for (; done < length; done += kLanes) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kRuns; ++i) {
+      totals[i] =
+          kCombine(totals[i], WidenedOr(identity, in + i * stride + done, length - done));
+    }
+  }
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kRuns; ++i) out[i * out_stride] = AcrossLanes<kCombine>(totals[i]);
+}
+
+// The processor's own maximum is several times faster than Maximum, and as good unless there is a
+// NaN or the result is a zero. Returns whether it was.
+HWY_INLINE bool QuickMaximum(float* out, const float* in, int64_t length) {
+  const Floats d;
+  std::array<Vector, 4> most;
+  most.fill(Splat(-kInfinity));
+  Mask unordered = hn::MaskFalse(d);
+  for (int64_t next = 0; next < length; next += 4 * kLanes) {
+    const float* at = in + std::min(next, length - 4 * kLanes);
+#pragma GCC unroll 2
+    for (int i = 0; i < 4; i += 2) {
+      const Vector a = hn::LoadU(d, at + i * kLanes);
+      const Vector b = hn::LoadU(d, at + (i + 1) * kLanes);
+      unordered = hn::Or(unordered, hn::IsEitherNaN(a, b));
+      most[i] = hn::Max(most[i], a);
+      most[i + 1] = hn::Max(most[i + 1], b);
+    }
+  }
+  *out = hn::ReduceMax(d, hn::Max(hn::Max(most[0], most[1]), hn::Max(most[2], most[3])));
+  return hn::AllFalse(d, unordered) && *out != 0;
+}
+
+// Four runs at once hide the latency of the arithmetic, and if far apart that of memory too.
+template <auto kCombine, float kIdentity, typename T = float>
+void Fold(std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
+  auto* results = reinterpret_cast<float*>(out);
+  const auto* runs = reinterpret_cast<const T*>(in);
+  const Vector identity = Splat(kIdentity);
+  if (rows == kLoneRun) {
+    const int64_t quarter = length < 32 * kLanes ? 0 : length / (8 * kLanes) * 2 * kLanes;
+    FoldRuns<kCombine, 1>(results, runs + 4 * quarter, 0, 0, length - 4 * quarter, identity);
+    if (quarter == 0) return;
+    std::array<float, 4> parts;
+    FoldRuns<kCombine, 4>(parts.data(), runs, 1, quarter, quarter, identity);
+    *results = hn::GetLane(kCombine(kCombine(kCombine(Splat(parts[0]), Splat(parts[1])),
+                                             kCombine(Splat(parts[2]), Splat(parts[3]))),
+                                    Splat(*results)));
+    return;
+  }
+  const int64_t quarter = rows / 4;
+  for (int64_t row = 0; row < quarter; ++row) {
+    FoldRuns<kCombine, 4>(results + row, runs + row * length, quarter, quarter * length, length,
+                          identity);
+  }
+  for (int64_t row = 4 * quarter; row < rows; ++row) {
+    FoldRuns<kCombine, 1>(results + row, runs + row * length, 0, 0, length, identity);
+  }
+}
+
+void FoldMaximum(std::byte* out, const std::byte* in, int64_t rows, int64_t length) {
+  // Longer runs come from memory, which is the slower part and wants several at once.
+  constexpr int64_t kLongestQuick = 4096;
+  int64_t done = 0;
+  if (length >= 4 * kLanes && length <= kLongestQuick) {
+    while (QuickMaximum(reinterpret_cast<float*>(out) + done,
+                        reinterpret_cast<const float*>(in) + done * length, length)) {
+      if (++done >= rows) return;
+    }
+  }
+  Fold<Maximum, -kInfinity>(out + done * sizeof(float), in + done * length * sizeof(float),
+                            rows - done, length);
+}
+
+}  // namespace
+
+FoldFunction FloatFold(Primitive primitive) {
+  switch (primitive) {
+    case Primitive::kAdd:
+      return Fold<Sum, 0.0F>;
+    case Primitive::kMul:
+      return Fold<Product, 1.0F>;
+    case Primitive::kMin:
+      return Fold<Minimum, kInfinity>;
+    case Primitive::kMax:
+      return FoldMaximum;
+    default:
+      return nullptr;
+  }
+}
+
+FoldFunction WideningSum(op::DataType from) {
+  if (from == op::DataType::kFloat16) return Fold<Sum, 0.0F, Half>;
+  return from == op::DataType::kBFloat16 ? Fold<Sum, 0.0F, BFloat16> : nullptr;
+}
+#else
+FoldFunction FloatFold(op::Primitive /*primitive*/) { return nullptr; }
+FoldFunction WideningSum(op::DataType /*from*/) { return nullptr; }
+#endif
+
+}  // namespace opzero::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opzero::host {
+
+HWY_EXPORT(FloatFold);
+HWY_EXPORT(WideningSum);
+
+FoldFunction FindSimdFold(op::Primitive primitive, op::DataType dtype) {
+  return dtype == op::DataType::kFloat32 ? HWY_DYNAMIC_DISPATCH(FloatFold)(primitive) : nullptr;
+}
+
+FoldFunction FindWideningSum(op::DataType from) { return HWY_DYNAMIC_DISPATCH(WideningSum)(from); }
+
+}  // namespace opzero::host
+#endif
