@@ -10,9 +10,12 @@
 namespace opzero::host {
 namespace {
 
-// A core reads memory fastest from several distant places at once, two kilobytes or so at a time.
+// Most cores read memory fastest from several distant places in turn, two kilobytes or so at a time.
 constexpr int kStreams = 4;
 constexpr int64_t kChunk = 512;
+
+// AMD's from Zen 4 on are a quarter faster if they read straight through.
+bool ReadsBestInOrder() { return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f"); }
 
 bool IsFlat(const Schedule& schedule, const Geometry& geometry) {
   const int rank = geometry.extents.size();
@@ -59,8 +62,7 @@ class FlatKernel final : public BoundKernel {
       }
     }
     streams_ = !uses[store.slot].in_place && ExceedsCache(static_cast<double>(count_) * store.size);
-    parts_ = large_inputs == 0 ? 1 : kStreams / large_inputs;
-    parts_ = std::max(parts_, 1);
+    parts_ = large_inputs == 0 || ReadsBestInOrder() ? 1 : kStreams / large_inputs;
   }
 
   void Run(const KernelArguments& arguments) const override {
