@@ -17,8 +17,8 @@ struct Value {
   int16_t advance;  // As in Source; narrow, so that a Value is returned in two registers.
   bool exact;       // It lies in a tensor, so nothing may be read past its end.
   bool even_rows;   // Each row is known to repeat one element.
-  // Only chains take a value whose rows lie apart, by this many bytes. With no `advance`, each row
-  // is then a single float32.
+  // Only chains and gathers take a value whose rows lie apart, by this many bytes. With no
+  // `advance`, each row is then a single float32 or index.
   int32_t row_advance = kDense;
 
   static constexpr int32_t kDense = std::numeric_limits<int32_t>::min();
@@ -71,6 +71,14 @@ inline Value ReadRows(const Plane& from, const Tile& tile, int size, std::byte* 
           static_cast<int32_t>(from.y_stride * size)};
 }
 
+// For a value that only gathers use, which can leave one index for each row where it lies.
+inline Value ReadIndices(const Plane& from, const Tile& tile, int size, std::byte* reg) {
+  if (from.x_stride != 0 || tile.rows == 1 || std::abs(from.y_stride) >= kFarthestRows) {
+    return Read(from, tile, size, reg);
+  }
+  return {from.data, 0, true, true, static_cast<int32_t>(from.y_stride * size)};
+}
+
 void Write(const Plane& to, const Tile& tile, int size, const std::byte* reg);
 
 // `fill` is the element that stands outside a constant pad.
@@ -83,6 +91,7 @@ struct Indices {
   int size;
   uint32_t* fault;
   Source ahead;  // What to prefetch while keys are looked up.
+  int64_t later_rows = 0;  // After the tile's, whose indices may be read too.
 };
 Value Gather(const Walk& walk, void* address, const Tile& tile, const Indices& indices,
              std::byte* reg);

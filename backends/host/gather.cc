@@ -1,7 +1,11 @@
 // The gathers of access.h.
+#include <emmintrin.h>
+
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 #include "backends/host/access.h"
 #include "backends/host/places.h"
@@ -38,9 +42,14 @@ class Gatherer {
   }
 
  private:
-  int64_t Wrapped(int64_t i) const {
-    const int64_t index = data_[repeats_ ? 0 : i];
-    return index + (index < 0 ? wrap_ : 0);
+  int64_t Wrap(int64_t index) const { return index + (index < 0 ? wrap_ : 0); }
+  int64_t Wrapped(int64_t i) const { return Wrap(data_[repeats_ ? 0 : i]); }
+
+  // Where each row repeats one index.
+  int64_t OfRow(int64_t y) const {
+    const Value& value = indices_.value;
+    if (value.dense()) return Wrapped(y * tile_.cols);
+    return Wrap(*reinterpret_cast<const Index*>(value.data + y * value.row_advance));
   }
 
   bool InRange(int64_t index) const {
@@ -59,7 +68,7 @@ class Gatherer {
 
   void ReadPaddedElements(std::byte* reg) const {
     ForEachPlace(walk_, tile_, [&](int64_t i, Place place) {
-      const int64_t index = Wrapped(i);
+      const int64_t index = indices_.value.dense() ? Wrapped(i) : OfRow(i / tile_.cols);
       if (!place.inside) {
         std::memset(reg + i * kSize, 0, kSize);
       } else if (InRange(index)) {
@@ -72,17 +81,19 @@ class Gatherer {
   }
 
   void ReadRows(const Plane& plane, std::byte* reg) const {
-    constexpr int64_t kRowsAhead = 4;
+    constexpr int64_t kBytesAhead = 2048;
     const int64_t cols = tile_.cols;
-    for (int64_t y = -kRowsAhead; y < tile_.rows; ++y) {
-      if (const int64_t ahead = y + kRowsAhead; ahead < tile_.rows && plane.x_stride == 1) {
+    const int64_t rows_ahead = std::clamp<int64_t>(kBytesAhead / (cols * kSize), 4, 64);
+    const int64_t known_rows = tile_.rows + indices_.later_rows;
+    for (int64_t y = -rows_ahead; y < tile_.rows; ++y) {
+      if (const int64_t ahead = y + rows_ahead; ahead < known_rows && plane.x_stride == 1) {
         for (int64_t at = 0; at < cols * kSize; at += kCacheLine) {
-          Prefetch(plane.data + ahead * plane.y_stride * kSize + at, Wrapped(ahead * cols));
+          Prefetch(plane.data + ahead * plane.y_stride * kSize + at, OfRow(ahead));
         }
       }
       if (y < 0) continue;
       std::byte* out = reg + y * cols * kSize;
-      if (const int64_t index = Wrapped(y * cols); InRange(index)) {
+      if (const int64_t index = OfRow(y); InRange(index)) {
         const std::byte* row = plane.data + y * plane.y_stride * kSize;
         ReadRun<kSize>(out, row + index * stride_, plane.x_stride, cols);
       } else {
@@ -183,6 +194,23 @@ class Gatherer {
   int64_t stride_;  // In bytes.
 };
 
+// The loads and stores are what takes the time, so keys come four with one load, and 16-bit entries
+// leave eight with one store.
+template <int64_t kSize, int... kIndex>
+void LookUpEight(const std::byte* table, const uint16_t* keys, std::byte* out,
+                 std::integer_sequence<int, kIndex...> /*indices*/) {
+  std::array<uint64_t, 2> fours;
+  std::memcpy(fours.data(), keys, sizeof fours);
+  const auto entry = [&](int i) { return table + (fours[i / 4] >> (i % 4 * 16) & 0xFFFF) * kSize; };
+  if constexpr (kSize == 2) {
+    __m128i entries = _mm_setzero_si128();
+    ((entries = _mm_insert_epi16(entries, *reinterpret_cast<const int16_t*>(entry(kIndex)), kIndex)), ...);
+    std::memcpy(out, &entries, sizeof entries);
+  } else {
+    (std::memcpy(out + kIndex * kSize, entry(kIndex), kSize), ...);
+  }
+}
+
 template <int64_t kSize>
 Value LookUp(const std::byte* table, const Value& keys, Source ahead, int64_t count,
              std::byte* reg) {
@@ -192,15 +220,9 @@ Value LookUp(const std::byte* table, const Value& keys, Source ahead, int64_t co
   for (; done + kGranule <= count; done += kGranule) {
     __builtin_prefetch(ahead.data, 0, 2);
     ahead.data += ahead.advance;
-    // The loads and stores are what takes the time, so four keys come with one.
-#pragma GCC unroll 4
-    for (int64_t i = done; i < done + kGranule; i += 4) {
-      uint64_t four;
-      std::memcpy(&four, key + i, sizeof four);
-#pragma GCC unroll 4
-      for (int64_t j = 0; j < 4; ++j, four >>= 16) {
-        std::memcpy(reg + (i + j) * kSize, table + (four & 0xFFFF) * kSize, kSize);
-      }
+#pragma GCC unroll 2
+    for (int64_t i = done; i < done + kGranule; i += 8) {
+      LookUpEight<kSize>(table, key + i, reg + i * kSize, std::make_integer_sequence<int, 8>());
     }
   }
   for (; done < count; ++done) std::memcpy(reg + done * kSize, table + key[done] * kSize, kSize);

@@ -200,6 +200,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
                 reg);
   }
   const Plane plane = PlaneOf(walk, address, tile);
+  if (step.for_gathers) return ReadIndices(plane, tile, step.size, reg);
   if (step.for_chains || walk.chained) return ReadRows(plane, tile, step.size, reg);
   return step.copies ? Copy(plane, tile, step.size, reg) : Read(plane, tile, step.size, reg);
 }
@@ -210,6 +211,11 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
   const Value& indices = values_[step.args[0]];
   if (step.index_size == kKeySize) {
     return host::Gather(walk, address, tile, {indices, kKeySize, nullptr, Ahead(step, tile)},
+                        Destination(step));
+  }
+  if (!indices.dense()) {
+    const int64_t later_rows = tiling_.extents[kY] - tile.at[kY] - tile.rows;
+    return host::Gather(walk, address, tile, {indices, step.index_size, arguments_.fault, {}, later_rows},
                         Destination(step));
   }
   // Where whole rows are gathered, only the next index tells which one comes next.
@@ -337,13 +343,13 @@ Value Interpreter::RunChain(const Step& step, const Tile& tile) const {
 }
 
 [[gnu::always_inline]] inline Source Interpreter::Ahead(const Step& step, const Tile& tile) const {
-  if (step.prefetch == kNoSlot || tiling_.walks[step.prefetch].lookahead == 0) {
-    return next_gathered_;
+  for (const int32_t slot : {step.prefetch, step.other_prefetch}) {
+    if (slot == kNoSlot || tiling_.walks[slot].lookahead == 0) continue;
+    const Walk& walk = tiling_.walks[slot];
+    return {PlaneOf(walk, arguments_.addresses[slot], tile).data + walk.lookahead * walk.size,
+            kGranule * walk.size};
   }
-  const Walk& walk = tiling_.walks[step.prefetch];
-  return {
-      PlaneOf(walk, arguments_.addresses[step.prefetch], tile).data + walk.lookahead * walk.size,
-      kGranule * walk.size};
+  return next_gathered_;
 }
 
 }  // namespace opzero::host

@@ -147,6 +147,14 @@ class Scheduler {
     }
   }
 
+  bool OnlyIndexes(int32_t id) const {
+    const Node& load = nodes_[id];
+    if (load.aliased || load.level != Level::kElement || op::SizeOf(load.dtype) == kKeySize) return false;
+    return std::ranges::all_of(order_, [&](int32_t user) {
+      return nodes_[user].opcode == Opcode::kGather || std::ranges::count(nodes_[user].args, id) == 0;
+    });
+  }
+
   Step StepOf(int32_t id) const {
     const Node& node = nodes_[id];
     Step step{.action = ActionOf(node.opcode),
@@ -155,6 +163,7 @@ class Scheduler {
               .value = id,
               .slot = node.opcode == Opcode::kApply ? node.store : node.slot,
               .args = node.args};
+    step.for_gathers = step.action == Action::kLoad && OnlyIndexes(id);
     if (step.action == Action::kLoop) step.loop = FindLoop(SignatureOf(node, nodes_));
     if (step.action == Action::kGather) {
       const Node& index = nodes_[node.args[0]];
@@ -274,12 +283,13 @@ class Scheduler {
       if (step->action == Action::kChain) return cost + static_cast<int>(step->terms.size());
       return step->slot == kNoSlot ? cost : 0;
     });
-    auto loop = loops.begin();
+    size_t count = 0;
     for (const int32_t id : order_) {
       const Node& node = nodes_[id];
-      if (node.opcode == Opcode::kLoad && node.level == Level::kElement && loop != loops.end()) {
-        (*loop++)->prefetch = node.slot;
-      }
+      if (node.opcode != Opcode::kLoad || node.level != Level::kElement) continue;
+      if (count == 2 * loops.size()) break;
+      Step& loop = *loops[count % loops.size()];
+      (count++ < loops.size() ? loop.prefetch : loop.other_prefetch) = node.slot;
     }
   }
 

@@ -42,6 +42,7 @@ struct Step {
   bool copies = false;      // A load that must be over before any store begins.
   bool kept = false;        // `place` is in the memory that holds whole rows.
   bool for_chains = false;  // A load that only steps with terms use.
+  bool for_gathers = false;  // A load that is only used as indices.
   int32_t size = 0;         // Of an element of the value.
   int32_t index_size = 0;
   int32_t value = 0;
@@ -49,6 +50,7 @@ struct Step {
   int32_t slot = kNoSlot;  // Of the scalar or access. A loop that has one stores to it.
   // The load whose coming elements a loop fetches meanwhile, or that gives a gather its indices.
   int32_t prefetch = kNoSlot;
+  int32_t other_prefetch = kNoSlot;  // For when that load is not worth prefetching.
   std::array<int32_t, 3> args = {kNoValue, kNoValue, kNoValue};
   Loop loop;
   // A loop that has terms too runs as a chain where its arguments do not lie densely.

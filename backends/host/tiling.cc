@@ -79,7 +79,7 @@ class Tiler {
     } else if (CanChainRows()) {
       tiling_.chains_rows = true;
       tiling_.walks[demands_.only_reduces].chained = true;
-      tiling_.tile[kX] = EvenPart(tiling_.extents[kX], kColumnTileElements);
+      tiling_.tile[kX] = EvenPart(tiling_.extents[kX], WidestChainedTile());
       tiling_.tile[kY] = kChainedRows;
       tiling_.pitch = RoundUp(tiling_.tile[kX], kCacheLine) + kCacheLine;
     } else {
@@ -219,6 +219,13 @@ class Tiler {
     return walk.padded == 0 && !walk.outside && walk.strides[kX] == 1 &&
            std::abs(walk.strides[kY]) <= kFarthestRows && tiling_.extents[kX] >= kLongRun &&
            tiling_.extents[kY] >= kChainedRows;
+  }
+
+  // In the cache runs may be shorter, and threads that each take columns have no sums to merge.
+  int64_t WidestChainedTile() const {
+    if (ExceedsCache(points_ * uses_[demands_.only_reduces].size)) return kColumnTileElements;
+    const int64_t share = DivideUp(tiling_.extents[kX], SharesFor(points_ * demands_.cost));
+    return std::clamp(share, kColumnTileElements / 4, kColumnTileElements);
   }
 
   bool RowsNeedNoCopy() const {
