@@ -90,7 +90,7 @@ struct Indices {
   Value value;
   int size;
   uint32_t* fault;
-  Source ahead;  // What to prefetch while keys are looked up.
+  Source ahead;            // What to prefetch while keys are looked up.
   int64_t later_rows = 0;  // After the tile's, whose indices may be read too.
 };
 Value Gather(const Walk& walk, void* address, const Tile& tile, const Indices& indices,

@@ -234,8 +234,8 @@ TEST_F(HostBackend, SumsSixteenBitFloatsWhereTheyLie) {
         std::ranges::generate(
             x, [&] { return half ? 0x3C00 + 0x200 * Below(4) : 0x3F80 + 0x40 * Below(4); });
         TestKernel kernel({rows, cols}, axes);
-        const int32_t load = kernel.Load(
-            kernel.AddBuffer(half ? kFloat16 : kBFloat16, BytesOf(x)), {.strides = strides});
+        const int32_t load = kernel.Load(kernel.AddBuffer(half ? kFloat16 : kBFloat16, BytesOf(x)),
+                                         {.strides = strides});
         kernel.Output(kernel.Reduce(kAdd, kernel.Cast(load, kFloat32)), Level::kRow);
         EXPECT_TRUE(kernel.MatchesEvaluator()) << rows << " by " << cols << ", axes " << axes;
       }

@@ -10,7 +10,7 @@
 namespace opzero::host {
 namespace {
 
-// Most cores read memory fastest from several distant places in turn, two kilobytes or so at a time.
+// Most cores read memory fastest from several distant places in turn, about 2 KiB at a time.
 constexpr int kStreams = 4;
 constexpr int64_t kChunk = 512;
 

@@ -204,7 +204,9 @@ void LookUpEight(const std::byte* table, const uint16_t* keys, std::byte* out,
   const auto entry = [&](int i) { return table + (fours[i / 4] >> (i % 4 * 16) & 0xFFFF) * kSize; };
   if constexpr (kSize == 2) {
     __m128i entries = _mm_setzero_si128();
-    ((entries = _mm_insert_epi16(entries, *reinterpret_cast<const int16_t*>(entry(kIndex)), kIndex)), ...);
+    ((entries =
+          _mm_insert_epi16(entries, *reinterpret_cast<const int16_t*>(entry(kIndex)), kIndex)),
+     ...);
     std::memcpy(out, &entries, sizeof entries);
   } else {
     (std::memcpy(out + kIndex * kSize, entry(kIndex), kSize), ...);

@@ -215,7 +215,8 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
   }
   if (!indices.dense()) {
     const int64_t later_rows = tiling_.extents[kY] - tile.at[kY] - tile.rows;
-    return host::Gather(walk, address, tile, {indices, step.index_size, arguments_.fault, {}, later_rows},
+    return host::Gather(walk, address, tile,
+                        {indices, step.index_size, arguments_.fault, {}, later_rows},
                         Destination(step));
   }
   // Where whole rows are gathered, only the next index tells which one comes next.

@@ -149,9 +149,12 @@ class Scheduler {
 
   bool OnlyIndexes(int32_t id) const {
     const Node& load = nodes_[id];
-    if (load.aliased || load.level != Level::kElement || op::SizeOf(load.dtype) == kKeySize) return false;
+    if (load.aliased || load.level != Level::kElement || op::SizeOf(load.dtype) == kKeySize) {
+      return false;
+    }
     return std::ranges::all_of(order_, [&](int32_t user) {
-      return nodes_[user].opcode == Opcode::kGather || std::ranges::count(nodes_[user].args, id) == 0;
+      return nodes_[user].opcode == Opcode::kGather ||
+             std::ranges::count(nodes_[user].args, id) == 0;
     });
   }
 

@@ -39,11 +39,11 @@ inline constexpr int32_t kKeySize = 2;
 
 struct Step {
   Action action;
-  bool copies = false;      // A load that must be over before any store begins.
-  bool kept = false;        // `place` is in the memory that holds whole rows.
-  bool for_chains = false;  // A load that only steps with terms use.
+  bool copies = false;       // A load that must be over before any store begins.
+  bool kept = false;         // `place` is in the memory that holds whole rows.
+  bool for_chains = false;   // A load that only steps with terms use.
   bool for_gathers = false;  // A load that is only used as indices.
-  int32_t size = 0;         // Of an element of the value.
+  int32_t size = 0;          // Of an element of the value.
   int32_t index_size = 0;
   int32_t value = 0;
   int32_t place = 0;

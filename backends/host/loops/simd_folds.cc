@@ -32,7 +32,7 @@ HWY_INLINE Vector Widened(const T* from) {
   return Read<T>(reinterpret_cast<const std::byte*>(from));
 }
 
-// At most `count` elements, and then `identity`. For 16-bit floats, which are only summed, that is 0.
+// At most `count` elements, and then `identity`: 0 for 16-bit floats, which are only summed.
 template <typename T>
 HWY_INLINE Vector WidenedOr(Vector identity, const T* from, int64_t count) {
   if constexpr (std::is_same_v<T, float>) {
@@ -77,8 +77,7 @@ HWY_INLINE void FoldRuns(float* out, const T* in, int64_t out_stride, int64_t st
   for (; done < length; done += kLanes) {
 #pragma GCC unroll 4
     for (size_t i = 0; i < kRuns; ++i) {
-      totals[i] =
-          kCombine(totals[i], WidenedOr(identity, in + i * stride + done, length - done));
+      totals[i] = kCombine(totals[i], WidenedOr(identity, in + i * stride + done, length - done));
     }
   }
 #pragma GCC unroll 4
