@@ -264,11 +264,13 @@ TEST_F(HostBackend, GathersShortRowsByIndicesOfAnyStride) {
   constexpr int64_t kLength = 100;
   for (const int64_t cols : {3, 32}) {
     for (const int64_t stride : {1, 3, -2, 0}) {
-      std::vector<int32_t> indices(6 * kRows);
+      // With no slack, so that a sanitizer sees any look past the last row's index.
+      const int64_t span = std::abs(stride) * (kRows - 1);
+      std::vector<int32_t> indices(span + 1);
       std::ranges::generate(indices, [&] { return static_cast<int32_t>(Below(104)) - 2; });
       TestKernel kernel({kRows, cols});
       const int32_t index = kernel.Load(kernel.AddBuffer(kInt32, BytesOf(indices)),
-                                        {.offset = 2 * kRows, .strides = {stride, 0}});
+                                        {.offset = stride < 0 ? span : 0, .strides = {stride, 0}});
       kernel.Output(kernel.Gather(RandomBuffer(kernel, kFloat32, kLength * cols),
                                   {.strides = {0, 1}, .gather = {cols, kLength, true, 7}}, index));
       EXPECT_TRUE(kernel.MatchesEvaluator()) << cols << " columns, stride " << stride;

@@ -1,7 +1,5 @@
 // Reductions of runs, in float32.
 #include "backends/host/loops/providers.h"
-// On Zen 4, loads of 64 bytes read memory a tenth slower, and short runs fill fewer vectors.
-#define OPZ_UNWANTED_TARGETS HWY_AVX3
 #include "backends/host/loops/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -13,15 +11,18 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace opzero::host::HWY_NAMESPACE {
-#if OPZ_SIMD
+#if HWY_TARGET == HWY_AVX3 && HWY_STATIC_TARGET > HWY_AVX2  // Older targets have higher numbers.
+// On Zen 4, loads of 64 bytes read memory a tenth slower, and short runs fill fewer vectors.
+using N_AVX2::FloatFold;
+using N_AVX2::WideningSum;
+#elif OPZ_SIMD
 namespace {
 
 using op::Primitive;
 
-static_assert(kLanes <= 8);
-
 template <auto kCombine>
 HWY_INLINE float AcrossLanes(Vector x) {
+  if constexpr (kLanes == 16) x = kCombine(x, hn::ConcatLowerUpper(Floats(), x, x));
   if constexpr (kLanes >= 8) x = kCombine(x, hn::SwapAdjacentBlocks(x));
   x = kCombine(x, hn::Shuffle1032(x));
   return hn::GetLane(kCombine(x, hn::Shuffle2301(x)));
