@@ -152,6 +152,18 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def write_docs(results: report.Results, text: str, variants: bool) -> None:
+    """Each instruction set has its own tables and chart."""
+    docs = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", ".")) / "docs"
+    instructions = torch.backends.cpu.get_cpu_capability().lower()
+    table = "variants" if variants else "results"
+    report.rewrite(docs / "performance.md", f"{instructions} {table}", text)
+    if not variants:
+        import chart
+
+        chart.draw(results, docs / f"performance-{instructions}.svg")
+
+
 def main() -> int:
     options = parse_options()
     # For the runs' processes, since OpenBLAS reads it as it loads.
@@ -170,12 +182,7 @@ def main() -> int:
     for failure in failures:
         print(f"FAILED {failure}")
     if options.write and not failures:
-        docs = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", ".")) / "docs"
-        report.rewrite(docs / "performance.md", "variants" if options.variants else "results", text)
-        if not options.variants:
-            import chart
-
-            chart.draw(results, docs / "performance.svg")
+        write_docs(results, text, bool(options.variants))
     return 1 if failures else 0
 
 
