@@ -22,5 +22,7 @@ unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
 if [[ " $* " == *" --avx2 "* ]]; then
   export ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2
   export OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
+  # torch.compile's cache ignores the limit, and its 16-lane loops would skip half of each tensor.
+  export TORCHINDUCTOR_CACHE_DIR=${TORCHINDUCTOR_CACHE_DIR:-${TMPDIR:-/tmp}/inductor-$UID}-avx2
 fi
 exec "$python" -B bench/compare.py --drivers bench/drivers "$@"
