@@ -14,9 +14,12 @@ constexpr int kFanBits = 5;
 
 constexpr int64_t TilesPerEntry(int level) { return int64_t{1} << (kFanBits * level); }
 
-void RunInto(const Loop& combine, std::byte* partial, Source source, int64_t count) {
+void RunInto(const Loop& combine, std::byte* partial, Source source, int64_t count,
+             bool squares = false) {
   const Source so_far{partial, kGranule * combine.out_size};
-  combine.Run({.out = partial, .in = {so_far, source}, .ahead = {partial, 0}}, count);
+  Operands operands{.out = partial, .in = {so_far, source}, .ahead = {partial, 0}};
+  if (squares) operands.in = {source, source, so_far};
+  combine.Run(operands, count);
 }
 
 }  // namespace
@@ -105,7 +108,7 @@ void Accumulator::AddRows(Value value, const Tile& tile) const {
 }
 
 void Accumulator::Take(Source elements, int64_t count) const {
-  RunInto(reduction_.intake.combine, Partial(0), elements, count);
+  RunInto(reduction_.intake.combine, Partial(0), elements, count, reduction_.intake.squares);
 }
 
 void Accumulator::Reset(std::byte* partial) const {

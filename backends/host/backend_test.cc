@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "backends/host/testing/test_kernel.h"
+#include "opdev/element.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -237,6 +238,27 @@ TEST_F(HostBackend, SumsSixteenBitFloatsWhereTheyLie) {
         const int32_t load = kernel.Load(kernel.AddBuffer(half ? kFloat16 : kBFloat16, BytesOf(x)),
                                          {.strides = strides});
         kernel.Output(kernel.Reduce(kAdd, kernel.Cast(load, kFloat32)), Level::kRow);
+        EXPECT_TRUE(kernel.MatchesEvaluator()) << rows << " by " << cols << ", axes " << axes;
+      }
+    }
+  }
+}
+
+TEST_F(HostBackend, SumsSquaresWhereTheyLie) {
+  for (const auto& [rows, cols] :
+       {std::pair{1, 1}, {50, 3}, {9, 17}, {135, 301}, {7, 4097}, {2, 70001}}) {
+    // Whole numbers, so that the sums are exact in any order.
+    std::vector<float> x(int64_t{rows} * (cols + 5));
+    std::ranges::generate(x, [&] { return static_cast<float>(Below(7)) - 3; });
+    std::vector<element::Half> halves(x.size());
+    std::ranges::transform(x, halves.begin(), element::Cast<element::Half, float>);
+    for (const op::Strides& strides : {op::Strides{cols, 1}, {cols + 5, 1}, {1, 0}, {0, 0}}) {
+      for (const op::AxisSet axes : {0b01, 0b10, 0b11}) {
+        TestKernel kernel({rows, cols}, axes);
+        const int buffer = Below(2) == 0 ? kernel.AddBuffer(kFloat16, BytesOf(halves))
+                                         : kernel.AddBuffer(kFloat32, BytesOf(x));
+        const int32_t root = kernel.Cast(kernel.Load(buffer, {.strides = strides}), kFloat32);
+        kernel.Output(kernel.Reduce(kAdd, kernel.Apply(kMul, root, root)), Level::kRow);
         EXPECT_TRUE(kernel.MatchesEvaluator()) << rows << " by " << cols << ", axes " << axes;
       }
     }

@@ -30,7 +30,7 @@ class Merger {
       if (node.opcode == Opcode::kStore) {
         MergeStore(node);
       } else if (node.opcode == Opcode::kReduce) {
-        MergeWideningOfSum(node);
+        MergeIntoSum(node);
       } else if (Applies(node, Primitive::kCast)) {
         MergeNarrowing(node);
       } else if (node.opcode == Opcode::kApply) {
@@ -65,11 +65,16 @@ class Merger {
     }
   }
 
-  void MergeWideningOfSum(Node& sum) const {
-    const Node& cast = nodes_[sum.args[0]];
+  // A float32 sum takes in a widening or a square.
+  void MergeIntoSum(Node& sum) const {
+    const Node& term = nodes_[sum.args[0]];
     if (sum.primitive != Primitive::kAdd || sum.dtype != DataType::kFloat32) return;
-    if (!Applies(cast, Primitive::kCast) || cast.level != Level::kElement) return;
-    if (FindWideningSum(nodes_[cast.args[0]].dtype) != nullptr) sum.args[0] = cast.args[0];
+    const bool squares =
+        Applies(term, Primitive::kMul) && !term.then_add && term.args[0] == term.args[1];
+    if (!(squares || Applies(term, Primitive::kCast)) || term.level != Level::kElement) return;
+    if (FindFloatSum(nodes_[term.args[0]].dtype, squares) == nullptr) return;
+    sum.args[0] = term.args[0];
+    sum.of_squares = squares;
   }
 
   void MergeProduct(Node& node) const {

@@ -15,6 +15,7 @@ struct Node : Instruction {
   // As in Signature.
   bool then_add = false;
   bool of_difference = false;
+  bool of_squares = false;  // A sum that squares its argument first.
   int32_t store = kNoSlot;
 };
 

@@ -224,15 +224,19 @@ class Scheduler {
             .combine = FindLoop({node.primitive, node.dtype, {node.dtype, node.dtype}}),
             .fold = FindFold(node.primitive, node.dtype),
             .intake = IntakeOf(node),
-            .chain = sums_floats ? schedule_.chain : nullptr};
+            .chain = sums_floats && !node.of_squares ? schedule_.chain : nullptr};
   }
 
   Intake IntakeOf(const Node& node) const {
     const op::DataType from = nodes_[node.args[0]].dtype;
+    const Signature plain{node.primitive, node.dtype, {node.dtype, from}};
+    const Signature squaring{Primitive::kMul, node.dtype, {from, from, node.dtype}, true};
     return {.size = op::SizeOf(from),
             .form = FormOf(from).value_or(Form::kFloat32),
-            .combine = FindLoop({node.primitive, node.dtype, {node.dtype, from}}),
-            .fold = from == node.dtype ? FindFold(node.primitive, from) : FindWideningSum(from)};
+            .squares = node.of_squares,
+            .combine = FindLoop(node.of_squares ? squaring : plain),
+            .fold = from == node.dtype && !node.of_squares ? FindFold(node.primitive, from)
+                                                           : FindFloatSum(from, node.of_squares)};
   }
 
   int32_t NewRegister(int32_t size) {

@@ -71,11 +71,12 @@ struct Spread {
 // Partial results are combined in a tree of this depth.
 inline constexpr int kAccumulatorLevels = 4;
 
-// How a reduction takes in elements, which for a float32 sum may be 16-bit floats.
+// How a reduction takes in elements. A float32 sum may widen them, and square them.
 struct Intake {
   int32_t size;
-  Form form;     // For chains.
-  Loop combine;  // Of a partial result and elements.
+  Form form;  // For chains.
+  bool squares;
+  Loop combine;  // Of a partial result and elements; or with `squares`, of these twice and that.
   FoldFunction fold;
 };
 
@@ -88,7 +89,7 @@ struct Reduction {
   Loop combine;
   FoldFunction fold;
   Intake intake;
-  ChainFunction chain;  // Null unless it is a float32 sum.
+  ChainFunction chain;  // Null unless it is a float32 sum, and not one of squares.
 };
 
 // What can be computed once per row, and then a pass over the rows' elements.

@@ -51,7 +51,7 @@ struct Demands {
   int busy_bytes = 0;     // As in Schedule.
   // The load that the program does nothing with but reduce, if that is all it does per element.
   int32_t only_reduces = kNoSlot;
-  bool chains_can_reduce = false;  // Every reduction is a float32 sum, and there are chains.
+  bool chains_can_reduce = false;  // Every reduction has a chain.
 };
 
 std::vector<Use> UsesOf(const Program& program);

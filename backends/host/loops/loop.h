@@ -79,8 +79,9 @@ void FinishStreaming();
 inline constexpr int64_t kLoneRun = 0;
 using FoldFunction = void (*)(std::byte* out, const std::byte* in, int64_t rows, int64_t length);
 FoldFunction FindFold(op::Primitive primitive, op::DataType dtype);
-// Sums 16-bit floats into float32. Null for other types, and where there are only plain loops.
-FoldFunction FindWideningSum(op::DataType from);
+// Sums floats of 16 or 32 bits, or their rounded squares, in float32. Null for other types, and
+// where there are only plain loops.
+FoldFunction FindFloatSum(op::DataType from, bool squares);
 
 // Copies `rows` runs of `bytes` each. Strides are in bytes.
 struct RowCopy {

@@ -14,7 +14,7 @@ namespace opzero::host::HWY_NAMESPACE {
 #if HWY_TARGET == HWY_AVX3 && HWY_STATIC_TARGET > HWY_AVX2  // Older targets have higher numbers.
 // On Zen 4, loads of 64 bytes read memory a tenth slower, and short runs fill fewer vectors.
 using N_AVX2::FloatFold;
-using N_AVX2::WideningSum;
+using N_AVX2::FloatSum;
 #elif OPZ_SIMD
 namespace {
 
@@ -28,12 +28,25 @@ HWY_INLINE float AcrossLanes(Vector x) {
   return hn::GetLane(kCombine(x, hn::Shuffle2301(x)));
 }
 
+// An element that counts as its square.
+template <typename T>
+struct Squared {
+  T root;
+};
+
 template <typename T>
 HWY_INLINE Vector Widened(const T* from) {
   return Read<T>(reinterpret_cast<const std::byte*>(from));
 }
 
-// At most `count` elements, and then `identity`: 0 for 16-bit floats, which are only summed.
+template <typename T>
+HWY_INLINE Vector Widened(const Squared<T>* from) {
+  const Vector root = Widened(&from->root);
+  return Product(root, root);
+}
+
+// At most `count` elements, and then `identity`: 0 for 16-bit floats and squares, which are only
+// summed.
 template <typename T>
 HWY_INLINE Vector WidenedOr(Vector identity, const T* from, int64_t count) {
   if constexpr (std::is_same_v<T, float>) {
@@ -45,6 +58,12 @@ HWY_INLINE Vector WidenedOr(Vector identity, const T* from, int64_t count) {
     hn::StoreU(hn::LoadN(d, reinterpret_cast<const uint16_t*>(from), count), d, padded.data());
     return Read<T>(reinterpret_cast<const std::byte*>(padded.data()));
   }
+}
+
+template <typename T>
+HWY_INLINE Vector WidenedOr(Vector identity, const Squared<T>* from, int64_t count) {
+  const Vector root = WidenedOr(identity, &from->root, count);
+  return Product(root, root);
 }
 
 // Folds kRuns runs side by side, `stride` elements apart. Each gets the same bits as it would
@@ -148,6 +167,11 @@ void FoldMaximum(std::byte* out, const std::byte* in, int64_t rows, int64_t leng
                             rows - done, length);
 }
 
+template <typename T>
+FoldFunction SumOf(bool squares) {
+  return squares ? Fold<Sum, 0.0F, Squared<T>> : Fold<Sum, 0.0F, T>;
+}
+
 }  // namespace
 
 FoldFunction FloatFold(Primitive primitive) {
@@ -165,13 +189,14 @@ FoldFunction FloatFold(Primitive primitive) {
   }
 }
 
-FoldFunction WideningSum(op::DataType from) {
-  if (from == op::DataType::kFloat16) return Fold<Sum, 0.0F, Half>;
-  return from == op::DataType::kBFloat16 ? Fold<Sum, 0.0F, BFloat16> : nullptr;
+FoldFunction FloatSum(op::DataType from, bool squares) {
+  if (from == op::DataType::kFloat32) return SumOf<float>(squares);
+  if (from == op::DataType::kFloat16) return SumOf<Half>(squares);
+  return from == op::DataType::kBFloat16 ? SumOf<BFloat16>(squares) : nullptr;
 }
 #else
 FoldFunction FloatFold(op::Primitive /*primitive*/) { return nullptr; }
-FoldFunction WideningSum(op::DataType /*from*/) { return nullptr; }
+FoldFunction FloatSum(op::DataType /*from*/, bool /*squares*/) { return nullptr; }
 #endif
 
 }  // namespace opzero::host::HWY_NAMESPACE
@@ -181,13 +206,15 @@ HWY_AFTER_NAMESPACE();
 namespace opzero::host {
 
 HWY_EXPORT(FloatFold);
-HWY_EXPORT(WideningSum);
+HWY_EXPORT(FloatSum);
 
 FoldFunction FindSimdFold(op::Primitive primitive, op::DataType dtype) {
   return dtype == op::DataType::kFloat32 ? HWY_DYNAMIC_DISPATCH(FloatFold)(primitive) : nullptr;
 }
 
-FoldFunction FindWideningSum(op::DataType from) { return HWY_DYNAMIC_DISPATCH(WideningSum)(from); }
+FoldFunction FindFloatSum(op::DataType from, bool squares) {
+  return HWY_DYNAMIC_DISPATCH(FloatSum)(from, squares);
+}
 
 }  // namespace opzero::host
 #endif
