@@ -2,6 +2,7 @@
 // compiling for each shape, and no copy of 16-bit weights.
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <utility>
 
@@ -46,6 +47,12 @@ class LoopMatMul final : public BoundKernel {
   }
 
  private:
+  // Short rows of float32 that lie close together gain nothing from a copy.
+  bool IsPackedAlready(const Matrix& a) const {
+    return method_.add == AddPanelProducts && a.dtype == op::DataType::kFloat32 &&
+           a.col_stride == 1 && std::max(product_.depth(), std::abs(a.row_stride)) <= kPanelDepth;
+  }
+
   Matrix Multiply(const Product::Tile& tile) const {
     const Extent extent = {tile.rows.count, tile.cols.count};
     const int64_t rows = RoundUp(extent.rows, method_.row_unit);
@@ -54,17 +61,21 @@ class LoopMatMul final : public BoundKernel {
     auto* scratch = reinterpret_cast<float*>(
         Scratch(rows * (stride + method_.depth) * static_cast<int64_t>(sizeof(float))));
     const FloatRows sums = {scratch, stride};
-    const FloatRows a = {sums[rows], method_.depth};
-    std::fill(sums[0], sums[rows], 0.0F);
+    if (rows == extent.rows && IsPackedAlready(tile.a)) {
+      const FloatRows a = {reinterpret_cast<float*>(tile.a.From(tile.rows.first, 0).data),
+                           tile.a.row_stride};
+      method_.add({sums, a, tile.b.From(0, tile.cols.first), extent, product_.depth(), true});
+      return sums.AsMatrix();
+    }
+    const FloatRows a = {sums[rows], std::min(RoundUp(product_.depth(), kGranule), method_.depth)};
     std::fill(a[extent.rows], a[rows], 0.0F);
-
     for (int64_t k = 0; k < product_.depth(); k += method_.depth) {
       const int64_t depth = std::min(method_.depth, product_.depth() - k);
       LoadMatrix(a, tile.a.From(tile.rows.first, k), {extent.rows, depth});
       for (int64_t row = 0; row < extent.rows && depth % kGranule != 0; ++row) {
         std::fill(a[row] + depth, a[row] + RoundUp(depth, kGranule), 0.0F);
       }
-      method_.add({sums, a, tile.b.From(k, tile.cols.first), extent, depth});
+      method_.add({sums, a, tile.b.From(k, tile.cols.first), extent, depth, k == 0});
     }
     return sums.AsMatrix();
   }

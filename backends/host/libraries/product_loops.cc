@@ -141,7 +141,7 @@ void ScaledRowsOf(const ProductBlock& block) {
 
 constexpr int64_t kWidth = 2 * kLanes;
 
-HWY_INLINE void AddPanel(FloatRows to, const float* a, const float* panel, int64_t depth) {
+HWY_INLINE void AddPanel(FloatRows to, FloatRows a, const float* panel, int64_t depth, bool fresh) {
   std::array<Vector, kPanelRows> left;
   std::array<Vector, kPanelRows> right;
 #pragma GCC unroll 8
@@ -155,25 +155,32 @@ HWY_INLINE void AddPanel(FloatRows to, const float* a, const float* panel, int64
     const Vector b_right = LoadVector(panel + k * kWidth + kLanes);
 #pragma GCC unroll 8
     for (int row = 0; row < kPanelRows; ++row) {
-      const Vector factor = Splat(a[row * kPanelDepth + k]);
+      const Vector factor = Splat(a[row][k]);
       left[row] = hn::MulAdd(factor, b_left, left[row]);
       right[row] = hn::MulAdd(factor, b_right, right[row]);
     }
   }
 #pragma GCC unroll 8
   for (int row = 0; row < kPanelRows; ++row) {
-    StoreVector(hn::Add(LoadVector(to[row]), left[row]), to[row]);
-    StoreVector(hn::Add(LoadVector(to[row] + kLanes), right[row]), to[row] + kLanes);
+    StoreVector(fresh ? left[row] : hn::Add(LoadVector(to[row]), left[row]), to[row]);
+    float* const half = to[row] + kLanes;
+    StoreVector(fresh ? right[row] : hn::Add(LoadVector(half), right[row]), half);
   }
+}
+
+void ClearIfFresh(const ProductBlock& block) {
+  if (block.fresh) std::fill(block.sums[0], block.sums[block.extent.rows], 0.0F);
 }
 
 }  // namespace
 
 void DotProducts(const ProductBlock& block) {
+  ClearIfFresh(block);
   VisitLibraryType(block.b.dtype, [&]<typename T> { DotProductsOf<T>(block); });
 }
 
 void ScaledRows(const ProductBlock& block) {
+  ClearIfFresh(block);
   VisitLibraryType(block.b.dtype, [&]<typename T> { ScaledRowsOf<T>(block); });
 }
 
@@ -193,7 +200,8 @@ void PanelProducts(const ProductBlock& block) {
       for (const int64_t end = std::min(fetched + fetches, block.depth); fetched < end; ++fetched) {
         __builtin_prefetch(next.From(fetched, 0).data, 0, 2);
       }
-      AddPanel({block.sums[row] + col, block.sums.stride}, block.a[row], panel.data(), block.depth);
+      AddPanel({block.sums[row] + col, block.sums.stride}, {block.a[row], block.a.stride},
+               panel.data(), block.depth, block.fresh);
     }
   }
 }

@@ -21,6 +21,7 @@ struct ProductBlock {
   Matrix b;
   Extent extent;
   int64_t depth;
+  bool fresh = false;  // The sums count as zeros, whatever they hold.
 };
 
 // For few rows, at the speed of memory. The first needs b's columns contiguous, the second its
@@ -28,8 +29,8 @@ struct ProductBlock {
 void AddDotProducts(const ProductBlock& block);
 void AddScaledRows(const ProductBlock& block);
 
-// For many rows, with any strides of b. The depth is at most kPanelDepth, which is a's stride, and
-// both a and sums have a multiple of kPanelRows rows.
+// For many rows, with any strides of b. The depth is at most kPanelDepth, and both a and sums have
+// a multiple of kPanelRows rows. It reads no zeros after a's rows.
 void AddPanelProducts(const ProductBlock& block);
 
 }  // namespace opzero::host
