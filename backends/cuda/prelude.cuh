@@ -58,6 +58,29 @@ __forceinline__ BFloat16 ToBFloat16(float x) {
   return result;
 }
 
+// These outrank element_math.inc's, which the simulator runs instead, and keep the PTX free of
+// integer negations. ptxas 13.0 drops one that feeds two maxima or minima on sm_90, and does not
+// wrap one of 16 bits.
+template <typename T>
+concept Integer = requires(T x) { x % x; };
+
+template <Integer T>
+__forceinline__ T Sub(T a, T b) {
+  if constexpr (sizeof(T) == 8) {
+    asm("sub.s64 %0, %0, %1;" : "+l"(a) : "l"(b));
+    return a;
+  } else {
+    auto difference = static_cast<uint32_t>(a);
+    asm("sub.s32 %0, %0, %1;" : "+r"(difference) : "r"(static_cast<uint32_t>(b)));
+    return static_cast<T>(difference);
+  }
+}
+
+template <Integer T>
+__forceinline__ T Neg(T x) {
+  return Sub(T{0}, x);
+}
+
 // The upper half of the full product.
 __forceinline__ uint32_t MulHigh(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 __forceinline__ uint64_t MulHigh(uint64_t a, uint64_t b) { return __umul64hi(a, b); }

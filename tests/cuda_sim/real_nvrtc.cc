@@ -7,6 +7,7 @@
 #include <future>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "tests/cuda_sim/machine.h"
@@ -38,6 +39,30 @@ void RequireNoSpill(const std::string& log, int architecture) {
         !absl::StrContains(line, " 0 bytes spill stores")) {
       throw CompileError(absl::StrCat("registers spill on sm_", architecture, ":\n", log));
     }
+  }
+}
+
+// ptxas 13.0 loses a negation when it joins two maxima or minima for sm_90, and leaves -(-32768)
+// and its absolute value unwrapped.
+void RequireNoMiscompiledNegation(const std::string& ptx) {
+  using Registers = absl::flat_hash_set<std::string_view>;
+  Registers negations;
+  Registers extremes;
+  Registers extremes_of_negations;
+  for (const std::string_view line : absl::StrSplit(ptx, '\n')) {
+    const std::vector<std::string_view> words =
+        absl::StrSplit(line, absl::ByAnyChar(" \t,;"), absl::SkipEmpty());
+    if (words.size() < 3) continue;
+    const auto takes = [&](const Registers& registers) {
+      return registers.contains(words[2]) || registers.contains(words.back());
+    };
+    bool miscompiled = words[0] == "neg.s16" || words[0] == "abs.s16";
+    if (words[0] == "neg.s32") negations.insert(words[1]);
+    if (words[0] == "max.s32" || words[0] == "min.s32") {
+      miscompiled = takes(extremes_of_negations) || (takes(negations) && takes(extremes));
+      (takes(negations) ? extremes_of_negations : extremes).insert(words[1]);
+    }
+    if (miscompiled) throw CompileError(absl::StrCat("ptxas may mistranslate a negation at", line));
   }
 }
 
@@ -96,6 +121,7 @@ MachineCode Check(void* library, const Source& source, int architecture) {
                      Compile(library, source, architecture, /*with_report=*/false).code.report));
   }
   RequireNoSpill(result.code.report, architecture);
+  RequireNoMiscompiledNegation(result.code.ptx);
   return std::move(result.code);
 }
 

@@ -11,7 +11,8 @@ namespace opzero::cuda_sim {
 
 bool ChecksWithRealNvrtc();
 
-// Throws CompileError unless the source compiles for every simulated device with no register spill.
+// Throws CompileError unless the source compiles for every simulated device, with no register spill
+// and nothing that ptxas is known to get wrong.
 void CheckWithRealNvrtc(const Source& source, const CompileCache& cache);
 
 struct MachineCode {

@@ -120,6 +120,22 @@ TEST_F(MergeTest, AnIntermediateInMemoryIsWrittenByTheSameKernel) {
   }
 }
 
+// ptxas 13.0 would lose the negation: see the CUDA prelude.
+TEST_F(MergeTest, ANegationReachesTwoMaxima) {
+  ExpectMerges(
+      [](Calls& calls) {
+        const auto numbers = [&] { return calls.Holding(RandomWhole(ACL_INT32, {67}, -9, 9)); };
+        aclTensor* negated = calls.Virtual(ACL_INT32, {67});
+        aclTensor* larger = calls.Virtual(ACL_INT32, {67});
+        aclTensor* out = calls.Poisoned(ACL_INT32, {67});
+        ADD(calls, aclnnNeg, numbers(), negated);
+        ADD(calls, aclnnMaximum, negated, numbers(), larger);
+        ADD(calls, aclnnMaximum, larger, numbers(), out);
+        return out;
+      },
+      kOneLaunch);
+}
+
 TEST_F(MergeTest, AThousandCallsNeedFewKernels) {
   if (!IsSampled(1, 2)) GTEST_SKIP() << "the simulator would compile ten long kernels";
   ExpectMerges(

@@ -81,6 +81,13 @@ TEST_F(ScalarsTest, InputsAndScalarsPromote) {
   });
 }
 
+// ptxas 13.0 would give 32768: see the CUDA prelude.
+TEST_F(ScalarsTest, TheLowestInt16WrapsBeforeItIsWidened) {
+  for (const Operator& op : {OP(aclnnNeg), OP(aclnnAbs)}) {
+    ExpectRuns(op, {Vector(ACL_INT16, {-32768, -1}), Gives(ACL_INT32, {-32768, 1})}, kOneLaunch);
+  }
+}
+
 TEST_F(ScalarsTest, ComplexValues) {
   const Array x = Vector(ACL_COMPLEX64, {Complex(2, 4), Complex(0, 2)});
   const Array y = Vector(ACL_COMPLEX64, {Complex(1, 1)});

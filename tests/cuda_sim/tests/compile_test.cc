@@ -66,6 +66,14 @@ TEST_F(Compiling, ARegisterSpillFails) {
   EXPECT_THAT(spilling.log, HasSubstr("registers spill"));
 }
 
+TEST_F(Compiling, ANegationThatPtxasMistranslatesFails) {
+  for (const char* body : {"int a = -p.in[0], b = p.in[1], c = p.in[2];"
+                           "a = a > b ? a : b; *p.out = a > c ? a : c;",
+                           "*p.out = static_cast<short>(-*reinterpret_cast<short*>(p.in));"}) {
+    EXPECT_THAT(Compile(KernelText(body)).log, HasSubstr("mistranslate a negation")) << body;
+  }
+}
+
 TEST_F(Compiling, AnIntrinsicOutsideThePreludeFails) {
   const Compiled compiled = Compile(KernelText("__syncthreads();"));
   EXPECT_EQ(compiled.result, NVRTC_ERROR_COMPILATION);
