@@ -245,6 +245,16 @@ TEST_F(ScatterTest, OneBadIndexAmongManyRows) {
   }
 }
 
+TEST_F(ScatterTest, ManyComplexUpdatesAlignedOnlyToTheirParts) {
+  const Array index = RandomWhole(ACL_INT64, {2003}, 0, 100);
+  for (const aclDataType dtype : {ACL_COMPLEX64, ACL_COMPLEX128}) {
+    const Array x = Random(dtype, {101});
+    const Array src = Random(dtype, {2003});
+    ExpectRuns(OP(aclnnScatterAdd), {x, 0, index, In(src, kShifted),
+                                     Out(ref::Scatter(x, 0, index, src, Combine::kAdd), kShifted)});
+  }
+}
+
 TEST_F(ScatterTest, FillsWholeRows) {
   for (const aclDataType dtype : {ACL_INT8, ACL_FLOAT, ACL_COMPLEX128}) {
     const Array x = Random(dtype, {5, 67});

@@ -46,7 +46,8 @@ Tensor::Tensor(aclDataType dtype, Dims shape, Layout layout)
   offset_ = layout == kReversed ? span - 1 : lead;
   storage_shape_ = {lead + span};
   storage_->contents.assign((lead + span) * ref::SizeOf(dtype), kPoison);
-  if (layout == kShifted) storage_->shift = ref::SizeOf(dtype);
+  const bool complex = dtype == ACL_COMPLEX64 || dtype == ACL_COMPLEX128;
+  if (layout == kShifted) storage_->shift = ref::SizeOf(dtype) / (complex ? 2 : 1);
 }
 
 Tensor::Tensor(const ref::Array& values, Layout layout)

@@ -17,7 +17,7 @@ namespace harness {
 enum Layout : uint8_t {
   kDense,
   kOffset,      // Dense, starting at element 3 of its storage.
-  kShifted,     // Dense, at an address that is aligned to the element and no further.
+  kShifted,     // Dense, and aligned only to the element, or to a complex one's parts.
   kPermuted,    // Column-major.
   kPaddedRows,  // Dense along the last axis, with gaps between the rows.
   kGapped,      // Every other element, with gaps along every axis too.

@@ -71,6 +71,16 @@ __forceinline__ void ScatterKeys(const ScatterArguments& p) {
   p.pairs.values[item] = static_cast<uint32_t>(position);
 }
 
+// A lone complex element is aligned only to its parts, which is too little for a vector.
+template <int kWidth, typename T>
+__forceinline__ void LoadGroup(T* values, const T* address) {
+  if constexpr (kWidth == 1) {
+    *values = *address;
+  } else {
+    LoadVector<kWidth>(values, address);
+  }
+}
+
 // After a stable sort, the updates of a destination are a run of equal keys. Its last one alone
 // decides an assignment; otherwise the thread of its first one makes them all.
 template <typename T, typename Source, int kWidth>
@@ -89,7 +99,7 @@ __forceinline__ void ScatterRunsBy(const ScatterArguments& p) {
   const auto [line, destination] = Divide(key, p.out_length);
   const Starts starts = Locate(p.columns, split.remainder, Locate(p.lines, line));
   const auto read = [&](Source* values, int64_t pair) {
-    LoadVector<kWidth>(values, &At<Source>(p.source, starts.of[1], p.pairs.values[pair]));
+    LoadGroup<kWidth>(values, &At<Source>(p.source, starts.of[1], p.pairs.values[pair]));
   };
   T* out = &At<T>(p.out, starts.of[2], destination);
   T results[kWidth];
@@ -105,7 +115,7 @@ __forceinline__ void ScatterRunsBy(const ScatterArguments& p) {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) results[i] = Widened<T>(batch[0][i]);
   } else {
-    LoadVector<kWidth>(results, out);
+    LoadGroup<kWidth>(results, out);
     for (; in_run(at + kScatterBatch - 1); at += kScatterBatch) {
 #pragma unroll
       for (int i = 0; i < kScatterBatch; ++i) read(batch[i], at + i);
@@ -118,7 +128,11 @@ __forceinline__ void ScatterRunsBy(const ScatterArguments& p) {
       combine(batch[0]);
     }
   }
-  StoreVector<kWidth>(out, results);
+  if constexpr (kWidth == 1) {
+    *out = results[0];
+  } else {
+    StoreVector<kWidth>(out, results);
+  }
 }
 
 template <typename T, typename Source = T>
