@@ -100,6 +100,10 @@ ConvolutionPlan PlanConvolution(const op::KernelCall& form, Alignment alignment,
     op::FailWith(ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
                  "cuDNN's epilogue takes only a value for each channel or for each element");
   }
+  // cuDNN 9.19 offers its precompiled engines for a bias whatever alignment it is told.
+  if (alignment != Alignment::kFull && !EpilogueOf(form).empty()) {
+    op::FailWith(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "cuDNN's epilogue needs aligned addresses");
+  }
   const CudnnDescriptor graph = ConvolutionGraph(form, alignment, target.handle);
   std::string reason = "none is offered";
   // An engine that is offered can still fail to compile, and then the next one may serve.

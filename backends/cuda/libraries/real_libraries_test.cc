@@ -90,6 +90,14 @@ TEST_P(RealLibrariesTest, AddressesAlignedToAnElementGetAPlan) {
   }
 }
 
+// cuDNN would give the plan for aligned addresses.
+TEST_P(RealLibrariesTest, AddressesAlignedToAnElementGetNoPlanWithABias) {
+  const op::KernelCall call =
+      WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat16, true), "b", 1);
+  EXPECT_THAT([&] { Plan(call, Alignment::kElement); },
+              testing::ThrowsMessage<op::Error>(HasSubstr("needs aligned addresses")));
+}
+
 TEST_P(RealLibrariesTest, Float32UsesTensorCoresOnlyWhereTheModeAllows) {
   for (const MathMode mode : {MathMode::kExact, MathMode::kAllowTf32}) {
     const CudnnDescriptor plan =
