@@ -2,6 +2,9 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <mutex>
+#include <set>
+#include <thread>
 
 #include "tests/cuda_sim/scheduler.h"
 
@@ -13,6 +16,10 @@ constexpr int kGreatestPriority = -5;
 using Events = HandleTable<cudaEvent_t, std::shared_ptr<Event>>;
 using Graphs = HandleTable<cudaGraph_t, std::shared_ptr<const Graph>>;
 using Executables = HandleTable<cudaGraphExec_t, std::shared_ptr<const Graph>>;
+
+struct Launching {
+  std::set<cudaGraphExec_t> graphs;
+};
 
 Stream& StreamOf(cudaStream_t stream) { return *Global<Scheduler>().GetStream(stream); }
 Event& EventOf(cudaEvent_t event) { return *Global<Events>().Get(event); }
@@ -184,8 +191,18 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* pGraphExec, cudaGraph
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
-  return Api(
+  std::set<cudaGraphExec_t>& launching = Global<Launching>().graphs;
+  const cudaError_t entry = Api([&] {
+    Require(launching.insert(graphExec).second, cudaErrorInvalidValue,
+            "two threads launch the graph at once");
+  });
+  if (entry != cudaSuccess) return entry;
+  std::this_thread::yield();
+  const cudaError_t status = Api(
       [&] { Global<Scheduler>().Replay(StreamOf(stream), *Global<Executables>().Get(graphExec)); });
+  const std::scoped_lock lock(Global<Machine>().mutex);
+  launching.erase(graphExec);
+  return status;
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {

@@ -52,6 +52,16 @@ TEST_F(CaptureTest, RecordsWithoutRunningAndReplaysInOrder) {
   }
 }
 
+TEST_F(CaptureTest, TwoThreadsMayReplayOneGraph) {
+  aclmdlRI graph = Capture([] {});
+  const auto replay = [graph](aclrtStream queue) {
+    for (int i = 0; i < 2000; ++i) ASSERT_OK(aclmdlRIExecuteAsync(graph, queue));
+    EXPECT_OK(aclrtSynchronizeStream(queue));
+  };
+  const std::jthread other(replay, NewStream());
+  replay(stream());
+}
+
 TEST_F(CaptureTest, KeepsWhatAPageableSourceHeld) {
   uint8_t* output = DeviceMemory(Bytes(6));
   Bytes source = {1, 2, 3, 4, 5, 6};

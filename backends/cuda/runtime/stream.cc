@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 
+#include "absl/synchronization/mutex.h"
 #include "backends/cuda/runtime/beside_capture.h"
 #include "backends/cuda/runtime/check.h"
 #include "backends/cuda/runtime/owned.h"
@@ -102,6 +103,7 @@ struct CudaGraph final : runtime::Recording {
   CudaGraph(int device, cudaGraphExec_t graph) : executable(graph, {device}) {}
 
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;
+  mutable absl::Mutex mutex;  // CUDA's graphs are not safe for two threads, even to launch.
 };
 
 class CudaStream final : public runtime::Stream {
@@ -150,8 +152,9 @@ class CudaStream final : public runtime::Stream {
 
   void Replay(const runtime::Recording& recording) override {
     const DeviceScope scope(device_);
-    Check(cudaGraphLaunch(static_cast<const CudaGraph&>(recording).executable.get(), stream_),
-          "cudaGraphLaunch");
+    const auto& graph = static_cast<const CudaGraph&>(recording);
+    const absl::MutexLock lock(graph.mutex);
+    Check(cudaGraphLaunch(graph.executable.get(), stream_), "cudaGraphLaunch");
   }
 
   void Record(runtime::Event& event) override {
