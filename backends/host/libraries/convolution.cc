@@ -78,11 +78,17 @@ dnnl::primitive_desc Describe(const ConvolutionTiles& tiles, op::DataType dtype)
       padding, padding, of_y, attributes, kAllowEmpty);
 }
 
+bool IsUsable(const dnnl::primitive_desc& description, const ConvolutionTiles& tiles) {
+  if (!onednn::IsOptimized(description)) return false;
+  const int64_t summed_channels = tiles.PieceShape(kW)[tiles.result() == kY ? 2 : 1];
+  return tiles.result() == kW || !onednn::MixesRows(description, summed_channels);
+}
+
 dnnl::primitive_desc DescribeBest(const ConvolutionTiles& tiles, const op::KernelCall& call) {
   const op::DataType dtype = call.inputs[0].dtype;
   if (dtype != kFloat32 && dtype == call.inputs[1].dtype) {
     dnnl::primitive_desc narrow = Describe(tiles, dtype);
-    if (onednn::IsOptimized(narrow)) return narrow;
+    if (IsUsable(narrow, tiles)) return narrow;
   }
   return Describe(tiles, kFloat32);
 }
@@ -300,7 +306,7 @@ std::unique_ptr<BoundKernel> BindOnOneDnn(const op::KernelCall& call) {
   if (!SuitsOneDnn(tiles)) return nullptr;
   const onednn::OneThread one_thread;
   const dnnl::primitive_desc description = DescribeBest(tiles, call);
-  if (!onednn::IsOptimized(description)) return nullptr;
+  if (!IsUsable(description, tiles)) return nullptr;
   auto kernel = std::make_unique<Convolution>(call, tiles, description);
   const auto workspace = static_cast<double>(kernel->workspace_size());
   return workspace <= WorkspaceLimit(grouped, tiles.shares()) ? std::move(kernel) : nullptr;

@@ -357,6 +357,14 @@ TEST(MatMul, LargeProductsOfOneDtype) {
   EXPECT_TRUE(LargeProduct(DataType::kBFloat16, Order::kRowMajor).Bind(2).Matches());
 }
 
+// On AMX, oneDNN's kernels for such depths read into the next row.
+TEST(MatMul, ANaNStaysInItsRow) {
+  Operand a({512, 300}, DataType::kBFloat16, Order::kRowMajor);
+  a.strides = op::DenseStrides(a.shape);
+  a.values[300] = NAN;
+  EXPECT_TRUE(MatMul(a, {{300, 512}, DataType::kBFloat16, Order::kRowMajor}).Bind(2).Matches());
+}
+
 TEST(Convolution, RandomCalls) {
   for (int i = 0; i < RandomCases(); ++i) {
     const int64_t groups = Between(0, 1) == 0 ? 1 : Between(2, 20);

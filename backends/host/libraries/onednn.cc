@@ -4,8 +4,8 @@
 
 #include <array>
 #include <new>
-#include <string_view>
 
+#include "absl/strings/match.h"
 #include "backends/host/loops/loop.h"
 #include "opdev/per_thread.h"
 
@@ -65,8 +65,13 @@ dnnl::primitive_attr Attributes(MathMode math_mode) {
 }
 
 bool IsOptimized(const dnnl::primitive_desc_base& description) {
-  return description &&
-         std::string_view(description.impl_info_str()).find("ref") == std::string_view::npos;
+  return description && !absl::StrContains(description.impl_info_str(), "ref");
+}
+
+bool MixesRows(const dnnl::primitive_desc_base& description, int64_t depth) {
+  constexpr int64_t kTileDepth = 32;
+  return depth > kTileDepth && depth % kTileDepth != 0 &&
+         absl::StrContains(description.impl_info_str(), "amx");
 }
 
 Primitive::Primitive(const dnnl::primitive_desc_base& description,

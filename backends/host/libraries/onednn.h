@@ -32,6 +32,10 @@ dnnl::primitive_attr Attributes(MathMode math_mode);
 // Whether oneDNN has more than its reference loops for what may be an empty description.
 bool IsOptimized(const dnnl::primitive_desc_base& description);
 
+// Whether a NaN or infinity may spoil the sums of a neighbouring row, when each runs over `depth`
+// contiguous elements. oneDNN 3.13's AMX kernels read on to a multiple of 32 (its issue 5717).
+bool MixesRows(const dnnl::primitive_desc_base& description, int64_t depth);
+
 class Primitive {
  public:
   // `arguments` are DNNL_ARG_ numbers, three at most.

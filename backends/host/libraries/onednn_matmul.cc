@@ -84,7 +84,7 @@ std::unique_ptr<BoundKernel> BindOneDnn(Product product, MathMode math_mode) {
       onednn::Engine(), LayoutOf(a, {rows, depth}), LayoutOf(b, {depth, cols}),
       LayoutOf({nullptr, op::DataType::kFloat32, cols, 1}, {rows, cols}),
       onednn::Attributes(math_mode), /*allow_empty=*/true);
-  if (!onednn::IsOptimized(description)) return nullptr;
+  if (!onednn::IsOptimized(description) || onednn::MixesRows(description, depth)) return nullptr;
   return std::make_unique<OneDnnMatMul>(
       std::move(product),
       onednn::Primitive(description, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}));

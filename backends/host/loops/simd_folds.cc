@@ -169,7 +169,7 @@ void FoldMaximum(std::byte* out, const std::byte* in, int64_t rows, int64_t leng
 
 template <typename T>
 FoldFunction SumOf(bool squares) {
-  return squares ? Fold<Sum, 0.0F, Squared<T>> : Fold<Sum, 0.0F, T>;
+  return squares ? Fold<Sum, 0.0F, Squared<T> > : Fold<Sum, 0.0F, T>;
 }
 
 }  // namespace
