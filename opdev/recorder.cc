@@ -48,15 +48,10 @@ Descriptor& Recorder::NewTensor(const op::Shape& shape, op::DataType dtype, op::
   Descriptor& tensor = tensors_.Next();
   tensor.shape_ = tensor.storage_shape_ = shape;
   tensor.strides_ = op::DenseStrides(shape);
-  tensor.offset_ = 0;
   tensor.num_elements_ = elements;
   tensor.dtype_ = dtype;
   tensor.SetFormat(format);
   tensor.owner = this;
-  tensor.viewed = nullptr;
-  tensor.virtual_id = 0;
-  tensor.awaits_shape = false;
-  tensor.defect = nullptr;
   tensor.buffer = static_cast<int32_t>(buffers_.size());
   buffers_.push_back({elements, dtype});
   return tensor;
@@ -77,9 +72,7 @@ Descriptor* Recorder::ResultLaidOutLike(Value value, const aclTensor* like) {
 }
 
 Descriptor* Recorder::Duplicate(const aclTensor* tensor) {
-  Descriptor& copy = tensors_.Next();
-  copy = DescriptorOf(tensor);
-  return &copy;
+  return &tensors_.Next(DescriptorOf(tensor));
 }
 
 const Descriptor* Recorder::StandInFor(const Descriptor& given, bool is_read, bool is_written) {
@@ -124,11 +117,7 @@ void Recorder::CloseVirtualTensors() {
   }
 }
 
-aclTensorList& Recorder::NewList() {
-  aclTensorList& list = lists_.Next();
-  list.values.clear();
-  return list;
-}
+aclTensorList& Recorder::NewList() { return lists_.Next(); }
 
 Descriptor* Recorder::View(const aclTensor* tensor, const Layout& layout) {
   Descriptor& view = *Duplicate(tensor);
@@ -253,7 +242,7 @@ const aclIntArray* aclOpExecutor::AllocIntArray(std::span<const int64_t> values)
 }
 
 const aclScalar* aclOpExecutor::AllocScalar(const op::Scalar& value) {
-  return &(Recorder::Of(this).scalars_.Next() = {value});
+  return &Recorder::Of(this).scalars_.Next({value});
 }
 
 aclTensor* aclOpExecutor::AllocTensor(const op::Shape& shape, op::DataType dtype,

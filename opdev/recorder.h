@@ -14,13 +14,14 @@
 
 namespace opzero {
 
-// Hands out objects that stay where they are, and hands the same ones out again after Clear.
+// Hands out objects that stay where they are, and hands the same ones out again after Clear. Each
+// is overwritten whole, so that it keeps nothing of an earlier call but its storage.
 template <typename T>
 class Recycler {
  public:
-  T& Next() {
+  T& Next(const T& value = {}) {
     if (used_ == objects_.size()) objects_.push_back(std::make_unique<T>());
-    return *objects_[used_++];
+    return *objects_[used_++] = value;
   }
   void Clear() { used_ = 0; }
 
