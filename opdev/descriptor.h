@@ -67,7 +67,7 @@ struct Descriptor : aclTensor {
 };
 
 inline const Descriptor& DescriptorOf(const aclTensor* tensor) {
-  return static_cast<const Descriptor&>(*tensor);
+  return static_cast<const Descriptor&>(op::detail::NotNull(tensor));
 }
 
 // 0 for null.

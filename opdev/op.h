@@ -38,6 +38,8 @@ struct Argument {
       : name(name), kind(kind), array(array) {}
   Argument(const char* name, std::integral auto integer)
       : name(name), kind(Kind::kInteger), integer(integer) {}
+  template <std::integral T>
+  Argument(const char* name, const Named<T>& integer) : Argument(name, integer.value) {}
   Argument(const char* name, DataType dtype) : Argument(name, static_cast<int>(dtype)) {}
   Argument(const char* name, const Scalar& scalar)
       : name(name), kind(Kind::kScalar), scalar(&scalar) {}

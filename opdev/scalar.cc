@@ -3,10 +3,16 @@
 #include <ostream>
 
 #include "opdev/element.h"
+#include "opdev/error.h"
 
 namespace op {
 
 using opzero::element::VisitType;
+
+Scalar::Scalar(const aclScalar* value) : Scalar() {
+  Require(value != nullptr, "a scalar is null");
+  *this = *value;
+}
 
 Scalar Scalar::FromBytes(const void* element, DataType dtype) {
   return VisitType(dtype, [&]<typename T>() {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <iosfwd>
+#include <type_traits>
 
 #include "opdev/data_type.h"
 
@@ -15,6 +16,9 @@ namespace op {
 struct alignas(16) ScalarBits {
   std::array<uint64_t, 2> words{};
 };
+
+template <typename T>
+struct Named;
 
 // A host value with its dtype. It is converted once, to the type that it is computed in.
 class Scalar {
@@ -26,6 +30,12 @@ class Scalar {
   Scalar(float value) : Scalar(DataType::kFloat32, value) {}
   Scalar(double value) : Scalar(DataType::kFloat64, value) {}
   Scalar(std::complex<double> value) : Scalar(DataType::kComplex128, value) {}
+  // Fails for null.
+  Scalar(const aclScalar* value);
+  // An operator's own argument.
+  template <typename T>
+    requires std::is_arithmetic_v<T> || std::is_same_v<T, const aclScalar*>
+  Scalar(const Named<T>& argument) : Scalar(argument.value) {}
 
   // Copies one element. Fails for a dtype outside kAllTypes.
   static Scalar FromBytes(const void* element, DataType dtype);

@@ -29,20 +29,35 @@ enum class Format : int8_t {
 
 std::ostream& operator<<(std::ostream& out, Format format);
 
+namespace detail {
+
+[[noreturn, gnu::cold]] void FailOnNullTensor();
+
+// A level-0 call that fails returns null, and an operator's body goes on to ask about its result.
+inline const aclTensor& NotNull(const aclTensor* tensor) {
+  __asm__("" : "+r"(tensor));  // Or the compiler would take it that `this` is never null.
+  if (tensor == nullptr) [[unlikely]] {
+    FailOnNullTensor();
+  }
+  return *tensor;
+}
+
+}  // namespace detail
 }  // namespace op
 
+// Asked through a null pointer, each of these fails with op::Error.
 struct aclTensor {
-  const op::Shape& shape() const { return shape_; }
-  const op::Strides& strides() const { return strides_; }
-  int64_t offset() const { return offset_; }
-  int rank() const { return shape_.size(); }
-  int64_t num_elements() const { return num_elements_; }
-  op::DataType dtype() const { return dtype_; }
+  const op::Shape& shape() const { return self().shape_; }
+  const op::Strides& strides() const { return self().strides_; }
+  int64_t offset() const { return self().offset_; }
+  int rank() const { return shape().size(); }
+  int64_t num_elements() const { return self().num_elements_; }
+  op::DataType dtype() const { return self().dtype_; }
   // Always plain. For a blocked tensor it and the shape are those that it was packed from.
-  op::Format format() const { return format_; }
-  op::Format storage_format() const { return storage_format_; }
-  bool is_blocked() const { return storage_format_ != format_; }
-  const op::Shape& storage_shape() const { return storage_shape_; }
+  op::Format format() const { return self().format_; }
+  op::Format storage_format() const { return self().storage_format_; }
+  bool is_blocked() const { return storage_format() != format(); }
+  const op::Shape& storage_shape() const { return self().storage_shape_; }
 
  protected:
   aclTensor() = default;
@@ -55,6 +70,9 @@ struct aclTensor {
   op::DataType dtype_ = op::DataType::kUndefined;
   op::Format format_ = op::Format::kND;
   op::Format storage_format_ = op::Format::kND;
+
+ private:
+  const aclTensor& self() const { return op::detail::NotNull(this); }
 };
 
 struct aclIntArray {

@@ -87,6 +87,34 @@ TEST_F(Level0RulesTest, TheFirstMessageSurvivesAChainOfCalls) {
               {Iota(ACL_FLOAT, {3}), Iota(ACL_FLOAT, {4})}, {"Add", "[3]", "[4]"});
 }
 
+TEST_F(Level0ResultTest, AskingAboutAFailedResultFailsWithItsMessage) {
+  const std::function<void(const aclTensor*, aclOpExecutor*)> questions[] = {
+      [](const aclTensor* t, aclOpExecutor* e) { e->AllocTensor(t->shape(), DataType::kInt8); },
+      [](const aclTensor* t, aclOpExecutor* e) { e->ConvertToTensor(1, t->dtype()); },
+      [](const aclTensor* t, aclOpExecutor* e) {
+        e->AllocIntArray({t->rank(), t->num_elements()});
+      },
+      [](const aclTensor* t, aclOpExecutor*) { op::ExpectOutput({t, "t"}, {3}, DataType::kInt8); }};
+  for (const auto& ask : questions) {
+    const auto body = [&](Operands t, aclOpExecutor* e) { ask(l0op::Add(t[0], t[1], e), e); };
+    EXPECT_ANY_THROW(Inspect({Iota(ACL_FLOAT, {3}), Iota(ACL_FLOAT, {4})}, body));
+    EXPECT_TRUE(LastErrorMentions({"Add", "[3]", "[4]"}));
+  }
+}
+
+TEST_F(Level0RulesTest, AnOperatorsArgumentsServeAsParameters) {
+  const op::Elementwise weighted(
+      "Weighted", [](const op::Expr& x, const op::Param& a, const op::Param& b, const op::Param& c,
+                     const op::Param& d) { return x * a + b + c * d; });
+  const op::Named<double> rate = {0.5, "rate"};
+  const op::Named<int64_t> count = {3, "count"};
+  const Body body = [&](Operands t, aclOpExecutor* e) {
+    const op::Named<const aclScalar*> scalar = {e->AllocScalar(5), "scalar"};
+    return weighted(e, {t[0]}, {rate, count, scalar, scalar.value});
+  };
+  ExpectResult(body, {Vector(ACL_FLOAT, {2, 4})}, Vector(ACL_FLOAT, {29, 30}));
+}
+
 TEST_F(Level0RulesTest, ANullIsAnError) {
   const Array x = Iota(ACL_FLOAT, {3});
   ExpectError(L0(l0op::Add(t[0], nullptr, e)), {x}, {"Add", "other", "null"});
