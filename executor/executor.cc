@@ -5,54 +5,11 @@
 
 #include "executor/describe.h"
 #include "opdev/log.h"
-#include "opdev/per_thread.h"
-#include "opdev/process_lock.h"
 #include "opdev/profiler.h"
 #include "opdev/queue.h"
 
 namespace opzero {
 namespace {
-
-// An executor that recorded more gives its storage back.
-constexpr size_t kMaxSizeKept = 4096;
-
-// Executors that no thread has at hand, as a list through a pointer of their own, so that giving
-// one back cannot fail.
-struct Spare : Executor {
-  Spare* next = nullptr;
-};
-
-Spare* shared_spares = nullptr;
-
-void Share(Spare* spare) {
-  const auto lock = LockProcessTables();
-  spare->next = std::exchange(shared_spares, spare);
-}
-
-struct ThreadSpares {
-  static constexpr int kMaxCount = 16;
-
-  ThreadSpares() = default;
-  ThreadSpares(const ThreadSpares&) = delete;
-  ThreadSpares& operator=(const ThreadSpares&) = delete;
-  ~ThreadSpares() {
-    while (first != nullptr) Share(std::exchange(first, first->next));
-  }
-
-  Spare* first = nullptr;
-  int count = 0;
-};
-
-Spare* TakeSpare() {
-  if (ThreadSpares& own = PerThread<ThreadSpares>(); own.first != nullptr) {
-    --own.count;
-    return std::exchange(own.first, own.first->next);
-  }
-  if (const auto lock = LockProcessTables(); shared_spares != nullptr) {
-    return std::exchange(shared_spares, shared_spares->next);
-  }
-  return new Spare;
-}
 
 class KeptRun final : public Work {
  public:
@@ -100,38 +57,19 @@ class BorrowedRun final : public Work {
 
 }  // namespace
 
-Executor::Owner Executor::Acquire(const char* name) {
-  Owner executor(TakeSpare());
-  executor->name_ = name;
-  return executor;
-}
-
-void Executor::Recycle::operator()(Executor* executor) const noexcept {
-  const size_t size = executor->graph().nodes().size() + executor->graph().scalars().size() +
-                      executor->call_key_.size();
-  if (size > kMaxSizeKept) *executor = {};
-  executor->Clear();
-  executor->arguments_.clear();
-  executor->descriptions_.clear();
-  executor->plan_.reset();
-  executor->calls_.reset();
-  executor->awaits_merge_ = false;
-  executor->repeatable_ = false;
-  auto* spare = static_cast<Spare*>(executor);
-  if (ThreadSpares& own = PerThread<ThreadSpares>(); own.count < ThreadSpares::kMaxCount) {
-    ++own.count;
-    spare->next = std::exchange(own.first, spare);
-  } else {
-    Share(spare);
+void Executor::Reset() {
+  // An executor that recorded more gives its storage back.
+  constexpr size_t kMaxSizeKept = 4096;
+  if (graph().nodes().size() + graph().scalars().size() + call_key_.size() > kMaxSizeKept) {
+    *this = {};
   }
-}
-
-Executor& Executor::Of(const aclOpExecutor* handle) {
-  op::Require(handle != nullptr, "executor is null");
-  auto& executor = static_cast<Executor&>(const_cast<aclOpExecutor&>(*handle));
-  op::Require(executor.plan_ != nullptr || executor.awaits_merge_,
-              "executor has already been launched or destroyed");
-  return executor;
+  Clear();
+  arguments_.clear();
+  descriptions_.clear();
+  plan_.reset();
+  calls_.reset();
+  awaits_merge_ = false;
+  repeatable_ = false;
 }
 
 const BoundPlan& Executor::plan() const {

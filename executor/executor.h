@@ -40,10 +40,11 @@ class Executor : public Recorder {
   };
   using Owner = std::unique_ptr<Executor, Recycle>;
 
-  // Executors are reused rather than freed. So a warm call allocates nothing, and a handle that was
-  // used up is refused until a later phase 1 takes it again.
+  // Executors are reused rather than freed, so a warm call allocates nothing.
   static Owner Acquire(const char* name);
-  // Fails unless the handle is that of a planned executor.
+  // Gives a planned executor to the caller. The handle is not its address, and is not given again.
+  static aclOpExecutor* HandOver(Owner executor) noexcept;
+  // Fails unless the handle was handed over, and its executor has not been recycled since.
   static Executor& Of(const aclOpExecutor* handle);
 
   void AddArgument(const TensorArgument& argument) { arguments_.push_back(argument); }
@@ -77,6 +78,8 @@ class Executor : public Recorder {
 
  private:
   void PlanCalls();
+  // Forgets the call, and keeps the storage of a small one.
+  void Reset();
 
   // Of a merged executor: its calls one after another, before their addresses were looked at.
   std::unique_ptr<Recording> calls_;

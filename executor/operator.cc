@@ -194,7 +194,7 @@ aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments
           .InitVirtual(stand_in->shape(), stand_in->dtype());
     }
     *workspace_size = owner->awaits_merge() ? 0 : owner->plan().workspace_size();
-    *executor = owner.release();
+    *executor = Executor::HandOver(std::move(owner));
   });
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -67,7 +68,7 @@ aclnnStatus opzMergeExecutors(aclOpExecutor* const* executors, uint64_t count,
     Executor::Owner owner = Executor::Merge(parts);
     std::ranges::for_each(parts, Executor::Recycle());
     *workspaceSize = owner->plan().workspace_size();
-    *merged = owner.release();
+    *merged = Executor::HandOver(std::move(owner));
   });
 }
 

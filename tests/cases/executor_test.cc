@@ -92,6 +92,41 @@ TEST_F(ExecutorTest, PhaseOneWritesNothingAndNeedsNoDescriptorAfterwards) {
   EXPECT_TRUE(Runs(call, Stream()));
 }
 
+TEST_F(ExecutorTest, AUsedUpHandleStaysRefusedAfterOtherCalls) {
+  const Array x = Iota(ACL_FLOAT, {3});
+  const Stream stream;
+  Call first(OP(aclnnMuls), {x, 2, Out(ref::Muls(x, 2))});
+  Succeed(first.Plan());
+  aclOpExecutor* used_up = first.executor();
+  EXPECT_TRUE(Runs(first, stream));
+  for (int round = 0; round < 40; ++round) {
+    Call other(OP(aclnnMuls), {x, 3, Out(ref::Muls(x, 3))});
+    Succeed(other.Plan());
+    uint64_t size = 0;
+    aclOpExecutor* merged = nullptr;
+    for (const aclnnStatus status :
+         {aclnnMuls(nullptr, 0, used_up, stream.get()), aclSetAclOpExecutorRepeatable(used_up),
+          opzMergeExecutors(&used_up, 1, &size, &merged), aclDestroyAclOpExecutor(used_up)}) {
+      EXPECT_EQ(status, ACLNN_ERR_PARAM_INVALID);
+    }
+    EXPECT_TRUE(LastErrorMentions({"executor", "launched or destroyed"}));
+    EXPECT_TRUE(other.IsUntouched());
+    EXPECT_TRUE(Runs(other, stream));
+  }
+}
+
+TEST_F(ExecutorTest, ACallKeepsNothingOfAnEarlierOne) {
+  const Array bytes = Iota(ACL_UINT8, {2});
+  Call earlier(OP(aclnnRepeat), {In(bytes, kShifted), Dims{2}, Blank(ACL_UINT8, {4})});
+  Succeed(earlier.Plan());
+  Succeed(earlier.Launch(Stream()));
+  Call scatter(OP(aclnnScatter),
+               {Array(ACL_FLOAT, {3}), 0, Array(ACL_INT64, {}), Array(ACL_FLOAT, {}, {-5}), 0,
+                Out(Vector(ACL_FLOAT, {-5, 0, 0}))});
+  Succeed(scatter.Plan());
+  EXPECT_TRUE(Runs(scatter, Stream()));
+}
+
 TEST_F(ExecutorTest, ExecutorsOfOnePlanKeepTheirOwnArguments) {
   const Array x = Random(ACL_FLOAT, {67});
   const Array longer = Random(ACL_FLOAT, {71});
