@@ -1,11 +1,48 @@
 #include "opdev/rules.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
 
 #include "opdev/layout.h"
 #include "opdev/recorder.h"
 
 namespace op {
+namespace {
+
+// Of a float, or of each part of a complex number.
+double LargestFinite(DataType dtype) {
+  if (dtype == DataType::kFloat16) return 0x1.FFCp15;
+  if (dtype == DataType::kBFloat16) return 0x1.FEp127;
+  if (dtype == DataType::kFloat32 || dtype == DataType::kComplex64) {
+    return std::numeric_limits<float>::max();
+  }
+  return std::numeric_limits<double>::max();
+}
+
+bool Holds(DataType dtype, const Scalar& value) {
+  if (dtype == DataType::kBool) return true;
+  const auto number = std::bit_cast<std::complex<double>>(value.To(DataType::kComplex128).bits());
+  if (number.imag() != 0 && !kComplexTypes.Contains(dtype)) return false;
+  if (kInexactTypes.Contains(dtype)) {
+    const auto fits = [&](double part) {
+      return !std::isfinite(part) || std::abs(part) <= LargestFinite(dtype);
+    };
+    return fits(number.real()) && fits(number.imag());
+  }
+  // A cast from a float saturates.
+  const Scalar lowest = Scalar(-HUGE_VAL).To(dtype);
+  const Scalar highest = Scalar(HUGE_VAL).To(dtype);
+  if (kInexactTypes.Contains(value.dtype())) {
+    return number.real() >= lowest.ToDouble() && number.real() <= highest.ToDouble();
+  }
+  const auto word = [](const Scalar& x) { return static_cast<uint64_t>(x.ToInt64()); };
+  if (number.real() >= 0) return word(value) <= word(highest);
+  return -word(value) <= (word(lowest) == 0 ? word(highest) : -word(lowest));
+}
+
+}  // namespace
 
 Shape BroadcastShape(std::initializer_list<NamedTensor> tensors) {
   Shape shape = (*tensors.begin())->shape();
@@ -39,6 +76,11 @@ Scalar FactorArgument(Named<const aclScalar*> factor, DataType dtype) {
   Require(fits, factor.name, " is ", *factor, ", which cannot scale a result of dtype ", dtype);
   return factor->To(exact && kFloatTypes.Contains(factor->dtype()) ? DataType::kInt64
                                                                    : factor->dtype());
+}
+
+Scalar ElementArgument(Named<const aclScalar*> value, DataType dtype) {
+  Require(Holds(dtype, *value), value.name, " is ", *value, ", which ", dtype, " cannot hold");
+  return value->To(dtype);
 }
 
 DataType TypeArgument(Named<aclDataType> dtype, DataTypeSet allowed) {

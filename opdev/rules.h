@@ -17,6 +17,11 @@ DataType ResultType(std::initializer_list<NamedTensor> tensors);
 // A factor, such as alpha, for a result of `dtype`. Integers and bool take only a whole number.
 Scalar FactorArgument(Named<const aclScalar*> factor, DataType dtype);
 
+// A value to store as an element of `dtype`, converted. As in PyTorch, one outside the dtype's
+// range is refused, but an unsigned dtype takes the negative of any integer that it holds, which
+// wraps.
+Scalar ElementArgument(Named<const aclScalar*> value, DataType dtype);
+
 // The dtype that an argument names, which must be one of `allowed`.
 DataType TypeArgument(Named<aclDataType> dtype, DataTypeSet allowed = kAllTypes);
 

@@ -21,38 +21,56 @@ Expr Silu(const Expr& x) { return x / (1 + op::Exp(-x)); }
 Expr Relu6(const Expr& x) { return op::Min(op::Max(x, 0), 6); }
 
 const op::Elementwise kSigmoid("Sigmoid",
-                               [](const Expr& x) { return 1 / (1 + op::Exp(-x.ToInexact())); });
-const op::Elementwise kSilu("Silu", Silu);
+                               [](const Expr& x) { return 1 / (1 + op::Exp(-x.ToInexact())); },
+                               {op::kRealTypes});
+const op::Elementwise kSilu("Silu", Silu, {kFloatTypes});
 const op::Elementwise kSwiGlu("SwiGlu",
-                              [](const Expr& gate, const Expr& up) { return Silu(gate) * up; });
-const op::Elementwise kHardsigmoid("Hardsigmoid", [](const Expr& x) { return Relu6(x + 3) / 6; });
-const op::Elementwise kHardswish("Hardswish", [](const Expr& x) { return x * Relu6(x + 3) / 6; });
+                              [](const Expr& gate, const Expr& up) { return Silu(gate) * up; },
+                              {kFloatTypes});
+const op::Elementwise kHardsigmoid("Hardsigmoid", [](const Expr& x) { return Relu6(x + 3) / 6; },
+                                   {kFloatTypes});
+const op::Elementwise kHardswish("Hardswish", [](const Expr& x) { return x * Relu6(x + 3) / 6; },
+                                 {kFloatTypes});
 
-const op::Elementwise kGelu("Gelu", [](const Expr& x) {
-  return 0.5 * x * (1 + op::Erf(x * (std::numbers::sqrt2 / 2)));
-});
+const op::Elementwise kGelu("Gelu",
+                            [](const Expr& x) {
+                              return 0.5 * x * (1 + op::Erf(x * (std::numbers::sqrt2 / 2)));
+                            },
+                            {kFloatTypes});
 // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)), which costs less and does not cancel.
-const op::Elementwise kTanhGelu("TanhGelu", [](const Expr& x) {
-  constexpr double kSlope = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x / (1 + op::Exp(x * (kSlope + kSlope * 0.044715 * x * x)));
-});
+const op::Elementwise kTanhGelu("TanhGelu",
+                                [](const Expr& x) {
+                                  constexpr double kSlope =
+                                      -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+                                  return x /
+                                         (1 + op::Exp(x * (kSlope + kSlope * 0.044715 * x * x)));
+                                },
+                                {kFloatTypes});
 
-const op::Elementwise kLeakyRelu("LeakyRelu", [](const Expr& x, const Param& slope) {
-  return Select(x > 0, x, x * slope);
-});
-const op::Elementwise kElu("Elu", [](const Expr& x, const Param& alpha, const Param& scale,
-                                     const Param& input_scale) {
-  return Select(x < 0, op::Expm1(x * input_scale) * (alpha * scale), x * scale);
-});
-const op::Elementwise kSoftplus("Softplus", [](const Expr& x, const Param& beta,
-                                               const Param& threshold) {
-  const Expr scaled = x * beta;
-  return Select(scaled > threshold, x, op::Log1p(op::Exp(scaled)) / beta);
-});
+const op::Elementwise kLeakyRelu("LeakyRelu",
+                                 [](const Expr& x, const Param& slope) {
+                                   return Select(x > 0, x, x * slope);
+                                 },
+                                 {kFloatTypes});
+const op::Elementwise kElu("Elu",
+                           [](const Expr& x, const Param& alpha, const Param& scale,
+                              const Param& input_scale) {
+                             return Select(x < 0, op::Expm1(x * input_scale) * (alpha * scale),
+                                           x * scale);
+                           },
+                           {kFloatTypes});
+const op::Elementwise kSoftplus("Softplus",
+                                [](const Expr& x, const Param& beta, const Param& threshold) {
+                                  const Expr scaled = x * beta;
+                                  return Select(scaled > threshold, x,
+                                                op::Log1p(op::Exp(scaled)) / beta);
+                                },
+                                {kFloatTypes});
 const op::Elementwise kThreshold("Threshold",
                                  [](const Expr& x, const Param& threshold, const Param& value) {
                                    return Select(x <= threshold, value, x);
-                                 });
+                                 },
+                                 {opzero::kRealNumberTypes});
 
 const op::Elementwise& GeluOfForm(op::Named<int64_t> approximate) {
   op::Require(approximate == 0 || approximate == 1, approximate.name, " is ", approximate.value,
@@ -151,7 +169,7 @@ OPZ_STATELESS_OPERATOR(aclnnInplaceThreshold, "aclnn_threshold.h", "torch.nn.fun
                        (InOut, x), (Scalar, threshold), (Scalar, value)) {
   UnaryRule(x, x, opzero::kRealNumberTypes);
   const op::Scalar bound = opzero::BoundArgument(threshold, x->dtype());
-  Assign(kThreshold(executor, {x}, {bound, value->To(x->dtype())}), x, executor);
+  Assign(kThreshold(executor, {x}, {bound, op::ElementArgument(value, x->dtype())}), x, executor);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnSwiGlu, "aclnn_swi_glu.h", "silu(a) * b, where a, b = x.chunk(2, dim)",

@@ -51,7 +51,7 @@ Expr IsClose(const Expr& x, const Expr& y, const Param& rtol, const Param& atol,
   return (x == y) | (finite & small) | (IsNan(x) & IsNan(y) & equal_nan);
 }
 
-const op::Elementwise kIsClose("IsClose", IsClose);
+const op::Elementwise kIsClose("IsClose", IsClose, {op::kRealTypes});
 
 // For a result of bool from two inputs, which must have one of `dtypes`.
 void PredicateRule(NamedTensor out, NamedTensor x, NamedTensor y, op::DataTypeSet dtypes) {

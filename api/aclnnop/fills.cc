@@ -53,20 +53,21 @@ struct Range {
   Scalar step;
 };
 
-void Fill(op::NamedTensor x, const Scalar& value, aclOpExecutor* executor) {
+void Fill(op::NamedTensor x, op::Named<const aclScalar*> value, aclOpExecutor* executor) {
   opzero::UnaryRule(x, x, op::kAllTypes);
-  l0op::Assign(executor->ConvertToTensor(value, x->dtype()), x, executor);
+  l0op::Assign(executor->ConvertToTensor(op::ElementArgument(value, x->dtype()), x->dtype()), x,
+               executor);
 }
 
 }  // namespace
 
 OPZ_STATELESS_OPERATOR(aclnnInplaceFillScalar, "aclnn_fill_scalar.h", "x.fill_(value)", (InOut, x),
                        (Scalar, value)) {
-  Fill(x, *value, executor);
+  Fill(x, value, executor);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnInplaceZero, "aclnn_zero.h", "x.zero_()", (InOut, x)) {
-  Fill(x, 0, executor);
+  Fill(x, {executor->AllocScalar(0), "value"}, executor);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnArange, "aclnn_arange.h", "torch.arange", (Scalar, start),

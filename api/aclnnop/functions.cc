@@ -10,10 +10,13 @@ using op::Expr;
 using opzero::InexactRule;
 using opzero::UnaryRule;
 
-const op::Elementwise kSign("Sign", [](const Expr& x) {
-  return op::Select(x > 0, 1, op::Select(x < 0, -1, 0));
-});
-const op::Elementwise kRsqrt("Rsqrt", [](const Expr& x) { return 1 / op::Sqrt(x); });
+const op::Elementwise kSign("Sign",
+                            [](const Expr& x) {
+                              return op::Select(x > 0, 1, op::Select(x < 0, -1, 0));
+                            },
+                            {op::kRealTypes});
+const op::Elementwise kRsqrt("Rsqrt", [](const Expr& x) { return 1 / op::Sqrt(x); },
+                             {op::kRealTypes});
 
 }  // namespace
 

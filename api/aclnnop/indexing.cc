@@ -144,9 +144,10 @@ OPZ_STATELESS_OPERATOR(aclnnInplaceIndexFillTensor, "aclnn_index_fill_tensor.h",
     op::Require(position >= -length && position < length, "index has ", position,
                 ", but the axis has length ", length);
   }
-  Assign(l0op::ScatterSlices(Indexable(x, executor), axis, executor->MakeConstant(index->values),
-                             executor->ConvertToTensor(*value, x->dtype()), ScatterCombine::kAssign,
-                             true, executor),
+  Assign(l0op::ScatterSlices(
+             Indexable(x, executor), axis, executor->MakeConstant(index->values),
+             executor->ConvertToTensor(op::ElementArgument(value, x->dtype()), x->dtype()),
+             ScatterCombine::kAssign, true, executor),
          x, executor);
 }
 

@@ -42,7 +42,8 @@ void PadImage(op::NamedTensor x, Padding padding, int axes, const std::string& m
 OPZ_STATELESS_OPERATOR(aclnnConstantPadNd, "aclnn_constant_pad_nd.h",
                        "torch.nn.functional.pad(x, padding, value=value)", (Input, x),
                        (IntArray, padding), (Scalar, value), (Output, out)) {
-  Pad(x, padding, "constant", *value, out, executor);
+  op::ExpectType(x, op::kAllTypes);
+  Pad(x, padding, "constant", op::ElementArgument(value, x->dtype()), out, executor);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnReflectionPad1d, "aclnn_reflection_pad1d.h",

@@ -67,7 +67,8 @@ OPZ_STATELESS_OPERATOR(aclnnInplaceMaskedFillScalar, "aclnn_masked_fill_scalar.h
   op::ExpectType(x, op::kAllTypes);
   op::ExpectType(mask, op::kMaskTypes);
   op::ExpectBroadcastsTo(mask, x->shape());
-  const aclTensor* fill = executor->ConvertToTensor(*value, x->dtype());
+  const aclTensor* fill =
+      executor->ConvertToTensor(op::ElementArgument(value, x->dtype()), x->dtype());
   Assign(l0op::Select(Cast(mask, DataType::kBool, executor), fill, x, executor), x, executor);
 }
 

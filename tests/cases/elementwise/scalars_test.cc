@@ -142,5 +142,48 @@ TEST_F(ScalarsTest, BadScalarsAreRefused) {
   ExpectTypeRefused(OP(aclnnExp), {bytes, bytes}, {"out", "uint8", "float32"});
 }
 
+TEST_F(ScalarsTest, AValueToStoreMustFitTheDtype) {
+  const std::pair<aclDataType, ref::Value> misfits[] = {{ACL_UINT8, 256},
+                                                        {ACL_UINT8, -256},
+                                                        {ACL_UINT8, -0.5},
+                                                        {ACL_INT8, -129},
+                                                        {ACL_INT8, 127.5},
+                                                        {ACL_INT32, int64_t{1} << 40},
+                                                        {ACL_INT32, kNan},
+                                                        {ACL_INT64, uint64_t{1} << 63},
+                                                        {ACL_UINT64, kInf},
+                                                        {ACL_FLOAT16, 65510.0},
+                                                        {ACL_FLOAT16, -100000},
+                                                        {ACL_BF16, 3.4e38},
+                                                        {ACL_FLOAT, 1e39},
+                                                        {ACL_FLOAT, Complex(0, 1)},
+                                                        {ACL_COMPLEX64, Complex(0, 1e39)}};
+  for (const auto& [dtype, value] : misfits) {
+    const Tensor x = Blank(dtype, {3});
+    const std::string name(ref::NameOf(dtype));
+    const Mentions mentions = {"value", name, "cannot hold"};
+    ExpectRefused(OP(aclnnInplaceFillScalar), {x, value}, mentions);
+    ExpectRefused(OP(aclnnInplaceMaskedFillScalar), {x, Blank(ACL_BOOL, {3}), value}, mentions);
+    ExpectRefused(OP(aclnnInplaceIndexFillTensor), {x, 0, Dims{1}, value}, mentions);
+    ExpectRefused(OP(aclnnConstantPadNd), {x, Dims{1, 0}, value, Blank(dtype, {4})}, mentions);
+    if (dtype != ACL_COMPLEX64) ExpectRefused(OP(aclnnInplaceThreshold), {x, 0, value}, mentions);
+  }
+  const std::pair<aclDataType, ref::Value> fits[] = {{ACL_UINT8, 255},
+                                                     {ACL_UINT8, -255},
+                                                     {ACL_INT8, -128},
+                                                     {ACL_INT8, 126.5},
+                                                     {ACL_INT64, INT64_MIN},
+                                                     {ACL_INT64, uint64_t{INT64_MAX}},
+                                                     {ACL_UINT64, UINT64_MAX},
+                                                     {ACL_FLOAT16, -65504},
+                                                     {ACL_FLOAT16, -kInf},
+                                                     {ACL_FLOAT16, kNan},
+                                                     {ACL_FLOAT16, Complex(2, 0)},
+                                                     {ACL_BOOL, 300}};
+  for (const auto& [dtype, value] : fits) {
+    ExpectRuns(OP(aclnnInplaceFillScalar), {Out(Array(dtype, {3}, {value})), value});
+  }
+}
+
 }  // namespace
 }  // namespace harness
