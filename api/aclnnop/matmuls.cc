@@ -1,6 +1,7 @@
 #include "aclnn_kernels/assign.h"
 #include "aclnn_kernels/cast.h"
 #include "level0/add.h"
+#include "level0/broadcast_to.h"
 #include "level0/matmul.h"
 #include "level0/mul.h"
 #include "level0/muls.h"
@@ -65,17 +66,26 @@ OPZ_STATELESS_OPERATOR(aclnnAddmm, "aclnn_addmm.h", "torch.addmm", (Input, x), (
   op::ExpectType(x, op::kProductTypes);
   op::ExpectRank(a, 2, 2);
   op::ExpectRank(b, 2, 2);
-  op::ExpectBroadcastsTo(x, ProductRule(a, b, out, mathMode));
-  const double x_factor = op::FactorArgument(beta, DataType::kFloat32).ToDouble();
-  const double product_factor = op::FactorArgument(alpha, DataType::kFloat32).ToDouble();
+  const op::Shape shape = ProductRule(a, b, out, mathMode);
+  op::ExpectBroadcastsTo(x, shape);
+  const auto in_float32 = [](op::Named<const aclScalar*> factor) {
+    return op::FactorArgument(factor, DataType::kFloat32).To(DataType::kFloat32).ToDouble();
+  };
+  const double x_factor = in_float32(beta);
+  const double product_factor = in_float32(alpha);
   const auto scaled = [&](const aclTensor* term, double factor) {
     if (factor == 1) return term;
     return l0op::Scale(Cast(term, DataType::kFloat32, executor), factor, executor);
   };
   // In float32, so that the result is rounded once even where no epilogue takes the other steps.
+  // A term whose factor is 0 is not read, so it may hold a NaN.
   const aclTensor* result =
-      scaled(l0op::MatMul(a, b, DataType::kFloat32, mathMode, executor), product_factor);
+      product_factor == 0
+          ? executor->ConvertToTensor(0, DataType::kFloat32)
+          : scaled(l0op::MatMul(a, b, DataType::kFloat32, mathMode, executor), product_factor);
   if (x_factor != 0) result = l0op::Add(result, scaled(x, x_factor), executor);
+  if (product_factor == 0)
+    result = l0op::BroadcastTo(result, executor->AllocIntArray(shape), executor);
   Assign(result, out, executor);
 }
 

@@ -227,6 +227,13 @@ TEST_F(MatMulTest, AddmmScalesEachTerm) {
                               Out(Array(ACL_FLOAT16, {2, 2}, {32768})), 0});
 }
 
+TEST_F(MatMulTest, AddmmDoesNotReadATermWhoseFactorIsZero) {
+  const Array nans(ACL_FLOAT, {2, 2}, {kNan, kInf});
+  ExpectRuns(OP(aclnnAddmm), {Vector(ACL_FLOAT, {1, 2}), nans, nans, 3, 0,
+                              Out(Array(ACL_FLOAT, {2, 2}, {3, 6})), 0});
+  ExpectRuns(OP(aclnnAddmm), {nans, nans, nans, 0, 0, Out(Array(ACL_FLOAT, {2, 2})), 0});
+}
+
 TEST_F(MatMulTest, GerIsOneMapOfAnyDtype) {
   for (const auto& [first, second] :
        {std::pair(ACL_FLOAT, ACL_FLOAT), {ACL_FLOAT16, ACL_FLOAT}, {ACL_INT32, ACL_INT8}}) {
