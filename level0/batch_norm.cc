@@ -2,6 +2,7 @@
 
 #include "aclnn_kernels/cast.h"
 #include "aclnn_kernels/lowering.h"
+#include "level0/moments.h"
 
 namespace op {
 
@@ -120,11 +121,11 @@ std::tuple<const aclTensor*, const aclTensor*> ChannelMoments(const aclTensor* x
   const op::Results results =
       Record(kChannelMoments, executor, {{"x", x}}, [&](Recorder& recorder, Graph&) {
         ChannelMath math(recorder, x);
-        const Value values = math.Read(x);
-        const Value mean = math.PerElement(math.Sum(values));
-        const Value centred = math.Sub(values, mean);
-        const Value variance = math.PerElement(math.Sum(math.Mul(centred, centred)));
-        return op::Results{math.ResultPerChannel(mean), math.ResultPerChannel(variance)};
+        op::Dims axes = {0};
+        for (int axis = kChannelAxis + 1; axis < x->rank(); ++axis) axes.push_back(axis);
+        const MomentResults moments = Moments(x, executor->AllocIntArray(axes), executor);
+        return op::Results{math.ResultPerChannel(math.Read(moments.mean)),
+                           math.ResultPerChannel(math.Read(moments.variance))};
       });
   return {results.tensors[0], results.tensors[1]};
 }

@@ -25,7 +25,7 @@ const aclTensor* AlongChannels(const aclTensor* values, int rank, aclOpExecutor*
 // The sum over every axis but the channels'.
 const aclTensor* ChannelSum(const aclTensor* x, aclOpExecutor* executor);
 
-// Each channel's mean and biased variance. The squares are taken about the mean.
+// Each channel's mean and biased variance, as Moments gives them.
 std::tuple<const aclTensor*, const aclTensor*> ChannelMoments(const aclTensor* x,
                                                               aclOpExecutor* executor);
 

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <limits>
 
 #include "aclnn_kernels/lowering.h"
 #include "level0/dot.h"
+#include "level0/moments.h"
 #include "level0/reduce_extremes.h"
 #include "level0/reduce_mean.h"
 #include "level0/reduce_sum_op.h"
@@ -11,6 +13,7 @@ namespace {
 
 const op::Op kReduceSumOp("ReduceSumOp", op::kAllTypes);
 const op::Op kReduceMean("ReduceMean", op::kInexactTypes);
+const op::Op kMoments("Moments", op::kFloatTypes);
 const op::Op kReduceMax("ReduceMax", op::kRealTypes);
 const op::Op kReduceMin("ReduceMin", op::kRealTypes);
 const op::Op kArgMax("ArgMax", op::kRealTypes);
@@ -37,13 +40,44 @@ const aclTensor* Reduce(const op::Op& op, Primitive combine, const aclTensor* x,
                 });
 }
 
+Value Average(Graph& graph, Value terms, op::AxisSet axes) {
+  const Value sum = graph.Reduce(Primitive::kAdd, terms, axes);
+  const op::Scalar count = op::NumElements(op::ReducedShape(graph.shape(terms), ~axes, false));
+  return graph.Apply(Primitive::kDiv, sum, graph.Scalar(count.To(graph.dtype(sum))));
+}
+
 Value MeanOf(Recorder& recorder, const aclTensor* self, op::AxisSet axes) {
   Graph& graph = recorder.graph();
   if (axes == 0) return recorder.Read(self);
-  const Value sum = graph.Reduce(Primitive::kAdd, ReadWidened(recorder, self), axes);
-  const op::Scalar count = op::NumElements(op::ReducedShape(self->shape(), ~axes, false));
-  const Value mean = graph.Apply(Primitive::kDiv, sum, graph.Scalar(count.To(graph.dtype(sum))));
-  return graph.Cast(mean, self->dtype());
+  return graph.Cast(Average(graph, ReadWidened(recorder, self), axes), self->dtype());
+}
+
+// The first mean is off by its sum's rounding, which a small variance would magnify. The mean of
+// what is left gives that error: mean = rough + error, and variance = mean(left^2) - error^2.
+op::Results MomentsOf(Recorder& recorder, const aclTensor* x, op::AxisSet axes) {
+  using enum Primitive;
+  Graph& graph = recorder.graph();
+  const Value values = ReadWidened(recorder, x);
+  const DataType dtype = graph.dtype(values);
+  const auto number = [&](double value) { return graph.Scalar(op::Scalar(value).To(dtype)); };
+  const auto less = [&](Value elements, Value per_row) {
+    return graph.Apply(kSub, elements, graph.Broadcast(per_row, x->shape()));
+  };
+  const Value rough = Average(graph, values, axes);
+  const Value left = less(values, rough);
+  const Value error = Average(graph, left, axes);
+  const Value squares = Average(graph, graph.Apply(kMul, left, left), axes);
+  // An error of 0 would lose a zero's sign, and one that is not finite an infinite mean.
+  const Value corrects = graph.Apply(kEqual, graph.Apply(kDiv, error, error), number(1));
+  const Value mean = graph.Apply(kSelect, corrects, graph.Apply(kAdd, rough, error), rough);
+  // Finite, so that a variance which overflows does not become NaN.
+  const Value excess =
+      graph.Apply(kMin, graph.Apply(kMul, error, error),
+                  number(dtype == DataType::kFloat32 ? std::numeric_limits<float>::max()
+                                                     : std::numeric_limits<double>::max()));
+  const Value variance = graph.Apply(kMax, graph.Apply(kSub, squares, excess), number(0));
+  return {recorder.Result(mean, x), recorder.Result(variance, x),
+          recorder.Result(less(left, error), x)};
 }
 
 // The least position that holds the maximum. A NaN makes the maximum NaN, which equals nothing.
@@ -97,6 +131,14 @@ const aclTensor* ReduceMean(const aclTensor* self, const aclIntArray* dim, bool 
                                                : op::ReducedAxes(dim->values, self->rank(), "dim");
                   return Finish(recorder, MeanOf(recorder, self, axes), self, axes, keepDim);
                 });
+}
+
+MomentResults Moments(const aclTensor* x, const aclIntArray* axes, aclOpExecutor* executor) {
+  const op::Results results =
+      Record(kMoments, executor, {{"x", x}, {"axes", axes}}, [&](Recorder& recorder, Graph&) {
+        return MomentsOf(recorder, x, op::ReducedAxes(axes->values, x->rank(), "axes"));
+      });
+  return {results.tensors[0], results.tensors[1], results.tensors[2]};
 }
 
 const aclTensor* ArgMax(const aclTensor* x, int64_t axis, bool keep_dims, aclOpExecutor* executor) {

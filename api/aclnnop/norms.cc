@@ -10,6 +10,7 @@
 #include "aclnn_kernels/view.h"
 #include "level0/add.h"
 #include "level0/math.h"
+#include "level0/moments.h"
 #include "level0/mul.h"
 #include "level0/pointwise.h"
 #include "level0/reduce_extremes.h"
@@ -67,12 +68,17 @@ class Rows {
   const aclTensor* Max(const aclTensor* x) const {
     return l0op::ReduceMax(x, axes_, true, executor_);
   }
-  // 1 / sqrt(mean(x^2) + eps).
-  const aclTensor* InverseRms(const aclTensor* x, double eps) const {
-    const aclTensor* square =
-        l0op::Add(Mean(Mul(x, x, executor_)), executor_->ConvertToTensor(eps, wide_), executor_);
+  l0op::MomentResults Moments(const aclTensor* x) const {
+    return l0op::Moments(x, axes_, executor_);
+  }
+  // 1 / sqrt(square + eps).
+  const aclTensor* InverseRoot(const aclTensor* square, double eps) const {
+    square = l0op::Add(square, executor_->ConvertToTensor(eps, wide_), executor_);
     return l0op::Div(executor_->ConvertToTensor(1, wide_), l0op::Sqrt(square, executor_),
                      executor_);
+  }
+  const aclTensor* InverseRms(const aclTensor* x, double eps) const {
+    return InverseRoot(Mean(Mul(x, x, executor_)), eps);
   }
 
   // x * rstd * weight + bias, where the last two may be null.
@@ -120,12 +126,9 @@ struct Standardization {
   const aclTensor* rstd_out;
 };
 
-void Standardize(const Rows& rows, const aclTensor* x, const Standardization& how,
-                 aclOpExecutor* executor) {
-  const aclTensor* wide = rows.Widened(x);
-  const aclTensor* mean = rows.Mean(wide);
-  const aclTensor* centred = l0op::Sub(wide, mean, executor);
-  const aclTensor* rstd = rows.InverseRms(centred, how.eps);
+void Standardize(const Rows& rows, const aclTensor* x, const Standardization& how) {
+  const auto [mean, variance, centred] = rows.Moments(rows.Widened(x));
+  const aclTensor* rstd = rows.InverseRoot(variance, how.eps);
   const aclTensor* y = rows.Scaled(centred, rstd, how.weight, how.bias);
   rows.WriteStatistic(mean, how.mean_out);
   rows.WriteStatistic(rstd, how.rstd_out);
@@ -178,7 +181,7 @@ OPZ_STATELESS_OPERATOR(aclnnLayerNorm, "aclnn_layer_norm.h", "torch.native_layer
   ExpectFloatInput(bias, op::Shape(normalizedShape->values));
   ExpectStatistic(meanOut, rows.statistic_shape(), x->dtype());
   ExpectStatistic(rstdOut, rows.statistic_shape(), x->dtype());
-  Standardize(rows, x, {weight, bias, eps, out, meanOut, rstdOut}, executor);
+  Standardize(rows, x, {weight, bias, eps, out, meanOut, rstdOut});
 }
 
 OPZ_STATELESS_OPERATOR(aclnnGroupNorm, "aclnn_group_norm.h", "torch.native_group_norm", (Input, x),
@@ -208,7 +211,7 @@ OPZ_STATELESS_OPERATOR(aclnnGroupNorm, "aclnn_group_norm.h", "torch.native_group
     return tensor == nullptr ? nullptr : View(tensor, by_channel, executor);
   };
   Standardize({grouped, x->rank() - 1, WideType(x, out), executor}, View(x, grouped, executor),
-              {each_channel(weight), each_channel(bias), eps, out, meanOut, rstdOut}, executor);
+              {each_channel(weight), each_channel(bias), eps, out, meanOut, rstdOut});
 }
 
 OPZ_STATELESS_OPERATOR(aclnnRmsNorm, "aclnn_rms_norm.h",

@@ -63,6 +63,15 @@ TEST_F(BatchNormTest, EveryRank) {
   }
 }
 
+TEST_F(BatchNormTest, AChannelOfEqualElementsGivesZeros) {
+  for (const double value : {5.3, 33333.332}) {
+    const Array x(ACL_FLOAT, {3, 2, 256}, {value});
+    ExpectRuns(OP(aclnnBatchNorm),
+               {x, nullptr, nullptr, nullptr, nullptr, true, 0.1, 1e-12,
+                Out(Array(ACL_FLOAT, x.shape())), Out(Array(ACL_FLOAT, {2}, {value})), nullptr});
+  }
+}
+
 TEST_F(BatchNormTest, DtypesAndLayouts) {
   const std::pair<aclDataType, aclDataType> dtypes[] = {{ACL_FLOAT, ACL_FLOAT},
                                                         {ACL_FLOAT16, ACL_FLOAT},

@@ -90,6 +90,28 @@ TEST_F(NormalizationTest, P11ALargeMeanDoesNotCancelTheVariance) {
                                   Out(Array(ACL_FLOAT, {2, 64}, {-1, 1})), nullptr, nullptr});
 }
 
+// Their sum rounds, and a small eps would magnify that.
+TEST_F(NormalizationTest, EqualElementsGiveZeros) {
+  for (const aclDataType dtype : {ACL_FLOAT, ACL_DOUBLE}) {
+    for (const auto& [value, eps] : {std::pair(5.3, 1e-12), {33333.332, kEps}, {1.1e30, kEps}}) {
+      const Array x(dtype, {2, 3, 768}, {value});
+      const Array zeros(dtype, x.shape());
+      ExpectRuns(OP(aclnnLayerNorm), {x, Dims{768}, nullptr, nullptr, eps, Out(zeros),
+                                      Out(Array(dtype, {2, 3}, {value})), nullptr});
+      if (!IsSampled(dtype == ACL_DOUBLE ? 1 : 0, 2)) continue;
+      ExpectRuns(OP(aclnnGroupNorm),
+                 {x, nullptr, nullptr, 2, 3, 768, 1, eps, Out(zeros), nullptr, nullptr});
+    }
+  }
+}
+
+// The mean lies between two neighbouring floats.
+TEST_F(NormalizationTest, ElementsOneStepApartKeepTheirDigits) {
+  const Array x(ACL_FLOAT, {2, 768}, {0x1p24, 0x1p24 + 2});
+  ExpectRuns(OP(aclnnLayerNorm), {x, Dims{768}, nullptr, nullptr, 0,
+                                  Out(Array(ACL_FLOAT, {2, 768}, {-1, 1})), nullptr, nullptr});
+}
+
 TEST_F(NormalizationTest, SquaresOfFloat16DoNotOverflow) {
   ExpectRmsNorm(In(Array(ACL_FLOAT16, {10, 131}, {60000, -300})), Random(ACL_FLOAT16, {131}));
 }
