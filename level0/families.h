@@ -23,11 +23,16 @@ struct SortCall {
   bool descending;
 };
 
-// Input: x, of any dtype and rank 1 or more. Output: its running sum, in the same dtype. 16-bit
-// floats accumulate in float32, and on bool the sum is OR.
+// Input: x, of any dtype and rank 1 or more. Output: its running sum, in the same dtype. On bool
+// the sum is OR.
 struct ScanCall {
   static constexpr const char* kName = "scan";
   static ScanCall Of(const op::KernelCall& call) { return {static_cast<int>(call.attributes[0])}; }
+  // What the running sum is kept in. It adds term by term, so it needs more digits than its result.
+  static op::DataType SumType(op::DataType dtype) {
+    if (dtype == op::DataType::kFloat32) return op::DataType::kFloat64;
+    return dtype == op::DataType::kComplex64 ? op::DataType::kComplex128 : op::ComputeType(dtype);
+  }
 
   int axis;
 };

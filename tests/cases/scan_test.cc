@@ -55,6 +55,22 @@ TEST_F(ScanTest, TheCastComesFirstAndTheAccumulatorIsWide) {
   ExpectRuns(cumsum, {Array(ACL_BF16, {1000}, {1}), 0, ACL_BF16, Out(Iota(ACL_BF16, {1000}, 1))});
 }
 
+// float64 holds these sums exactly, so each result is rounded once.
+TEST_F(ScanTest, Float32DoesNotDrift) {
+  const int64_t longest = IsSampled(1, 2) ? 1 << 21 : 70001;
+  for (const Dims& shape : {Dims{1000, 1}, {1000, 300}, {longest, 1}, {60, 1}}) {
+    for (const aclDataType dtype : {ACL_FLOAT, ACL_COMPLEX64}) {
+      if (dtype == ACL_COMPLEX64 && ref::Count(shape) != 1000) continue;
+      Array sums(dtype, shape);
+      for (int64_t i = 0; i < sums.size(); ++i) {
+        const int64_t terms = i / shape[1] + 1;
+        sums.Set(i, static_cast<double>(terms) * 0.1F);
+      }
+      ExpectRuns(OP(aclnnCumsum), {Array(dtype, shape, {0.1F}), 0, dtype, Out(sums)});
+    }
+  }
+}
+
 TEST_F(ScanTest, AnInfinityAffectsOnlyWhatFollowsIt) {
   ExpectRuns(OP(aclnnCumsum), {Vector(ACL_FLOAT, {1, 2, kInf, 3, -kInf, 4}), 0, ACL_FLOAT,
                                Out(Vector(ACL_FLOAT, {1, 3, kInf, kInf, kNan, kNan}))});

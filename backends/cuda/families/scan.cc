@@ -31,7 +31,7 @@ ScanArguments ArgumentsFor(const op::KernelCall& call) {
 class Scan final : public BoundKernel {
  public:
   explicit Scan(const op::KernelCall& call)
-      : sum_type_(op::ComputeType(call.inputs[0].dtype)),
+      : sum_type_(ScanCall::SumType(call.inputs[0].dtype)),
         kernel_(LoadKernel(kScan, absl::StrCat(ArithmeticName(call.inputs[0].dtype), ", ",
                                                ArithmeticName(sum_type_)))),
         arguments_(ArgumentsFor(call)) {}

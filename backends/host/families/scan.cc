@@ -20,7 +20,7 @@ class Scan final : public BoundKernel {
   explicit Scan(const op::KernelCall& call)
       : lines_(Lines::Along(call, ScanCall::Of(call).axis)),
         loops_(FindScanLoops(call.inputs[0].dtype)),
-        sum_size_(op::SizeOf(op::ComputeType(call.inputs[0].dtype))),
+        sum_size_(op::SizeOf(ScanCall::SumType(call.inputs[0].dtype))),
         across_(lines_.RunsAcross(kOutput)) {
     const auto length = static_cast<double>(lines_.length());
     const int64_t most = across_ ? DivideUp(lines_.count(), kGranule) : lines_.count();

@@ -21,8 +21,16 @@ namespace {
 
 using element::Cast;
 
+// ScanCall::SumType.
 template <typename T>
-using Sum = std::conditional_t<kIsHalf<T>, float, T>;
+struct Widened : std::conditional<kIsHalf<T>, float, T> {};
+template <>
+struct Widened<float> : std::type_identity<double> {};
+template <>
+struct Widened<element::Complex<float>> : std::type_identity<element::Complex<double>> {};
+
+template <typename T>
+using Sum = Widened<T>::type;
 
 // Several blocks at once hide the latency of an addition.
 constexpr int64_t kAtOnce = 4;
@@ -50,8 +58,8 @@ void OneByOne(const ScanLines lines, Sum<T> initial) {
       Sum<T> within{};
 #pragma GCC unroll 4
       for (int64_t i = 0; i < block.length; ++i) {
-        within = Plus(within, block.terms[i * lines.in.stride]);
-        block.results[i * lines.out.stride] = Plus(before, within);
+        within = Plus(within, Cast<Sum<T>>(block.terms[i * lines.in.stride]));
+        block.results[i * lines.out.stride] = Cast<T>(Plus(before, within));
       }
       before = Plus(before, within);
     }

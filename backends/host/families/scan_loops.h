@@ -1,4 +1,4 @@
-// The loops of scan.cc. Totals are in the dtype's compute type.
+// The loops of scan.cc. Totals are in ScanCall::SumType.
 #pragma once
 
 #include <cstddef>
