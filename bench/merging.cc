@@ -13,7 +13,14 @@ namespace {
 using example::Check;
 using example::FloatTensor;
 
-enum class Between : uint8_t { kVirtual, kInPlace, kTwoBuffers, kOwnBuffers };
+enum class Between : uint8_t {
+  kVirtual,
+  kInPlace,
+  kTwoBuffers,
+  kOwnBuffers,
+  kWindows,     // Of one buffer, each an element further on.
+  kTransposes,  // One matrix and its transpose, in turn.
+};
 
 struct Chain {
   const char* name;
@@ -27,6 +34,8 @@ constexpr Chain kChains[] = {
     {"elementwise, a tensor each", Between::kOwnBuffers, false},
     {"with matmuls, virtual tensors", Between::kVirtual, true},
     {"with matmuls, two tensors in turn", Between::kTwoBuffers, true},
+    {"elementwise, overlapping windows", Between::kWindows, false},
+    {"elementwise, a matrix and its transpose", Between::kTransposes, false},
 };
 
 // `variant` changes the first call, so that the plan is new.
@@ -36,12 +45,20 @@ double MillisecondsToMerge(const Chain& chain, int count, int variant) {
   std::deque<FloatTensor> buffers;
   for (int i = 0; i < (chain.between == Between::kOwnBuffers ? count + 1 : 2); ++i)
     buffers.emplace_back(shape);
-  std::vector<aclTensor*> virtuals;
+  std::vector<float> arena(count + 256);
+  std::vector<aclTensor*> made;
   const auto tensor_after = [&](int calls) -> aclTensor* {
     if (chain.between == Between::kInPlace) return buffers[0];
+    if (chain.between >= Between::kWindows) {
+      const bool slides = chain.between == Between::kWindows;
+      const int64_t transposed[] = {1, 16};
+      return made.emplace_back(aclCreateTensor(
+          shape.data(), 2, ACL_FLOAT, slides || calls % 2 == 0 ? nullptr : transposed,
+          slides ? calls : 0, ACL_FORMAT_ND, nullptr, 0, arena.data()));
+    }
     if (chain.between != Between::kVirtual || calls == count)
       return buffers[calls % buffers.size()];
-    return virtuals.emplace_back(opzCreateInferredTensor());
+    return made.emplace_back(opzCreateInferredTensor());
   };
   constexpr decltype(&aclnnSinGetWorkspaceSize) kFirstCalls[] = {
       aclnnSinGetWorkspaceSize, aclnnCosGetWorkspaceSize, aclnnExpGetWorkspaceSize,
@@ -67,7 +84,7 @@ double MillisecondsToMerge(const Chain& chain, int count, int variant) {
   Check(opzMergeExecutors(calls.data(), calls.size(), &size, &merged));
   const std::clock_t taken = std::clock() - start;
   Check(aclDestroyAclOpExecutor(merged));
-  std::ranges::for_each(virtuals, aclDestroyTensor);
+  std::ranges::for_each(made, aclDestroyTensor);
   return 1e3 * static_cast<double>(taken) / CLOCKS_PER_SEC;
 }
 

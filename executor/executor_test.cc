@@ -141,8 +141,11 @@ TEST(OverlapTest, ManyStoresAgreeWithComparingEachPair) {
           {between(2, 3), between(2, 4)}, {12 * between(-1, 2), between(-2, 2)}, between(40, 64)};
       graph.Store(memory, layout, graph.Zeros(layout.shape, op::DataType::kInt32));
       const MemoryView view{0, 4, layout};
+      const size_t first = expected.size();
       for (const auto& [store, earlier] : stores) {
         const Sharing sharing = CompareViews(earlier, view);
+        // A store to the very same view hides those before it.
+        if (sharing == Sharing::kIdentical) expected.resize(first);
         if (sharing != Sharing::kNone) expected.push_back({store, graph.size() - 1, sharing});
       }
       stores.emplace_back(graph.size() - 1, view);
@@ -150,6 +153,24 @@ TEST(OverlapTest, ManyStoresAgreeWithComparingEachPair) {
     std::vector<Overlap> found;
     FindOverlaps(graph, found);
     ASSERT_TRUE(found == expected) << "round " << round;
+  }
+}
+
+TEST(OverlapTest, PairsGrowAsTheAccessesDo) {
+  const auto pairs = [](int64_t calls, bool transposes) {
+    Graph graph;
+    const int32_t memory = graph.AddMemory({});
+    for (int64_t i = 0; i < calls; ++i) {
+      const Layout written{{50, 50}, {50, 1}, transposes ? 0 : i};
+      const Layout read = transposes ? Layout{{50, 50}, {1, 50}} : written;
+      graph.Store(memory, written, graph.Load(memory, read, op::DataType::kInt32));
+    }
+    std::vector<Overlap> found;
+    FindOverlaps(graph, found);
+    return found.size();
+  };
+  for (const bool transposes : {false, true}) {
+    EXPECT_LT(pairs(2000, transposes), 12 * pairs(200, transposes));
   }
 }
 

@@ -1,12 +1,10 @@
 #include "executor/overlap.h"
 
 #include <algorithm>
-#include <compare>
 #include <cstdlib>
-#include <iterator>
 #include <numeric>
 #include <span>
-#include <tuple>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 
@@ -107,85 +105,68 @@ Sharing SharingOf(const Graph& graph, const Span& a, const Span& b) {
   return CompareViews(ViewOf(graph, a.node), ViewOf(graph, b.node));
 }
 
-// Orders views by their first byte, and ties only identical ones.
-std::strong_ordering CompareByPlace(const Graph& graph, const Span& a, const Span& b) {
-  const auto place = [&](const Span& span) {
-    return std::tuple(span.block, span.begin, op::SizeOf(graph.dtype(span.node)));
-  };
-  const auto compare = [](std::span<const int64_t> x, std::span<const int64_t> y) {
-    return std::lexicographical_compare_three_way(x.begin(), x.end(), y.begin(), y.end());
-  };
-  std::strong_ordering order = place(a) <=> place(b);
-  if (std::is_eq(order)) order = compare(graph.lengths(a.node), graph.lengths(b.node));
-  return std::is_eq(order) ? compare(graph.strides(a.node), graph.strides(b.node)) : order;
-}
-
-// The accesses of one view, each kind in the order that they take effect.
-struct ViewAccesses {
-  std::span<const Span> loads;
-  std::span<const Span> stores;
-
-  const Span& any() const { return loads.empty() ? stores.front() : loads.front(); }
-};
-
-// Pairs each access of `a` with the stores of `b` on either side of it.
-void PairWithNearest(const Graph& graph, const ViewAccesses& a, const ViewAccesses& b,
-                     Sharing sharing, std::vector<Overlap>& overlaps) {
-  const auto number = [&](const Span& span) { return graph[span.node].number; };
-  // The planner may drop a store of what its memory already holds, so that one shields nothing.
-  const auto may_be_idle = [&](const Span& store) {
-    const Value value = graph[store.node].args[0];
-    return graph[value].kind == NodeKind::kLoad && SpanOf(graph, value).begin == store.begin;
-  };
-  const auto until_one_shields = [&](auto first, const auto& last, const auto& pair) {
-    for (; first != last; ++first) {
-      pair(first->node);
-      if (!may_be_idle(*first)) return;
+// Pairs each access of one stretch of memory with the stores around it in time. Either way it stops
+// after kReach of them, or at a store to the very same view, which hides the rest.
+//
+// If there are more than kReach, each access is also said to overlap the store kFence away: the one
+// before for a store, and the one after for a load. The pairs beyond reach then cannot matter.
+// - No store moves up to its call past its fence, so stores kFence apart keep their order.
+// - A load that is read after its fence is copied, and every store beyond reach comes later still.
+// - Between an access and a store beyond reach lie more writes than a kernel takes.
+// A fence must really run, so no store there is found to be idle.
+void PairWithinStretch(const Graph& graph, std::span<const Span> accesses,
+                       std::vector<Overlap>& overlaps) {
+  constexpr int64_t kFence = kMaxWritesPerKernel;
+  constexpr int64_t kReach = 2 * kFence;
+  const auto number = [&](const Span* span) { return graph[span->node].number; };
+  absl::InlinedVector<const Span*, kReach> stores;
+  for (const Span& access : accesses) {
+    if (IsStore(graph, access)) stores.push_back(&access);
+  }
+  std::ranges::sort(stores, {}, number);
+  const int64_t count = std::ssize(stores);
+  const bool is_crowded = count > kReach;
+  for (const Span& access : accesses) {
+    const int64_t now =
+        std::ranges::lower_bound(stores, number(&access), {}, number) - stores.begin();
+    const bool is_store = IsStore(graph, access);
+    const int64_t fence = is_store ? now - kFence : now + kFence;
+    // Returns whether the store hides those beyond it. An idle one would not.
+    const auto pair = [&](int64_t place) {
+      const Value store = stores[place]->node;
+      const Value stored = graph[store].args[0];
+      Sharing sharing = SharingOf(graph, access, *stores[place]);
+      const bool identical = sharing == Sharing::kIdentical;
+      if (is_crowded && (place == fence || (identical && stored == access.node))) {
+        sharing = Sharing::kPartial;
+      }
+      if (sharing != Sharing::kNone) {
+        overlaps.push_back(is_store ? Overlap{store, access.node, sharing}
+                                    : Overlap{access.node, store, sharing});
+      }
+      return identical && (is_crowded || graph[stored].kind != NodeKind::kLoad);
+    };
+    for (int64_t place = now - 1; place >= std::max<int64_t>(now - kReach, 0); --place) {
+      if (pair(place)) break;
     }
-  };
-  for (const Span& load : a.loads) {
-    const auto next = std::ranges::lower_bound(b.stores, number(load), {}, number);
-    const auto pair = [&](Value store) { overlaps.push_back({load.node, store, sharing}); };
-    until_one_shields(next, b.stores.end(), pair);
-    until_one_shields(std::reverse_iterator(next), b.stores.rend(), pair);
-  }
-  for (const Span& store : b.stores) {
-    const auto next = std::ranges::lower_bound(a.stores, number(store), {}, number);
-    until_one_shields(std::reverse_iterator(next), a.stores.rend(),
-                      [&](Value earlier) { overlaps.push_back({earlier, store.node, sharing}); });
+    for (int64_t place = now; !is_store && place <= std::min(now + kReach, count - 1); ++place) {
+      if (pair(place)) break;
+    }
   }
 }
 
-void FindNearestOverlaps(const Graph& graph, std::span<Span> spans,
-                         std::vector<Overlap>& overlaps) {
+void FindOverlapsByStretch(const Graph& graph, std::span<Span> spans,
+                           std::vector<Overlap>& overlaps) {
   for (Span& span : spans) FindPeriod(graph, span);
-  std::ranges::sort(spans, [&](const Span& a, const Span& b) {
-    const std::strong_ordering order = CompareByPlace(graph, a, b);
-    return std::is_eq(order)
-               ? std::pair(IsStore(graph, a), a.node) < std::pair(IsStore(graph, b), b.node)
-               : std::is_lt(order);
-  });
-  absl::InlinedVector<ViewAccesses, 64> views;
+  std::ranges::sort(spans, {}, [](const Span& span) { return std::pair(span.block, span.begin); });
   for (auto first = spans.begin(); first != spans.end();) {
-    const auto last = std::find_if(first, spans.end(), [&](const Span& span) {
-      return std::is_neq(CompareByPlace(graph, *first, span));
-    });
-    const auto stores =
-        std::find_if(first, last, [&](const Span& span) { return IsStore(graph, span); });
-    views.push_back({{first, stores}, {stores, last}});
-    first = last;
-  }
-  for (auto a = views.begin(); a != views.end(); ++a) {
-    PairWithNearest(graph, *a, *a, Sharing::kIdentical, overlaps);
-    for (auto b = a + 1;
-         b != views.end() && b->any().block == a->any().block && b->any().begin < a->any().end;
-         ++b) {
-      if (a->stores.empty() && b->stores.empty()) continue;
-      const Sharing sharing = SharingOf(graph, a->any(), b->any());
-      if (sharing == Sharing::kNone) continue;
-      PairWithNearest(graph, *a, *b, sharing, overlaps);
-      PairWithNearest(graph, *b, *a, sharing, overlaps);
+    auto last = first + 1;
+    for (int64_t end = first->end;
+         last != spans.end() && last->block == first->block && last->begin < end; ++last) {
+      end = std::max(end, last->end);
     }
+    PairWithinStretch(graph, {first, last}, overlaps);
+    first = last;
   }
   // Not in the order of the addresses, since the list is part of a cache key.
   std::ranges::sort(overlaps, {}, [](const Overlap& overlap) {
@@ -246,7 +227,7 @@ void FindOverlaps(const Graph& graph, std::vector<Overlap>& overlaps) {
     if (const Span span = SpanOf(graph, value); span.begin != span.end) spans.push_back(span);
   }
   if (spans.size() > kFewSpans) {
-    FindNearestOverlaps(graph, absl::MakeSpan(spans), overlaps);
+    FindOverlapsByStretch(graph, absl::MakeSpan(spans), overlaps);
     return;
   }
   for (const Span& store : spans) {

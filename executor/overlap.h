@@ -37,8 +37,12 @@ struct Overlap {
   friend bool operator==(const Overlap&, const Overlap&) = default;
 };
 
-// Replaces `overlaps` by every pair whose sharing is not kNone. This is all that a plan knows of
-// addresses.
+// Each write that joins a kernel fuses it anew, so this bounds the time to plan.
+inline constexpr int kMaxWritesPerKernel = 16;
+
+// Replaces `overlaps` by the pairs whose sharing is not kNone. This is all that a plan knows of
+// addresses. The list stays linear in the number of accesses: it leaves out a pair that others keep
+// in order, and among many stores it adds pairs for that purpose.
 void FindOverlaps(const Graph& graph, std::vector<Overlap>& overlaps);
 
 }  // namespace opzero

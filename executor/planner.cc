@@ -13,9 +13,6 @@
 namespace opzero {
 namespace {
 
-// Each write that joins a kernel fuses it anew, so this bounds the time to plan.
-constexpr size_t kMaxWritesPerKernel = 16;
-
 class Planner {
  public:
   Planner(const Sketch& sketch, const Backend& backend)
@@ -91,7 +88,7 @@ class Planner {
     }
     open_writes_.push_back(write);
     Fusion fusion = Fuse(sketch_, placement_, paths_, domain, open_writes_);
-    if (!fusion.cut.empty() || open_writes_.size() > kMaxWritesPerKernel) {
+    if (!fusion.cut.empty() || std::ssize(open_writes_) > kMaxWritesPerKernel) {
       return "one kernel would be too large";
     }
     std::string refusal(FindConflict(sketch_, placement_, fusion.step));
