@@ -13,8 +13,22 @@ def by_flavor(pattern):
     choices = {Label("//:is_" + flavor): pattern.format(flavor) for flavor in FLAVORS}
     return select(choices | {"//conditions:default": pattern.format("host")})
 
+def flavor_test_deps(flavor):
+    """What a test of this flavor links. Without a GPU, Bazel reports a `cuda` one as skipped."""
+    return ["//:opzero_" + flavor] + (["@cuda//:gpu"] if flavor == "cuda" else [])
+
 def flavor_test(name, srcs, deps = [], flavors = FLAVORS.keys(), **kwargs):
-    """Compiles a GoogleTest suite once, and links it against each flavor as `name`_FLAVOR."""
+    """Compiles a GoogleTest suite once, and links it against each flavor as `name`_FLAVOR.
+
+    `name`_cuda_program is the `cuda` one as a program, which builds on a machine with no GPU too.
+
+    Args:
+      name: What the targets' names start with.
+      srcs: The cases.
+      deps: What they need, but for the flavor.
+      flavors: Those to test.
+      **kwargs: For each cc_test.
+    """
     native.cc_library(
         name = name + "_objects",
         testonly = True,
@@ -27,6 +41,13 @@ def flavor_test(name, srcs, deps = [], flavors = FLAVORS.keys(), **kwargs):
     for flavor in flavors:
         native.cc_test(
             name = "{}_{}".format(name, flavor),
-            deps = [name + "_objects", "//:opzero_" + flavor],
+            deps = [name + "_objects"] + flavor_test_deps(flavor),
             **kwargs
+        )
+    if "cuda" in flavors:
+        native.cc_binary(
+            name = name + "_cuda_program",
+            testonly = True,
+            tags = ["manual"],
+            deps = [name + "_objects", "//:opzero_cuda"],
         )

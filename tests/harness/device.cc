@@ -49,10 +49,6 @@ void Succeed(aclError status) {
 }
 
 void DeviceTest::SetUp() {
-  uint32_t devices = 0;
-  if (IsFlavor("cuda") && (aclrtGetDeviceCount(&devices) != ACL_SUCCESS || devices == 0)) {
-    GTEST_SKIP() << "no CUDA device";
-  }
   Succeed(aclrtSetDevice(0));
   ref::Reseed();
 }

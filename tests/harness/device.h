@@ -32,7 +32,7 @@ void Succeed(aclError status);
 // The bytes that the process holds from malloc and new.
 int64_t LiveHeapBytes();
 
-// The fixture of every case: selects device 0, or skips the case on a cuda flavor that has none.
+// The fixture of every case: selects device 0.
 class DeviceTest : public testing::Test {
  protected:
   void SetUp() override;

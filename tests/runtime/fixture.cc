@@ -86,7 +86,6 @@ Bytes Read(const void* device, size_t size) {
 }
 
 void DeviceTest::SetUp() {
-  if (IsFlavor("cuda") && DeviceCount() == 0) GTEST_SKIP() << aclGetRecentErrMsg();
   ASSERT_OK(aclrtSetDevice(0));
   stream_ = NewStream();
 }
