@@ -1,30 +1,62 @@
 // Seeded lists of calls on views that overlap in every way, and on virtual tensors.
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <random>
 
+#include "tests/harness/history.h"
 #include "tests/merge/calls.h"
 
 namespace harness {
 namespace {
 
-constexpr int64_t kSide = 4;
-const Dims kSquare = {kSide, kSide};
+// Values that repeat after a prime count, which is quick for a large buffer.
+Bytes WholeFloats(int64_t count, int64_t bound) {
+  const Bytes period = RandomWhole(ACL_FLOAT, {1009}, -bound, bound).bytes();
+  Bytes bytes(count * sizeof(float));
+  for (size_t at = 0; at < bytes.size(); at += period.size()) {
+    std::memcpy(&bytes[at], period.data(), std::min(period.size(), bytes.size() - at));
+  }
+  return bytes;
+}
 
 // Makes the same calls whether or not they are merged. All values are whole and small, so that
 // sums and products are exact in any order.
 class Script {
  public:
-  Script(Calls& calls, int seed, void* arena, void* weights)
-      : calls_(calls), random_(seed), arena_(arena), weights_(weights) {}
+  Script(Calls& calls, int seed) : calls_(calls), random_(seed) {}
+
+ protected:
+  int Pick(size_t count) { return static_cast<int>(random_() % count); }
+
+  Calls& calls_;
+
+ private:
+  std::mt19937 random_;
+};
+
+// Square matrices of an even side, and each kind of call.
+class SquaresScript : Script {
+ public:
+  SquaresScript(Calls& calls, int seed, int64_t side)
+      : Script(calls, seed),
+        side_(side),
+        area_(side * side),
+        square_{side, side},
+        arena_(calls.Buffer(WholeFloats(4 * area_, kFirstBound))),
+        weights_(calls.Buffer(WholeFloats(area_ + 4, 1))),
+        bytes_(calls.Buffer(Bytes(area_ + 4))) {}
+
+  const DeviceBuffer& arena() const { return arena_; }
 
   void AddCall() {
     aclTensor* x = Source();
-    // Sums of four can grow a value past float32's whole numbers if there are more than these.
-    switch (const int choice = Pick(growths_ < 10 ? 17 : 10);
-            growths_ += choice >= 10 ? 1 : 0, choice) {
+    // The last seven can grow a value, which must stay within float32's whole numbers.
+    const int choice = Pick(bound_ * side_ <= 1 << 24 ? 20 : 13);
+    if (choice >= 13) bound_ *= choice < 15 ? 2 : side_;
+    switch (choice) {
       case 0:
-        return Add(aclnnMulGetWorkspaceSize, x, Weights(kSquare));
+        return Add(aclnnMulGetWorkspaceSize, x, Weights(square_));
       case 1:
         return Add(aclnnMaximumGetWorkspaceSize, x, Source());
       case 2:
@@ -42,14 +74,20 @@ class Script {
       case 8:
         return JoinHalves(x);
       case 9:
-        return ADD(calls_, aclnnInplaceMul, x, Weights({kSide}));
+        return ADD(calls_, aclnnInplaceMul, x, Weights({side_}));
       case 10:
-        return Add(aclnnAddGetWorkspaceSize, x, Source(), calls_.Number(1));
+        return ThroughRankZero(x);
       case 11:
-        return ADD(calls_, aclnnInplaceAdd, x, Source(), calls_.Number(1));
+        return ThroughBytes(x);
       case 12:
-        return Add(aclnnCumsumGetWorkspaceSize, x, Pick(2), ACL_FLOAT);
+        return ThroughHalves(x);
       case 13:
+        return Add(aclnnAddGetWorkspaceSize, x, Source(), calls_.Number(1));
+      case 14:
+        return ADD(calls_, aclnnInplaceAdd, x, Source(), calls_.Number(1));
+      case 15:
+        return Add(aclnnCumsumGetWorkspaceSize, x, Pick(2), ACL_FLOAT);
+      case 16:
         return SpreadSums(x);
       default:
         return Product(x);
@@ -57,7 +95,7 @@ class Script {
   }
 
  private:
-  int Pick(size_t count) { return static_cast<int>(random_() % count); }
+  static constexpr int64_t kFirstBound = 9;
 
   template <typename Phase1, typename... Arguments>
   void Add(Phase1* phase1, Arguments... arguments) {
@@ -65,16 +103,27 @@ class Script {
   }
 
   aclTensor* InArena() {
-    static const std::vector<std::pair<Dims, int64_t>> kViews = {
-        {{4, 1}, 0},  {{4, 1}, 0},    {{4, 1}, 0}, {{4, 1}, 16}, {{4, 1}, 16},
-        {{4, 1}, 32}, {{4, 1}, 48},   {{1, 4}, 0}, {{4, 1}, 10}, {{8, 2}, 16},
-        {{8, 2}, 17}, {{-4, -1}, 47}, {{8, 1}, 32}};
-    const auto& [strides, offset] = kViews[Pick(kViews.size())];
-    return calls_.View(arena_, ACL_FLOAT, kSquare, strides, offset);
+    const Dims rows = {side_, 1};
+    const Dims gapped = {2 * side_, 2};
+    const std::pair<Dims, int64_t> views[] = {{rows, 0},
+                                              {rows, 0},
+                                              {rows, 0},
+                                              {rows, area_},
+                                              {rows, area_},
+                                              {rows, 2 * area_},
+                                              {rows, 3 * area_},
+                                              {{1, side_}, 0},
+                                              {rows, area_ / 2 + 1},
+                                              {gapped, area_},
+                                              {gapped, area_ + 1},
+                                              {{-side_, -1}, 3 * area_ - 1},
+                                              {{2 * side_, 1}, 2 * area_}};
+    const auto& [strides, offset] = views[Pick(std::size(views))];
+    return calls_.View(arena_.data(), ACL_FLOAT, square_, strides, offset);
   }
 
   aclTensor* Weights(const Dims& shape) {
-    return calls_.View(weights_, ACL_FLOAT, shape, {}, Pick(4));
+    return calls_.View(weights_.data(), ACL_FLOAT, shape, {}, Pick(4));
   }
 
   aclTensor* Seen(aclTensor* tensor) { return Pick(4) == 0 ? calls_.Transposed(tensor) : tensor; }
@@ -89,74 +138,201 @@ class Script {
     const int choice = Pick(6);
     if (choice < 3) return latest_ = InArena();
     if (choice == 3 && !virtuals_.empty()) return latest_ = Seen(virtuals_[Pick(virtuals_.size())]);
-    return latest_ = Seen(virtuals_.emplace_back(calls_.Virtual(ACL_FLOAT, kSquare)));
+    return latest_ = Seen(virtuals_.emplace_back(calls_.Virtual(ACL_FLOAT, square_)));
   }
 
   void JoinHalves(aclTensor* x) {
     const int axis = Pick(2);
-    Dims shape = kSquare;
+    Dims shape = square_;
     shape[axis] /= 2;
     const std::vector<aclTensor*> halves = {calls_.Inferred(ACL_FLOAT, shape),
                                             calls_.Inferred(ACL_FLOAT, shape)};
-    ADD(calls_, aclnnSlice, x, axis, 2, 4, 1, halves[0]);
-    ADD(calls_, aclnnSlice, Source(), axis, 0, 4, 2, halves[1]);
+    ADD(calls_, aclnnSlice, x, axis, side_ / 2, side_, 1, halves[0]);
+    ADD(calls_, aclnnSlice, Source(), axis, 0, side_, 2, halves[1]);
     Add(aclnnCatGetWorkspaceSize, calls_.List(halves), axis);
+  }
+
+  void ThroughRankZero(aclTensor* x) {
+    const auto element = [&] {
+      return calls_.View(arena_.data(), ACL_FLOAT, {}, {}, Pick(4 * area_));
+    };
+    aclTensor* single = Pick(2) == 0 ? element() : calls_.Inferred(ACL_FLOAT, {});
+    if (Pick(2) == 0) {
+      ADD(calls_, aclnnAmax, x, calls_.Ints({0, 1}), false, single);
+    } else {
+      ADD(calls_, aclnnNeg, element(), single);
+    }
+    Add(aclnnMaximumGetWorkspaceSize, Source(), single);
+  }
+
+  void ThroughBytes(aclTensor* x) {
+    const auto view = [&] {
+      return calls_.View(static_cast<char*>(bytes_.data()) + Pick(4), ACL_UINT8, square_);
+    };
+    ADD(calls_, aclnnCast, x, ACL_UINT8, view());
+    Add(aclnnCastGetWorkspaceSize, view(), ACL_FLOAT);
+  }
+
+  // On a large matrix the host makes a table of all these steps, which no single one is worth.
+  void ThroughHalves(aclTensor* x) {
+    aclTensor* halves = calls_.Poisoned(ACL_BF16, square_);
+    ADD(calls_, aclnnCast, x, ACL_BF16, halves);
+    aclTensor* value = calls_.Virtual(ACL_FLOAT, square_);
+    ADD(calls_, aclnnCast, halves, ACL_FLOAT, value);
+    ADD(calls_, aclnnSin, value, value);
+    ADD(calls_, aclnnInplaceMuls, value, calls_.Number(kFirstBound));
+    aclTensor* whole = calls_.Inferred(ACL_INT8, square_);
+    ADD(calls_, aclnnCast, value, ACL_INT8, whole);
+    Add(aclnnCastGetWorkspaceSize, whole, ACL_FLOAT);
   }
 
   void SpreadSums(aclTensor* x) {
     const bool in_memory = Pick(2) == 0;
-    aclTensor* sums = in_memory ? calls_.View(arena_, ACL_FLOAT, {kSide}, {}, 60)
-                                : calls_.Inferred(ACL_FLOAT, {kSide});
+    aclTensor* sums = in_memory
+                          ? calls_.View(arena_.data(), ACL_FLOAT, {side_}, {}, 4 * area_ - side_)
+                          : calls_.Inferred(ACL_FLOAT, {side_});
     ADD(calls_, aclnnReduceSum, x, calls_.Ints({Pick(2)}), false, ACL_FLOAT, sums);
-    const aclTensor* spread = in_memory || Pick(2) == 0 ? sums : calls_.Reshaped(sums, {kSide, 1});
+    const aclTensor* spread = in_memory || Pick(2) == 0 ? sums : calls_.Reshaped(sums, {side_, 1});
     Add(aclnnMaximumGetWorkspaceSize, Source(), spread);
   }
 
   void Product(aclTensor* x) {
-    const aclTensor* weights = Weights(kSquare);
+    const aclTensor* weights = Weights(square_);
     ADD(calls_, aclnnMatmul, x, weights, Destination(), 0);
-    if (Pick(2) == 0) Add(aclnnMulGetWorkspaceSize, latest_, Weights({kSide}));
+    if (Pick(2) == 0) Add(aclnnMulGetWorkspaceSize, latest_, Weights({side_}));
     if (Pick(2) == 0) Add(aclnnReluGetWorkspaceSize, latest_);
   }
 
-  Calls& calls_;
-  std::mt19937 random_;
-  void* arena_;
-  void* weights_;
+  int64_t side_;
+  int64_t area_;
+  Dims square_;
+  const DeviceBuffer& arena_;
+  const DeviceBuffer& weights_;
+  const DeviceBuffer& bytes_;
   std::vector<aclTensor*> virtuals_;
   aclTensor* latest_ = nullptr;
-  int growths_ = 0;
+  int64_t bound_ = kFirstBound;  // Of every value's magnitude.
+};
+
+// Many calls on short windows of one arena, whose results wait long before they are stored. So the
+// accesses that must keep their order lie further apart than the planner compares.
+class WindowsScript : Script {
+ public:
+  WindowsScript(Calls& calls, int seed, int64_t length)
+      : Script(calls, seed), length_(length), arena_(calls.Buffer(WholeFloats(length, 999))) {}
+
+  const DeviceBuffer& arena() const { return arena_; }
+
+  void AddCall() {
+    switch (Pick(12)) {
+      case 0:
+        return ADD(calls_, aclnnNeg, Window(), Waiting());
+      case 1:
+        return Sort(Waiting());
+      case 2:
+        return Sort(Window());
+      case 3:
+      case 4: {
+        if (waiting_.size() < 8) return;
+        std::swap(waiting_[Pick(waiting_.size())], waiting_.back());
+        ADD(calls_, aclnnInplaceCopy, Window(), waiting_.back());
+        return waiting_.pop_back();
+      }
+      case 5: {
+        aclTensor* window = Window();
+        return ADD(calls_, aclnnInplaceCopy, window, window);
+      }
+      case 6:
+        return ADD(calls_, aclnnInplaceCopy, Waiting(), Window());
+      default:
+        return ADD(calls_, aclnnNeg, Window(), Window());
+    }
+  }
+
+ private:
+  static constexpr int64_t kWidth = 4;
+
+  // Now and then one spans the arena, which makes all of it one stretch.
+  aclTensor* Window() {
+    const int64_t stride = Pick(16) == 0 ? (length_ - 1) / (kWidth - 1) : 1;
+    return calls_.View(arena_.data(), ACL_FLOAT, {kWidth}, {stride},
+                       Pick(length_ - stride * (kWidth - 1)));
+  }
+
+  aclTensor* Waiting() { return waiting_.emplace_back(calls_.Virtual(ACL_FLOAT, {kWidth})); }
+
+  void Sort(aclTensor* values) {
+    ADD(calls_, aclnnSort, Window(), true, 0, false, values, calls_.Virtual(ACL_INT64, {kWidth}));
+  }
+
+  int64_t length_;
+  const DeviceBuffer& arena_;
+  std::vector<aclTensor*> waiting_;
 };
 
 // As numbers, since a product may give either zero.
-std::vector<float> RunScript(int seed, bool merges, std::string& plan) {
+template <typename Kind>
+std::vector<float> RunScript(int seed, int64_t size, int call_count, bool merges,
+                             std::string& plan) {
   ref::Reseed();
   Calls calls(merges);
-  const DeviceBuffer& arena = calls.Buffer(RandomWhole(ACL_FLOAT, {64}, -9, 9).bytes());
-  Script script(calls, seed, arena.data(),
-                calls.Buffer(RandomWhole(ACL_FLOAT, {20}, -1, 1).bytes()).data());
-  for (int call = 0; call <= seed % 16; ++call) {
+  Kind script(calls, seed, size);
+  for (int call = 0; call < call_count; ++call) {
+    if (merges && call % 16 == 0) MakeOtherCalls(seed + call);
     script.AddCall();
-    if (merges && seed % 5 == 0 && call % 3 == 1) calls.Merge();
+    if (merges && seed % 5 == 0 && call % 3 == 1 && call < 16 && !calls.executors().empty()) {
+      calls.Merge();
+    }
   }
   calls.Run();
   if (merges) plan = calls.Description() + calls.Description("dot");
-  EXPECT_TRUE(arena.GuardsAreIntact());
-  std::vector<float> values(64);
-  std::memcpy(values.data(), arena.Read().data(), arena.size());
+  EXPECT_TRUE(script.arena().GuardsAreIntact());
+  std::vector<float> values(script.arena().size() / sizeof(float));
+  std::memcpy(values.data(), script.arena().Read().data(), script.arena().size());
   return values;
 }
 
-using RandomCallsTest = DeviceTest;
+class RandomCallsTest : public DeviceTest {
+ protected:
+  // OPZERO_TEST_GRAPHS asks for a longer run. Each script costs the simulator a few compilations.
+  static int ScriptCount() {
+    const char* asked = std::getenv("OPZERO_TEST_GRAPHS");
+    return asked != nullptr ? std::stoi(asked) : IsSampled(1, 2) ? 2000 : 7;
+  }
+
+  template <typename Kind>
+  static void ExpectEqual(int seed, int64_t size, int call_count) {
+    std::string plan;
+    const std::vector<float> merged = RunScript<Kind>(seed, size, call_count, true, plan);
+    const std::vector<float> separate = RunScript<Kind>(seed, size, call_count, false, plan);
+    const auto [wrong, right] = std::ranges::mismatch(merged, separate);
+    ASSERT_TRUE(wrong == merged.end())
+        << "seed " << seed << ", size " << size << ": element " << wrong - merged.begin() << " is "
+        << *wrong << ", not " << *right << '\n'
+        << plan;
+  }
+};
 
 TEST_F(RandomCallsTest, MergedEqualSeparate) {
-  // OPZERO_TEST_GRAPHS asks for a longer run. Each script costs the simulator a few compilations.
-  const char* asked = std::getenv("OPZERO_TEST_GRAPHS");
-  const int count = asked != nullptr ? std::stoi(asked) : IsSampled(1, 2) ? 2000 : 7;
-  for (int seed = 0; seed < count && !HasFailure(); ++seed) {
-    std::string plan;
-    EXPECT_EQ(RunScript(seed, true, plan), RunScript(seed, false, plan)) << "seed " << seed << '\n'
-                                                                         << plan;
+  for (int seed = 0; seed < ScriptCount() && !HasFailure(); ++seed) {
+    ExpectEqual<SquaresScript>(seed, 4, 1 + seed % 16);
+  }
+}
+
+TEST_F(RandomCallsTest, AndSoWithTilesThreadsTablesAndStreams) {
+  if (!IsFlavor("host")) GTEST_SKIP() << "the sizes are those where the host changes its ways";
+  for (const auto& [side, period] : {std::pair(70, 20), {330, 100}, {1450, 500}}) {
+    for (int seed = 0; seed < ScriptCount() / period && !HasFailure(); ++seed) {
+      ExpectEqual<SquaresScript>(seed, side, 6 + seed % 5);
+    }
+  }
+}
+
+TEST_F(RandomCallsTest, AndSoWithHundredsOfCallsOnOneArena) {
+  if (!IsSampled(1, 2)) GTEST_SKIP() << "the simulator would compile a hundred kernels";
+  for (int seed = 0; seed < ScriptCount() / 20 && !HasFailure(); ++seed) {
+    ExpectEqual<WindowsScript>(seed, int64_t{64} << seed % 4, 200);
+    if (seed % 4 == 0) ExpectEqual<SquaresScript>(seed, 4, 120);
   }
 }
 

@@ -33,15 +33,26 @@ using ref::Array;
 using ref::Dims;
 using ref::ToString;
 
-constexpr int64_t kMaxElements = 200;
-constexpr int64_t kStorageSize = 1000;
-
 constexpr int64_t kStorageCount = 2;
 constexpr int kMaxCalls = 12;
 
-Array Scrambled(aclDataType dtype) {
-  Array values(dtype, {kStorageSize});
-  for (int64_t i = 0; i < kStorageSize; ++i) {
+// Costly enough for the host to make a table of it, and yet exactly rounded.
+const op::Elementwise kRoots("Roots", [](const op::Expr& x) {
+  return op::Sqrt(op::Sqrt(op::Sqrt(op::Sqrt(op::Abs(x)))));
+});
+
+Array Roots(Array values) {
+  for (int64_t i = 0; i < values.size(); ++i) {
+    float root = std::abs(static_cast<float>(values.Get(i).real));
+    for (int step = 0; step < 4; ++step) root = std::sqrt(root);
+    values.Set(i, root);
+  }
+  return values;
+}
+
+Array Scrambled(aclDataType dtype, int64_t size) {
+  Array values(dtype, {size});
+  for (int64_t i = 0; i < size; ++i) {
     const int64_t number = i * 7919 % 1009 - 500;
     if (ref::KindOf(dtype) == ref::Kind::kFloat) {
       values.Set(i, static_cast<double>(number) / 4);
@@ -75,26 +86,26 @@ void RandomGraph::Model::Write(const Array& values) const {
   for (int64_t i = 0; i < values.size(); ++i) storage->Copy(positions.GetInteger(i), values, i);
 }
 
-RandomGraph::RandomGraph(uint64_t seed, std::set<size_t> dropped)
-    : random_(seed), dropped_(std::move(dropped)) {
+RandomGraph::RandomGraph(Seed seed, std::set<size_t> dropped)
+    : random_(seed.number), dropped_(std::move(dropped)) {
+  const Dims shape = PickShape(seed.elements);
+  max_elements_ = std::max<int64_t>(200, ref::Count(shape) * 5 / 4);
+  storage_size_ = 2 * max_elements_ + 601;
   // Half the time both storages have one dtype, so that there are chains without casts too.
   const aclDataType first = PickType();
   for (const aclDataType dtype : {first, Between(0, 1) == 0 ? first : PickType()}) {
-    const auto contents = std::make_shared<Array>(Scrambled(dtype));
-    inputs_.push_back({In(*contents), contents});
+    const auto contents = std::make_shared<Array>(Scrambled(dtype, storage_size_));
+    inputs_.push_back({In(*contents, Between(0, 1) == 0 ? kDense : kShifted), contents});
   }
-  Dims shape(Between(1, 3));
-  for (int64_t& length : shape) length = Between(1, 4);
   AddView(shape);
-  for (uint64_t call = 0; call <= seed % kMaxCalls; ++call) AddCall();
+  for (uint64_t call = 0; call <= seed.number % kMaxCalls; ++call) AddCall();
   for (int64_t outputs = Between(1, 3); outputs > 0; --outputs) {
     const size_t x = Pick();
     AddAssignment(x, AddView(Dims(models_[x].shape())));
   }
 }
 
-RandomGraph RandomGraph::Shortest(uint64_t seed,
-                                  const std::function<bool(const RandomGraph&)>& fails) {
+RandomGraph RandomGraph::Shortest(Seed seed, const std::function<bool(const RandomGraph&)>& fails) {
   RandomGraph best(seed);
   for (bool shrank = true; shrank;) {
     shrank = false;
@@ -174,6 +185,16 @@ aclDataType RandomGraph::PickType() {
                             : ref::kRealTypes[Between(0, std::ssize(ref::kRealTypes) - 1)];
 }
 
+Dims RandomGraph::PickShape(int64_t elements) {
+  Dims shape(elements == 0 ? Between(0, 3) : Between(1, 3));
+  for (int64_t& length : shape) length = Between(1, 4);
+  while (!shape.empty() && ref::Count(shape) < elements) {
+    int64_t& length = shape[Between(0, std::ssize(shape) - 1)];
+    length += Between(1, length / 4 + 1);
+  }
+  return shape;
+}
+
 size_t RandomGraph::AddInput(const std::string& text, Model model, Input input) {
   const size_t argument = inputs_.size();
   inputs_.push_back(std::move(input));
@@ -190,7 +211,8 @@ size_t RandomGraph::AddView(const Dims& shape) {
   const int64_t storage = Between(0, kStorageCount - 1);
   Dims strides(shape.size());
   int64_t span = Between(0, 3) == 0 ? 2 : 1;
-  int64_t offset = Between(0, 1) == 0 ? Between(0, 8) : Between(0, kStorageSize - 2 * kMaxElements);
+  int64_t offset =
+      Between(0, 1) == 0 ? Between(0, 8) : Between(0, storage_size_ - 2 * max_elements_);
   Dims order = Shuffled(shape.size());
   if (Between(0, 1) == 0) std::ranges::sort(order, std::greater());
   for (const int64_t axis : order) {
@@ -244,12 +266,13 @@ size_t RandomGraph::Summable(size_t x) {
 void RandomGraph::AddCall() {
   const size_t x = Pick();
   const Dims shape = models_[x].shape();
-  const int64_t kind = Between(-1, 11);
+  const int64_t kind = Between(-1, 12);
   if (kind < 0) {
     Cast(x, PickType());
     return;
   }
   if (kind < 2) return AddAssignment(x, PickShaped(shape));
+  if (kind == 12) return AddFunction(x);
   if (kind < 5 || shape.empty()) return AddArithmetic(x);
   const int64_t axis = Between(0, std::ssize(shape) - 1);
   if (kind < 8) return AddRearrangement(x, axis);
@@ -267,7 +290,7 @@ void RandomGraph::AddArithmetic(size_t x) {
     const auto fit = [](int64_t m, int64_t n) { return m == n || m == 1 || n == 1; };
     const auto common = static_cast<ptrdiff_t>(std::min(a.size(), b.size()));
     if (std::equal(a.rbegin(), a.rbegin() + common, b.rbegin(), fit) &&
-        ref::Count(ref::BroadcastShapes(a, b)) <= kMaxElements) {
+        ref::Count(ref::BroadcastShapes(a, b)) <= max_elements_) {
       y = candidate;
     }
   }
@@ -282,6 +305,12 @@ void RandomGraph::AddArithmetic(size_t x) {
     AddValue("sum", {x, y}, ref::Add(a, b),
              [=](auto& t, auto e) { return l0op::Add(t[x], t[y], e); });
   }
+}
+
+void RandomGraph::AddFunction(size_t x) {
+  x = Cast(x, Between(0, 1) == 0 ? ACL_FLOAT16 : ACL_BF16);
+  AddValue("roots", {x}, Roots(models_[x].Read()),
+           [=](auto& t, auto e) { return kRoots(e, {t[x]}); });
 }
 
 void RandomGraph::AddRearrangement(size_t x, int64_t axis) {
@@ -317,7 +346,7 @@ void RandomGraph::AddRearrangement(size_t x, int64_t axis) {
       return;
     }
     case 4:
-      if (shape.size() < 4 && values.size() * 3 <= kMaxElements) {
+      if (shape.size() < 4 && values.size() * 3 <= max_elements_) {
         shape.insert(shape.begin(), 3);
         AddValue("broadcast", {x}, ref::Expand(values, shape), [=](auto& t, auto e) {
           return l0op::BroadcastTo(t[x], e->AllocIntArray(shape), e);
@@ -351,7 +380,7 @@ void RandomGraph::AddPad(size_t x) {
     pairs.push_back(Between(0, most));
   }
   const Array padded = ref::Pad(values, pairs, mode, 9);
-  if (padded.size() > kMaxElements) return;
+  if (padded.size() > max_elements_) return;
   AddValue(StrCat("pad ", mode, ToString(pairs)), {x}, padded, [=](auto& t, auto e) {
     return l0op::PadV3(t[x], e->MakeConstant(pairs), e->ConvertToTensor(9, t[x]->dtype()), mode,
                        true, e);
@@ -380,7 +409,8 @@ void RandomGraph::AddIndexing(size_t x, int64_t axis) {
   Dims list(model.shape()[axis]);
   Array index(ACL_INT64, {std::ssize(list)});
   for (int64_t i = 0; i < index.size(); ++i) index.Set(i, list[i] = Between(0, index.size() - 1));
-  switch (Between(0, 3)) {
+  // A list of indices is a host constant, whose size has a limit.
+  switch (index.size() > 1 << 21 ? Between(1, 2) : Between(0, 3)) {
     case 0:
       AddValue(StrCat("take axis ", axis, ToString(list)), {x},
                ref::Take(values, axis, index, ref::Negatives::kFault), [=](auto& t, auto e) {

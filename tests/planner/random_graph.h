@@ -17,11 +17,16 @@ namespace harness {
 
 class RandomGraph {
  public:
+  struct Seed {
+    uint64_t number;
+    int64_t elements = 0;  // The least that the first tensor has; 0 for a few, and any rank.
+  };
+
   // The result of each call numbered in `dropped` becomes an input, and the call writes nothing.
-  explicit RandomGraph(uint64_t seed, std::set<size_t> dropped = {});
+  explicit RandomGraph(Seed seed, std::set<size_t> dropped = {});
 
   // The graph of this seed with every call dropped that it can do without and still fail.
-  static RandomGraph Shortest(uint64_t seed, const std::function<bool(const RandomGraph&)>& fails);
+  static RandomGraph Shortest(Seed seed, const std::function<bool(const RandomGraph&)>& fails);
 
   Arguments arguments() const;
   Body body() const;
@@ -59,6 +64,7 @@ class RandomGraph {
   size_t Pick();
   size_t PickShaped(const ref::Dims& shape);
   aclDataType PickType();
+  ref::Dims PickShape(int64_t elements);
 
   size_t AddInput(const std::string& text, Model model, Input input);
   // Some view of one of the caller's storages, often the very same as an earlier one.
@@ -74,6 +80,7 @@ class RandomGraph {
 
   void AddCall();
   void AddArithmetic(size_t x);
+  void AddFunction(size_t x);
   void AddRearrangement(size_t x, int64_t axis);
   void AddPad(size_t x);
   void AddReduction(size_t x, int64_t axis);
@@ -82,6 +89,8 @@ class RandomGraph {
 
   std::mt19937_64 random_;
   std::set<size_t> dropped_;
+  int64_t max_elements_ = 0;
+  int64_t storage_size_ = 0;
   std::vector<Input> inputs_;                     // The storages come first.
   std::vector<std::pair<size_t, Tensor>> views_;  // With their numbers.
   std::vector<Model> models_;                     // By number, as are the nodes.

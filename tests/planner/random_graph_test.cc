@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "opzero/opzero.h"
 #include "tests/harness/harness.h"
+#include "tests/harness/history.h"
 
 namespace harness {
 namespace {
@@ -34,23 +35,45 @@ bool Fails(const RandomGraph& graph) {
   return failures.size() > 0;
 }
 
-TEST_F(RandomGraphTest, PlansEqualRunningTheCallsOneByOne) {
-  for (int seed = FirstSeed(); seed < FirstSeed() + GraphCount(); ++seed) {
+// Runs one graph for every `period` that are asked for.
+void ExpectGraphsRun(int64_t elements, int period) {
+  for (int number = FirstSeed(); number < FirstSeed() + GraphCount() / period; ++number) {
     // Before the run, since an overrun into a guard page ends the process.
-    std::cout << "seed " << seed << '\r' << std::flush;
-    if (!Fails(RandomGraph(seed))) continue;
-    const RandomGraph shortest = RandomGraph::Shortest(seed, Fails);
+    std::cout << "seed " << number << '\r' << std::flush;
+    const RandomGraph::Seed seed = {static_cast<uint64_t>(number), elements};
+    const auto fails = [&](const RandomGraph& graph) {
+      MakeOtherCalls(seed.number);
+      return Fails(graph);
+    };
+    if (!fails(RandomGraph(seed))) continue;
+    const RandomGraph shortest = RandomGraph::Shortest(seed, fails);
+    MakeOtherCalls(seed.number);
     ExpectWrites(shortest.body(), shortest.arguments());
-    FAIL() << "seed " << seed << " fails, and so does this much of it:\n" << shortest.Listing();
+    FAIL() << "seed " << number << " fails, and so does this much of it:\n" << shortest.Listing();
   }
+}
+
+TEST_F(RandomGraphTest, PlansEqualRunningTheCallsOneByOne) { ExpectGraphsRun(0, 1); }
+
+TEST_F(RandomGraphTest, AndSoOverSeveralTiles) { ExpectGraphsRun(5000, IsSampled(1, 2) ? 30 : 6); }
+
+TEST_F(RandomGraphTest, AndSoOnSeveralThreads) {
+  if (!IsFlavor("host")) GTEST_SKIP() << "the sizes are those where the host changes its ways";
+  ExpectGraphsRun(100000, 250);
+}
+
+// Outputs of 8 MiB are streamed, and from 2^20 elements a costly function is a table.
+TEST_F(RandomGraphTest, AndSoWithStreamsAndTables) {
+  if (!IsFlavor("host")) GTEST_SKIP() << "the sizes are those where the host changes its ways";
+  ExpectGraphsRun(1 << 21, 1500);
 }
 
 TEST_F(RandomGraphTest, AFailingGraphShrinksToTheCallsAtFault) {
   const auto sorts = [](const RandomGraph& graph) {
     return absl::StrContains(graph.Listing(), "sort");
   };
-  uint64_t seed = 11;
-  while (!sorts(RandomGraph(seed))) seed += 12;
+  RandomGraph::Seed seed = {11};
+  while (!sorts(RandomGraph(seed))) seed.number += 12;
   const RandomGraph shortest = RandomGraph::Shortest(seed, sorts);
   EXPECT_TRUE(sorts(shortest));
   EXPECT_EQ(std::ranges::count(shortest.Listing(), '\n'), 2) << shortest.Listing();
