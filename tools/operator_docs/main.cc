@@ -1,7 +1,9 @@
-// Prints docs/operators.md from the operator table and the registry. Given the page's path, it
-// fails unless the page says the same.
+// Usage: operator_docs IMPLEMENTATIONS [PAGE]
+// Prints docs/operators.md from the operator table, the registry, and what list_ops printed on each
+// flavor. Given the page's path, it fails unless the page says the same.
 #include <fstream>
 #include <iostream>
+#include <map>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -29,21 +31,22 @@ std::string DataTypes(op::DataTypeSet dtypes) {
   return spell(dtypes);
 }
 
-// Each flavor's test checks its own part of this claim.
-std::string Flavors(const RegistryEntry& entry) {
-  bool implemented = !entry.traits.needs_kernel || opzero::OpsPassThrough();
-  for (const auto* kernel = entry.newest_kernel.load(); kernel != nullptr; kernel = kernel->older) {
-    implemented |= kernel->flavor == opzero::ActiveBackend().name();
+// By op: the flavors that have registered something for it.
+std::map<std::string, std::string> ReadFlavors(const char* path) {
+  std::map<std::string, std::string> flavors;
+  std::ifstream lines(path);
+  for (std::string op, flavor; lines >> op >> flavor;) {
+    flavors[op] += flavors[op].empty() ? flavor : ", " + flavor;
   }
-  return implemented ? "host, cuda, legacy" : std::string("not ") + opzero::FlavorName();
+  return flavors;
 }
 
-std::string Page() {
+std::string Page(std::map<std::string, std::string> flavors) {
   std::ostringstream page;
   page << R"(# Operators and ops
 
 `./bazelw run //tools/operator_docs > docs/operators.md` writes this page from the operator table and
-the registry; a test on each flavor fails when it is stale. [semantics.md](semantics.md) has the rules
+each flavor's registry; a test fails when it is stale. [semantics.md](semantics.md) has the rules
 that all of them share.
 
 ## Operators
@@ -67,15 +70,19 @@ Each has `NAMEGetWorkspaceSize(parameters, &workspaceSize, &executor)` and
 
 The headers in `level0/` and `aclnn_kernels/` give each one's meaning. Integers are signed and unsigned,
 of 8 to 64 bits; floats are float16, bfloat16, float32 and float64; complex is complex64 and
-complex128. On `legacy` every op passes through. Names in lower case are the kernel families that do
-not fuse, which other ops lower to.
+complex128.
+
+"Flavors" names those that register an implementation of the op: a kernel, or on `legacy` a pass-through.
+On any other flavor a "lowered" op becomes other ops and primitives, for which kernels are generated.
+Names in lower case are the kernel families that do not fuse, which have no lowering.
 
 | Op | Dtypes | Flavors |
 |---|---|---|
 )";
   for (const RegistryEntry* entry : opzero::DeclaredOps()) {
     page << "| " << entry->name << " | " << DataTypes(entry->dtypes.value_or(op::DataTypeSet{}))
-         << " | " << Flavors(*entry) << " |\n";
+         << " | " << flavors[entry->name] << (entry->traits.needs_kernel ? "" : "; lowered")
+         << " |\n";
   }
   return page.str();
 }
@@ -83,9 +90,10 @@ not fuse, which other ops lower to.
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 2) return std::cout << Page() << std::flush ? 0 : 1;
-  const std::string written = (std::ostringstream() << std::ifstream(argv[1]).rdbuf()).str();
-  if (written == Page()) return 0;
-  std::cerr << argv[1] << " is stale on " << opzero::FlavorName() << "; it should be:\n" << Page();
+  if (argc < 2) return 2;
+  const std::string page = Page(ReadFlavors(argv[1]));
+  if (argc == 2) return std::cout << page << std::flush ? 0 : 1;
+  if ((std::ostringstream() << std::ifstream(argv[2]).rdbuf()).str() == page) return 0;
+  std::cerr << argv[2] << " is stale; it should be:\n" << page;
   return 1;
 }
