@@ -23,12 +23,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kUsage = R"(usage: resnet18 [OPTIONS] PHOTO
-Prints the five likeliest classes of a JPEG or PNG.
+constexpr const char* kUsage = R"(usage: resnet18 [OPTIONS] [PHOTO]
+Prints the five likeliest classes of a JPEG or PNG, by default a cat's, and the time of a run.
   --model FOLDER  has model.safetensors; without it, timm/resnet18.a1_in1k comes from the hub
   --labels FILE   the classes' names, one a line; without it and --model, they come from the hub
   --side N        the input's height and width, 224 by default
-  --repeat N      times N more runs
+  --repeat N      times N more runs, 5 by default
   --report FILE   writes the input, the logits and the times as JSON
 )";
 
@@ -42,7 +42,7 @@ struct Options {
   fs::path labels;
   fs::path report;
   int side = 224;
-  int repeat = 0;
+  int repeat = 5;
 };
 
 int Number(const std::string& option, const std::string& text, int most) {
@@ -54,7 +54,7 @@ int Number(const std::string& option, const std::string& text, int most) {
   return number;
 }
 
-Options Parse(const std::vector<std::string>& arguments) {
+Options Parse(const std::vector<std::string>& arguments, const fs::path& sample) {
   Options options;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string& word = arguments[i];
@@ -78,7 +78,7 @@ Options Parse(const std::vector<std::string>& arguments) {
       options.photo = word;
     }
   }
-  if (options.photo.empty()) throw UsageError("no photo was given");
+  if (options.photo.empty()) options.photo = sample;
   return options;
 }
 
@@ -91,6 +91,15 @@ std::vector<std::string> NamesInFile(const fs::path& path, size_t classes) {
                               std::to_string(classes) + " classes");
   }
   return names;
+}
+
+fs::path CheckpointFromHub(std::ostream& log) {
+  try {
+    return FetchFromHub("timm/resnet18.a1_in1k", "model.safetensors", log);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(std::string("the weights could not be fetched: ") + error.what() +
+                             "\nThis example needs none: ./bazelw run //examples:quickstart");
+  }
 }
 
 // timm's repository does not name ImageNet's classes. This one does, in the same order.
@@ -138,9 +147,8 @@ std::vector<double> TimeRuns(const Network& network, const std::vector<float>& i
 void Classify(const Options& options, std::ostream& out, std::ostream& log) {
   const std::vector<float> input = Preprocess(ReadPhoto(options.photo), options.side);
   example::Check(aclrtSetDevice(0));
-  const fs::path checkpoint = options.model.empty()
-                                  ? FetchFromHub("timm/resnet18.a1_in1k", "model.safetensors", log)
-                                  : options.model / "model.safetensors";
+  const fs::path checkpoint =
+      options.model.empty() ? CheckpointFromHub(log) : options.model / "model.safetensors";
   const Network network(Checkpoint(checkpoint), options.side);
   std::vector<std::string> names(network.classes());
   if (!options.labels.empty()) {
@@ -158,12 +166,11 @@ void Classify(const Options& options, std::ostream& out, std::ostream& log) {
     throw FileError(checkpoint, "it is damaged: its weights give a NaN or an infinity");
   }
   out << std::fixed << std::setprecision(2);
+  out << "ResNet-18 on " << options.photo.filename().string() << ":\n";
   PrintLikeliest(logits, names, out);
   const std::vector<double> seconds = TimeRuns(network, input, options.repeat);
-  if (!seconds.empty()) {
-    out << "median " << 1e3 * seconds[seconds.size() / 2] << " ms on " << opzGetFlavor() << ", "
-        << network.launch_count() << " launches\n";
-  }
+  out << network.launch_count() << " launches, " << 1e3 * seconds[seconds.size() / 2] << " ms on "
+      << opzGetFlavor() << " (the median of " << seconds.size() << ")\n";
   if (options.report.empty()) return;
   const auto list = [](const auto& values) {
     return boost::json::array(values.begin(), values.end());
@@ -179,13 +186,14 @@ void Classify(const Options& options, std::ostream& out, std::ostream& log) {
 
 }  // namespace
 
-int Main(const std::vector<std::string>& arguments, std::ostream& out, std::ostream& log) {
+int Main(const std::vector<std::string>& arguments, const fs::path& sample, std::ostream& out,
+         std::ostream& log) {
   if (std::ranges::count(arguments, "--help") != 0) {
     out << kUsage;
     return 0;
   }
   try {
-    Classify(Parse(arguments), out, log);
+    Classify(Parse(arguments, sample), out, log);
     return 0;
   } catch (const UsageError& error) {
     log << "resnet18: " << error.what() << '\n' << kUsage;

@@ -159,10 +159,10 @@ class ResNet : public harness::DeviceTest {
   }
 
   // Returns all that it printed.
-  static std::string Run(std::vector<std::string> arguments, int expected_status) {
-    arguments.insert(arguments.begin(), {"--side", std::to_string(kSide)});
+  std::string Run(std::vector<std::string> arguments, int expected_status) const {
+    arguments.insert(arguments.begin(), {"--side", std::to_string(kSide), "--repeat", "1"});
     std::ostringstream out;
-    EXPECT_EQ(Main(arguments, out, out), expected_status) << out.str();
+    EXPECT_EQ(Main(arguments, photo_, out, out), expected_status) << out.str();
     return out.str();
   }
 
@@ -183,11 +183,11 @@ class ResNet : public harness::DeviceTest {
 TEST_F(ResNet, GivesThePlainLoopsLogits) {
   const std::string labels =
       Write("labels", "name0\nname1\nname2\nname3\nname4\nname5\nname6\n \n\n");
-  const std::string out = Run(
-      {photo_, "--model", folder_, "--labels", labels, "--repeat", "1", "--report", Path("report")},
-      0);
-  EXPECT_THAT(out.substr(0, out.find('\n') + 1), HasSubstr(Likeliest()));
+  const std::string out =
+      Run({photo_, "--model", folder_, "--labels", labels, "--report", Path("report")}, 0);
+  EXPECT_THAT(out.substr(0, out.find('%', out.find('%') + 1)), HasSubstr(Likeliest()));
   if (!harness::Computes()) return;
+  EXPECT_THAT(out, testing::ContainsRegex("[0-9]+ launches, [0-9.]+ ms"));
   EXPECT_EQ(std::ranges::count(out, '%'), 5);
   const boost::json::array logits =
       boost::json::parse(ReadFile(Path("report"))).at("logits").as_array();
@@ -196,7 +196,9 @@ TEST_F(ResNet, GivesThePlainLoopsLogits) {
 }
 
 TEST_F(ResNet, DownloadsOnce) {
-  EXPECT_THAT(Run({photo_}, 1), HasSubstr("cannot download file://"));
+  EXPECT_THAT(Run({}, 1), testing::AllOf(HasSubstr("weights could not be fetched"),
+                                         HasSubstr("cannot download file://"),
+                                         HasSubstr("//examples:quickstart")));
   EXPECT_TRUE(fs::is_empty(Path("cache/opzero/models/timm/resnet18.a1_in1k")));
   Write("hub/timm/resnet18.a1_in1k/resolve/main/model.safetensors", model_.Safetensors());
   const std::string first = Run({photo_}, 0);
@@ -206,7 +208,7 @@ TEST_F(ResNet, DownloadsOnce) {
   fs::remove_all(Path("hub"));
   Write("hub/microsoft/resnet-50/resolve/main/config.json", R"({"id2label": {"0": "name0",
       "1": "name1", "2": "name2", "3": "name3", "4": "name4", "5": "name5", "6": "name6"}})");
-  EXPECT_THAT(Run({photo_}, 0), HasSubstr(Likeliest()));
+  EXPECT_THAT(Run({}, 0), HasSubstr(Likeliest()));
 }
 
 TEST_F(ResNet, SaysWhatIsWrongWithACheckpoint) {
@@ -250,7 +252,7 @@ TEST_F(ResNet, SaysWhatIsWrongWithItsArguments) {
   EXPECT_THAT(Run({folder_}, 1), HasSubstr("directory"));
   EXPECT_THAT(Run({photo_, "--model", folder_, "--labels", Write("labels", "a\nb\n")}, 1),
               HasSubstr("2 lines, but the model has 7 classes"));
-  EXPECT_THAT(Run({}, 2), HasSubstr("no photo"));
+  EXPECT_THAT(Run({photo_, photo_}, 2), HasSubstr("unexpected argument"));
   EXPECT_THAT(Run({photo_, "--side", "0"}, 2), HasSubstr("--side takes a number"));
   EXPECT_THAT(Run({photo_, "--model"}, 2), HasSubstr("--model needs a value"));
 }
