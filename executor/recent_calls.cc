@@ -27,7 +27,7 @@ class KeyWriter {
  public:
   explicit KeyWriter(std::vector<int64_t>& key) : key_(key) { key.clear(); }
 
-  void Word(int64_t word) { key_.push_back(word); }
+  [[gnu::always_inline]] void Word(int64_t word) { key_.push_back(word); }
 
   void Argument(op::ParameterKind kind, const void* argument) {
     const void* pointer = kind <= kText ? *static_cast<const void* const*>(argument) : nullptr;
@@ -69,17 +69,20 @@ class KeyWriter {
     for (const typename Range::value_type entry : entries) Bytes(&entry, sizeof entry);
   }
 
-  void Tensor(const aclTensor* tensor) {
-    const Descriptor& descriptor = DescriptorOf(tensor);
-    const size_t first = key_.size();
-    Word(std::bit_cast<uint32_t>(std::array{
-        static_cast<int8_t>(tensor->dtype()), static_cast<int8_t>(descriptor.given_format),
-        static_cast<int8_t>(tensor->rank()), static_cast<int8_t>(tensor->storage_shape().size())}));
-    for (const int64_t length : tensor->shape()) Word(length);
-    for (const int64_t stride : tensor->strides()) Word(stride);
-    for (size_t i = first; i < key_.size(); ++i) tensors_hash_ = tensors_hash_ * 1000003 + key_[i];
-    for (const int64_t length : tensor->storage_shape()) Word(length);
-    Word(tensor->offset());
+  void Tensor(const aclTensor* handle) {
+    const Descriptor& tensor = DescriptorOf(handle);
+    const auto hashed = [&](int64_t word) {
+      Word(word);
+      tensors_hash_ = tensors_hash_ * 1000003 + word;
+    };
+    hashed(std::bit_cast<uint32_t>(std::array{static_cast<int8_t>(tensor.dtype_),
+                                              static_cast<int8_t>(tensor.given_format),
+                                              static_cast<int8_t>(tensor.shape_.size()),
+                                              static_cast<int8_t>(tensor.storage_shape_.size())}));
+    for (const int64_t length : tensor.shape_) hashed(length);
+    for (const int64_t stride : tensor.strides_) hashed(stride);
+    for (const int64_t length : tensor.storage_shape_) Word(length);
+    Word(tensor.offset_);
   }
 
   std::vector<int64_t>& key_;
