@@ -127,7 +127,7 @@ template <typename T>
 void Across(const Strided& out, int64_t out_along, const Strided& in, int64_t in_along,
             int64_t lines, int64_t length) {
   // A page of each row at a time.
-  constexpr int64_t kWidth = 4096 / sizeof(Sum<T>);
+  constexpr int64_t kWidth = 4096 / sizeof(T);
   const int64_t out_stride = out.stride;
   const int64_t in_stride = in.stride;
   std::array<Sum<T>, kWidth> before;
