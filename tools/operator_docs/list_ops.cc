@@ -1,5 +1,4 @@
-// Prints each op that this flavor has an implementation of its own for: a kernel, or a
-// pass-through.
+// Prints each op that this flavor can run, and marks those that it has registered nothing for.
 #include <iostream>
 
 #include "opdev/registry.h"
@@ -11,7 +10,8 @@ int main() {
          kernel = kernel->older) {
       has_own |= kernel->flavor == opzero::ActiveBackend().name();
     }
-    if (has_own) std::cout << entry->name << ' ' << opzero::FlavorName() << '\n';
+    if (!has_own && entry->traits.needs_kernel) continue;
+    std::cout << entry->name << ' ' << opzero::FlavorName() << (has_own ? "\n" : " (lowered)\n");
   }
   return std::cout.flush() ? 0 : 1;
 }

@@ -31,11 +31,11 @@ std::string DataTypes(op::DataTypeSet dtypes) {
   return spell(dtypes);
 }
 
-// By op: the flavors that have registered something for it.
+// By op.
 std::map<std::string, std::string> ReadFlavors(const char* path) {
   std::map<std::string, std::string> flavors;
   std::ifstream lines(path);
-  for (std::string op, flavor; lines >> op >> flavor;) {
+  for (std::string op, flavor; std::getline(lines >> op >> std::ws, flavor);) {
     flavors[op] += flavors[op].empty() ? flavor : ", " + flavor;
   }
   return flavors;
@@ -72,17 +72,16 @@ The headers in `level0/` and `aclnn_kernels/` give each one's meaning. Integers 
 of 8 to 64 bits; floats are float16, bfloat16, float32 and float64; complex is complex64 and
 complex128.
 
-"Flavors" names those that register an implementation of the op: a kernel, or on `legacy` a pass-through.
-On any other flavor a "lowered" op becomes other ops and primitives, for which kernels are generated.
-Names in lower case are the kernel families that do not fuse, which have no lowering.
+A flavor registers a kernel for an op, or on `legacy` a pass-through. Where it says "lowered" it has
+neither, and the op becomes other ops and primitives, for which kernels are generated. Names in lower
+case are the kernel families that do not fuse, which have no lowering.
 
 | Op | Dtypes | Flavors |
 |---|---|---|
 )";
   for (const RegistryEntry* entry : opzero::DeclaredOps()) {
     page << "| " << entry->name << " | " << DataTypes(entry->dtypes.value_or(op::DataTypeSet{}))
-         << " | " << flavors[entry->name] << (entry->traits.needs_kernel ? "" : "; lowered")
-         << " |\n";
+         << " | " << flavors[entry->name] << " |\n";
   }
   return page.str();
 }
