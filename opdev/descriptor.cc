@@ -30,8 +30,6 @@ std::ostream& operator<<(std::ostream& out, Format format) {
   return out << static_cast<int>(format);
 }
 
-void detail::FailOnNullTensor() { Fail("the operator's body looks at a tensor that is null"); }
-
 }  // namespace op
 
 namespace opzero {

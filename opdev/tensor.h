@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "opdev/data_type.h"
+#include "opdev/error.h"
 #include "opdev/shape.h"
 
 namespace op {
@@ -31,14 +32,10 @@ std::ostream& operator<<(std::ostream& out, Format format);
 
 namespace detail {
 
-[[noreturn, gnu::cold]] void FailOnNullTensor();
-
 // A level-0 call that fails returns null, and an operator's body goes on to ask about its result.
 inline const aclTensor& NotNull(const aclTensor* tensor) {
   __asm__("" : "+r"(tensor));  // Or the compiler would take it that `this` is never null.
-  if (tensor == nullptr) [[unlikely]] {
-    FailOnNullTensor();
-  }
+  Require(tensor != nullptr, "the operator's body looks at a tensor that is null");
   return *tensor;
 }
 
