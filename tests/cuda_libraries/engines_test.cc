@@ -7,8 +7,8 @@
 #include "level0/convolution.h"
 #include "level0/mul.h"
 #include "level0/relu.h"
+#include "tests/cuda_libraries/exact.h"
 #include "tests/cuda_sim/libraries/control.h"
-#include "tests/harness/harness.h"
 #include "tests/harness/level0.h"
 
 namespace harness {
@@ -19,34 +19,6 @@ using opzero::cuda_sim::LibraryRunCount;
 using opzero::cuda_sim::LibraryRuns;
 using opzero::cuda_sim::OfferEngines;
 using opzero::cuda_sim::VendorLibrary;
-
-// Every sum of these is exact.
-Array Whole(const Dims& shape) { return ref::RandomWhole(ACL_FLOAT, shape, -2, 2); }
-
-Array MatMul(const Array& a, const Array& b) {
-  const Array rows = a.Reshaped({a.shape()[0], a.shape()[1], 1});
-  return ref::Sum(ref::Mul(rows, b), {1});
-}
-
-Array Relu(const Array& x) { return ref::Maximum(x, Vector(x.dtype(), {0})); }
-
-constexpr int64_t kSide = 5;
-constexpr int64_t kChannels = 8;
-
-// [kSide^2, kChannels] as an image with its channels last.
-Tensor AsImage(const Tensor& pixels) {
-  return pixels.View({1, kChannels, kSide, kSide},
-                     {kSide * kSide * kChannels, 1, kSide * kChannels, kChannels});
-}
-
-Tensor ImageOut(const Array& pixels) {
-  return AsImage(Blank(pixels.dtype(), pixels.shape())).Becomes(ref::Permute(pixels, {1, 0}));
-}
-
-// A window of one pixel makes the convolution a product.
-Array AsFilter(const Array& weight) {
-  return ref::Permute(weight, {1, 0}).Reshaped({kChannels, kChannels, 1, 1});
-}
 
 class EnginesTest : public DeviceTest, public testing::WithParamInterface<Engines> {
  protected:
@@ -74,12 +46,13 @@ TEST_P(EnginesTest, Addmm) {
   });
 }
 
+// The ReLU is never cuBLASLt's.
 TEST_P(EnginesTest, MatMulBiasAndRelu) {
-  ExpectPath(VendorLibrary::kCublasLt, [&](const Cost& cost) {
+  ExpectPath(VendorLibrary::kCublasLt, [&](const Cost& /*cost*/) {
     ExpectResult(
         L0(l0op::Relu(l0op::Add(l0op::MatMul(t[0], t[1], op::DataType::kFloat32, 0, e), t[2], e),
                       e)),
-        {x_, weight_, bias_}, Relu(ref::Add(MatMul(x_, weight_), bias_)), cost);
+        {x_, weight_, bias_}, Relu(ref::Add(MatMul(x_, weight_), bias_)), {.launches = 2});
   });
 }
 
@@ -92,9 +65,18 @@ TEST_P(EnginesTest, ConvolutionWithBias) {
   });
 }
 
+TEST_P(EnginesTest, ConvolutionWithBiasAndChannelsFirst) {
+  ExpectPath(VendorLibrary::kCudnn, [&](const Cost& cost) {
+    ExpectRuns(OP(aclnnConvolution),
+               {Planes(x_), AsFilter(weight_), bias_, Dims{1, 1}, Dims{0, 0}, Dims{1, 1}, false,
+                Dims{0, 0}, 1, Out(Planes(ref::Add(MatMul(x_, weight_), bias_))), 0},
+               cost);
+  });
+}
+
 TEST_P(EnginesTest, ConvolutionScaleAddAndRelu) {
   const Body layer = [](Operands t, aclOpExecutor* e) {
-    const aclTensor* y = l0op::Convolution(t[0], t[1], nullptr, {}, op::DataType::kFloat32, e);
+    const aclTensor* y = l0op::Convolution(t[0], t[1], nullptr, {.math_mode = kAllowTf32}, op::DataType::kFloat32, e);
     return l0op::ViewCopy(l0op::Relu(l0op::Add(l0op::Mul(y, t[2], e), t[3], e), e), t[4], e);
   };
   ExpectPath(VendorLibrary::kCudnn, [&](const Cost& cost) {

@@ -122,6 +122,9 @@ void Copy(void* destination, size_t destination_pitch, const void* source, size_
   if (devices == Devices::kInferred && to.place == Place::kDevice && from.place == Place::kDevice) {
     Require(!to.closed_to[from.device] && !from.closed_to[to.device], cudaErrorInvalidValue,
             "only a peer copy reaches a mapping that is closed to the other device");
+    // cuda.h lets this fail for any pitches that the driver did not choose.
+    Require(extent.height == 1 || (to.pitch | from.pitch) % 2 == 0, cudaErrorInvalidValue,
+            "a copy of rows within device memory has an odd pitch");
   }
   const uintptr_t distance =
       std::max(to.address, from.address) - std::min(to.address, from.address);

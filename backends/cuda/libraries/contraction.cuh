@@ -99,7 +99,7 @@ __forceinline__ void Finish(const Contraction& p, const Piece& at, float value) 
   for (int i = 0; i < p.step_count; ++i) {
     const Step& step = p.steps[i];
     if (step.action == Action::kRelu) {
-      value = value < 0 ? 0 : value;  // Keeps NaN.
+      value = value <= 0 ? 0 : value;  // Keeps NaN, and makes -0 positive.
     } else {
       const float other = Widen(step.term, LoadBits(step.term, offset_in(step.term)));
       value = step.action == Action::kAdd ? value + other : value * other;

@@ -3,11 +3,9 @@
 #include <array>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 
-#include "absl/base/no_destructor.h"
 #include "absl/synchronization/mutex.h"
 #include "backends/cuda/libraries/convolution_plan.h"
 #include "backends/cuda/libraries/handles.h"
@@ -24,9 +22,9 @@ using Offers = OfferCache<ConvolutionPlan>;
 Offers::Entry OfferFor(const op::KernelCall& form) {
   return Offers::Find(form, [&] {
     const BesideCapture scope;
-    const CudnnTarget target = {.handle = ThreadCudnnHandles().planning};
+    CudnnHandles& handles = ThreadCudnnHandles();
     return Offer<ConvolutionPlan>(WorkspaceLimit(form), [&](Alignment alignment, uint64_t limit) {
-      return PlanConvolution(form, alignment, limit, target);
+      return PlanConvolution(form, alignment, limit, {.handle = handles.planning}, handles.compiled_plans);
     });
   });
 }
@@ -41,16 +39,6 @@ CudnnDescriptor VariantPack(const op::KernelLaunch& launch) {
                 static_cast<const void*>(launch.addresses.data()))
       .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, launch.workspace)
       .Finalize();
-}
-
-// An engine that is compiled at run time keeps its code in its plan. A graph that the stream's
-// owner captures goes on naming that code, for a time that we cannot know.
-void KeepIfCaptured(const Offers::Entry& offer, cudaStream_t stream) {
-  if (!IsCapturing(stream)) return;
-  static absl::NoDestructor<absl::Mutex> mutex;
-  static absl::NoDestructor<std::set<Offers::Entry>> captured;
-  const absl::MutexLock lock(*mutex);
-  captured->insert(offer);
 }
 
 class LibraryConvolution final : public BoundKernel {
@@ -68,7 +56,6 @@ class LibraryConvolution final : public BoundKernel {
     const ConvolutionPlan* plan = offer_->For(launch.addresses);
     if (plan == nullptr) return last_resort_->Run(launch);
     auto* const stream = static_cast<cudaStream_t>(launch.stream);
-    KeepIfCaptured(offer_, stream);
     Addresses addresses{};
     std::ranges::copy(launch.addresses, addresses.begin());
     addresses.back() = launch.workspace;

@@ -1,6 +1,9 @@
 #include "backends/cuda/libraries/convolution_graph.h"
 
+#include <algorithm>
+#include <initializer_list>
 #include <optional>
+#include <utility>
 
 namespace opzero::cuda::libraries {
 namespace {
@@ -43,6 +46,19 @@ std::optional<Channels> SharedChannels(const op::KernelCall& call) {
     if (shared) return channels;
   }
   return std::nullopt;
+}
+
+// cuDNN plans for windows whose positions overflow the 32 bits in which its kernels may count.
+bool HasUsualWindows(const op::KernelCall& call) {
+  constexpr int64_t kFar = 1 << 30;
+  const ConvolutionCall convolution = ConvolutionCall::Of(call);
+  const op::Shape& x = OperandAt(call, convolution.x_slot(call)).shape;
+  double padded_image = 1;
+  for (int axis = 0; axis < convolution.stride.size(); ++axis) {
+    if (std::max(convolution.stride[axis], convolution.dilation[axis]) >= kFar) return false;
+    padded_image *= static_cast<double>(x[2 + axis] + 2 * convolution.padding[axis]);
+  }
+  return padded_image < kFar && !convolution.HasShortY(call);
 }
 
 op::KernelCall FormOf(op::KernelCall call, op::DataType factors, Channels channels) {
@@ -97,12 +113,9 @@ CudnnDescriptor Settings(const ConvolutionCall& convolution) {
       .Finalize();
 }
 
-CudnnDescriptor Settings(EpilogueStep step) {
+CudnnDescriptor Settings(cudnnPointwiseMode_t mode) {
   CudnnDescriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
-  cudnnPointwiseMode_t mode =
-      step == EpilogueStep::kAdd ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_MUL;
-  if (step == EpilogueStep::kRelu) {
-    mode = CUDNN_POINTWISE_RELU_FWD;
+  if (mode == CUDNN_POINTWISE_RELU_FWD) {
     settings.Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION,
                  CUDNN_PROPAGATE_NAN);
   }
@@ -113,75 +126,100 @@ CudnnDescriptor Settings(EpilogueStep step) {
 
 class GraphBuilder {
  public:
-  GraphBuilder(const op::KernelCall& form, Alignment alignment)
+  GraphBuilder(const op::KernelCall& form, Alignment alignment, ReluForm relu)
       : form_(form),
         alignment_(alignment),
+        relu_(relu),
         channels_(*SharedChannels(form)),
-        steps_(EpilogueOf(form)) {}
+        next_virtual_slot_(OperandCount(form)) {}
 
-  std::vector<CudnnDescriptor> Operations() const {
+  std::vector<CudnnDescriptor> Operations() && {
     const ConvolutionCall convolution = ConvolutionCall::Of(form_);
     const PassNames& names = kPassNames[static_cast<size_t>(convolution.pass)];
-    CudnnDescriptor value = ValueAfter(0);
-    std::vector<CudnnDescriptor> operations = {CudnnDescriptor(names.operation)
-                                                   .Set(names.settings, Settings(convolution))
-                                                   .Set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
-                                                   .Set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
-                                                   .Set(names.first, Operand(0))
-                                                   .Set(names.second, Operand(1))
-                                                   .Set(names.result, value)
-                                                   .Finalize()};
+    const std::vector<EpilogueStep> steps = EpilogueOf(form_);
+    const auto value_after = [&](size_t count) {
+      return count == steps.size() ? Operand(form_.inputs.size()) : Virtual(CUDNN_DATA_FLOAT);
+    };
+    CudnnDescriptor value = value_after(0);
+    operations_.push_back(CudnnDescriptor(names.operation)
+                              .Set(names.settings, Settings(convolution))
+                              .Set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
+                              .Set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
+                              .Set(names.first, Operand(0))
+                              .Set(names.second, Operand(1))
+                              .Set(names.result, value)
+                              .Finalize());
     size_t slot = kLibraryInputs;
-    for (const EpilogueStep step : steps_) {
-      CudnnDescriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
-      operation.Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, Settings(step))
-          .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, value);
-      // Only the second operand may be broadcast.
-      if (step != EpilogueStep::kRelu) {
-        operation.Set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, Operand(slot++));
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const CudnnDescriptor next = value_after(i + 1);
+      if (steps[i] == EpilogueStep::kRelu) {
+        AddRelu(value, next);
+      } else {
+        // Only the second operand may be broadcast.
+        AddPointwise(steps[i] == EpilogueStep::kAdd ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_MUL,
+                     {value, Operand(slot++)}, next);
       }
-      value = ValueAfter(operations.size());
-      operations.push_back(operation.Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, value).Finalize());
+      value = next;
     }
-    return operations;
+    return std::move(operations_);
   }
 
  private:
-  CudnnDescriptor Tensor(size_t slot, op::DataType dtype, const op::Shape& shape) const {
-    const bool is_virtual = slot >= OperandCount(form_);
+  void AddPointwise(cudnnPointwiseMode_t mode, std::initializer_list<CudnnDescriptor> inputs,
+                    const CudnnDescriptor& result) {
+    constexpr CudnnDescriptor::Name kInputs[] = {CUDNN_ATTR_OPERATION_POINTWISE_XDESC,
+                                                 CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+                                                 CUDNN_ATTR_OPERATION_POINTWISE_TDESC};
+    CudnnDescriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+    operation.Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, Settings(mode));
+    for (size_t i = 0; const CudnnDescriptor& input : inputs) operation.Set(kInputs[i++], input);
+    operations_.push_back(operation.Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, result).Finalize());
+  }
+
+  void AddRelu(const CudnnDescriptor& x, const CudnnDescriptor& result) {
+    if (relu_ == ReluForm::kBare) return AddPointwise(CUDNN_POINTWISE_RELU_FWD, {x}, result);
+    const CudnnDescriptor rectified = Virtual(CUDNN_DATA_FLOAT);
+    const CudnnDescriptor is_number = Virtual(CUDNN_DATA_BOOLEAN);
+    AddPointwise(CUDNN_POINTWISE_RELU_FWD, {x}, rectified);
+    AddPointwise(CUDNN_POINTWISE_CMP_EQ, {x, x}, is_number);
+    AddPointwise(CUDNN_POINTWISE_BINARY_SELECT, {rectified, x, is_number}, result);
+  }
+
+  CudnnDescriptor Tensor(size_t slot, cudnnDataType_t type, const op::Shape& shape,
+                         int alignment) const {
     return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, TensorId(slot))
-        .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(dtype))
+        .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
         .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
         .Set(CUDNN_ATTR_TENSOR_STRIDES, StridesWith(channels_, shape))
-        .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT,
-             is_virtual ? kFullAlignment : BytesOf(alignment_, dtype))
-        .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
+        .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, alignment)
+        .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, slot >= OperandCount(form_))
         .Finalize();
   }
 
   CudnnDescriptor Operand(size_t slot) const {
     const op::KernelTensor& tensor = OperandAt(form_, slot);
-    return Tensor(slot, tensor.dtype, tensor.shape);
+    return Tensor(slot, CudnnType(tensor.dtype), tensor.shape, BytesOf(alignment_, tensor.dtype));
   }
 
-  // The accumulator after so many steps of the epilogue.
-  CudnnDescriptor ValueAfter(size_t steps) const {
-    if (steps == steps_.size()) return Operand(form_.inputs.size());
-    return Tensor(OperandCount(form_) + steps, kFloat32, form_.outputs[0].shape);
+  // A new one, of the output's shape.
+  CudnnDescriptor Virtual(cudnnDataType_t type) {
+    return Tensor(next_virtual_slot_++, type, form_.outputs[0].shape, kFullAlignment);
   }
 
   const op::KernelCall& form_;
   Alignment alignment_;
+  ReluForm relu_;
   Channels channels_;
-  std::vector<EpilogueStep> steps_;
+  size_t next_virtual_slot_;
+  std::vector<CudnnDescriptor> operations_;
 };
 
 }  // namespace
 
 std::vector<op::KernelCall> CudnnForms(const op::KernelCall& call) {
+  if (!HasUsualWindows(call)) return {};
   const ConvolutionCall convolution = ConvolutionCall::Of(call);
-  if (convolution.HasShortY(call)) return {};
   const std::optional<op::DataType> common = CommonType(call, convolution.math_mode);
   const op::KernelTensor& weights = call.inputs[1];
   const Channels preferred = ChannelsOf(call);
@@ -203,14 +241,14 @@ bool IsCudnnForm(const op::KernelCall& call) {
   const op::DataType factors = call.inputs[0].dtype;
   const op::DataType result = call.outputs[0].dtype;
   return call.inputs[1].dtype == factors && ResultType(factors, result) == result &&
-         SharedChannels(call) && !ConvolutionCall::Of(call).HasShortY(call);
+         SharedChannels(call) && HasUsualWindows(call);
 }
 
-CudnnDescriptor ConvolutionGraph(const op::KernelCall& form, Alignment alignment,
+CudnnDescriptor ConvolutionGraph(const op::KernelCall& form, Alignment alignment, ReluForm relu,
                                  cudnnHandle_t handle) {
   CudnnDescriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   if (handle != nullptr) graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
-  return graph.Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, GraphBuilder(form, alignment).Operations())
+  return graph.Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, GraphBuilder(form, alignment, relu).Operations())
       .Finalize();
 }
 

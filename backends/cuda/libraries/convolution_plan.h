@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -15,21 +16,34 @@ struct CudnnTarget {
   std::optional<CudnnDescriptor> description;
 };
 
+struct CudnnEngine {
+  CudnnDescriptor configuration;
+  std::vector<cudnnBackendNumericalNote_t> notes;
+  bool is_compiled;  // At run time, for each plan.
+};
+
 struct ConvolutionPlan {
   CudnnDescriptor plan;
   uint64_t workspace_size;
 };
 
-// The engines that a heuristic suggests for a graph, with their settings, best first.
-std::vector<CudnnDescriptor> Configurations(const CudnnDescriptor& graph,
-                                            cudnnBackendHeurMode_t mode, const CudnnTarget& target);
+// Plans whose engines were compiled at run time, by call and alignment. Destroying one unloads its
+// code without waiting, while a stream or somebody's graph may still be about to run it.
+using CompiledPlans = std::map<std::vector<int64_t>, ConvolutionPlan>;
 
-// Enough for an engine that changes the layout of every operand, but not for a large FFT.
+// Enough for an engine that changes the layout of every operand, and no more.
 uint64_t WorkspaceLimit(const op::KernelCall& form);
 
-// The first engine, in the order of cuDNN's heuristics, that is deterministic and as precise as the
-// call demands. With none it fails with ACL_ERROR_RT_FEATURE_NOT_SUPPORT and the reason.
+// The engines that a heuristic suggests, best first, which are deterministic, as precise as the
+// call demands, and leave NaN where it belongs. This compiles nothing. With none it fails with
+// ACL_ERROR_RT_FEATURE_NOT_SUPPORT and the reason.
+std::vector<CudnnEngine> SuitableEngines(const op::KernelCall& form, Alignment alignment,
+                                         cudnnBackendHeurMode_t mode, const CudnnTarget& target);
+
+// Of the first suitable engine that can make one, or it fails in the same way. A plan that has to
+// be compiled is looked up in `kept`, or else added.
 ConvolutionPlan PlanConvolution(const op::KernelCall& form, Alignment alignment,
-                                uint64_t workspace_limit, const CudnnTarget& target);
+                                uint64_t workspace_limit, const CudnnTarget& target,
+                                CompiledPlans& kept);
 
 }  // namespace opzero::cuda::libraries

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "backends/cuda/libraries/offer.h"
+#include "backends/cuda/libraries/product.h"
 #include "backends/cuda/libraries/samples.h"
 #include "backends/cuda/testing/device_buffer.h"
 #include "gmock/gmock.h"
@@ -41,6 +42,8 @@ uint64_t LibraryRuns() {
   }
   return total;
 }
+
+uint64_t RefusedLaunches() { return cuda_sim::LibraryRunCount(VendorLibrary::kCublasLt).refused; }
 
 void ForEachIndex(const op::Shape& shape, const std::function<void(const op::Dims&)>& visit) {
   op::Dims index = op::Dims::Filled(shape.size(), 0);
@@ -158,6 +161,7 @@ struct Outcome {
 struct Options {
   bool misaligned = false;
   bool with_nan = false;
+  uint64_t refused_launches = 0;
   // Is given the launch, as a function of the stream.
   std::function<void(const std::function<void(cudaStream_t)>&)> launch = [](const auto& run) {
     run(nullptr);
@@ -184,10 +188,12 @@ Outcome ExpectMatches(const op::KernelCall& call, const Options& options = {}) {
   const uint64_t launches = cuda_sim::LaunchCount();
   const uint64_t compilations = cuda_sim::CompilationCount();
   const uint64_t runs = LibraryRuns();
+  const uint64_t refused = RefusedLaunches();
   options.launch(
       [&](cudaStream_t stream) { kernel->Run({{addresses, workspace.data(), stream}}); });
   EXPECT_EQ(cuda_sim::LaunchCount() - launches, kernel->launch_count());
   EXPECT_EQ(cuda_sim::CompilationCount(), compilations);
+  EXPECT_EQ(RefusedLaunches() - refused, options.refused_launches);
   const op::DataType dtype = call.outputs[0].dtype;
   EXPECT_TRUE(SameElements(WithPositiveZeros(buffers.back().Read(), op::SizeOf(dtype)),
                            Expected(call, operands), dtype));
@@ -333,7 +339,7 @@ TEST(MatMulTest, TransposedOperandsAndTheWholeEpilogueAreOneLibraryCall) {
     const op::DataType dtype = kTypes[mix % 3];
     op::KernelCall call = MatMulOf(tensor(0)(dtype, {3, 5, 40}), tensor(1)(dtype, {3, 40, 7}));
     call.outputs[0] = tensor(2)(dtype, call.outputs[0].shape);
-    call = WithEpilogue(call, "bzr", mix < 4 ? 2 : 1);
+    call = WithEpilogue(call, "bz", mix < 4 ? 2 : 1);
     EXPECT_EQ(ExpectTakenAsItLies(call).library_runs, 1);
   }
 }
@@ -353,6 +359,21 @@ TEST(MatMulTest, BatchAxesFoldWhereTheirStridesAllow) {
     EXPECT_EQ(outcome.launches, launches) << a;
     EXPECT_EQ(outcome.library_runs, library_runs) << a;
   }
+}
+
+TEST(MatMulTest, ALongBatchAxisTakesSeveralCalls) {
+  constexpr int64_t kBatches = Product::kMostBatchesPerCall + 3;
+  const op::KernelCall call =
+      MatMulOf(Dense(kFloat16, {2, kBatches, 2, 1}), Dense(kFloat16, {1, kBatches, 1, 1}));
+  EXPECT_EQ(ExpectTakenAsItLies(WithEpilogue(call, "z", 3)).library_runs, 4);
+}
+
+TEST(MatMulTest, ALaunchThatTheLibraryRefusesGoesToOurOwnKernel) {
+  WithEngines(Engines::kUnrunnable, [] {
+    const op::KernelCall call =
+        MatMulOf(Dense(kFloat16, {2, 5, 4, 8}), Dense(kFloat16, {1, 5, 8, 8}));
+    EXPECT_EQ(ExpectTakenAsItLies(WithEpilogue(call, "bz", 3), {.refused_launches = 2}).library_runs, 0);
+  });
 }
 
 TEST(MatMulTest, Float32IsRoundedOnlyWhereTheModeAllows) {
@@ -388,7 +409,7 @@ TEST(MatMulTest, FewRowsReadSixteenBitWeightsInPlace) {
 TEST(MatMulTest, RefusalsSayWhy) {
   const op::KernelCall plain = MatMulOf(Dense(kFloat32, {4, 5}), Dense(kFloat32, {5, 6}));
   for (const auto& [letters, reason] :
-       {std::pair("s", "multiplication"), {"rb", "after a ReLU"}, {"zz", "one matrix"}}) {
+       {std::pair("s", "multiplication"), {"br", "keeps NaN"}, {"zz", "one matrix"}}) {
     op::KernelCall call = WithEpilogue(plain, letters, 1);
     EXPECT_THAT(FamilyOf(call).Fit(call), testing::HasSubstr(reason));
   }
@@ -404,23 +425,54 @@ TEST(ConvolutionTest, EveryPassInEitherLayoutIsOneLibraryCall) {
   }
 }
 
+// same_offers_test shows that the stand-in takes whichever of these the real cuDNN does.
+TEST(ConvolutionTest, EverySampleThatCudnnTakesHasTheRightValues) {
+  int fused_with_channels_first = 0;
+  for (const op::KernelCall& sample : ConvolutionSamples()) {
+    op::KernelCall call = sample;
+    if (!FamilyOf(call).Fit(call).empty()) continue;
+    EXPECT_EQ(KeyOf(call), KeyOf(sample)) << Describe(sample);
+    // The plain loops and the stand-in both leave the padding out, so they agree about a NaN.
+    EXPECT_EQ(ExpectMatches(call, {.with_nan = true}).library_runs, 1) << Describe(call);
+    if (!EpilogueOf(call).empty() && call.inputs[0].strides[1] > 1) ++fused_with_channels_first;
+  }
+  EXPECT_GT(fused_with_channels_first, 0);
+}
+
+TEST(ConvolutionTest, WindowsThatReachFarGoToOurOwnKernel) {
+  constexpr int64_t kMost = INT32_MAX;
+  const Layer layers[] = {{{1, 2, 1, 4}, {2, 2, 1, 3}, {1, kMost}, {0, kMost}, {1, 1}},
+                          {{1, 2, 1, 4}, {2, 2, 1, 3}, {1, 1}, {0, kMost}, {1, kMost}},
+                          {{1, 2, 4, 4}, {2, 2, 3, 3}, {1, 1}, {50'000, 50'000}, {50'000, 50'000}}};
+  for (const Layer& layer : layers) {
+    for (const auto pass : kPasses) {
+      EXPECT_EQ(ExpectTakenAsItLies(ConvolutionOf(layer, pass, kFloat32, false)).library_runs, 0);
+    }
+  }
+}
+
 op::KernelCall FusedConvolution() {
   return WithEpilogue(ConvolutionOf(SmallLayers()[2], kForward, kFloat16, true), "sbzr", 1);
 }
 
 op::KernelCall FusedMatMul() {
-  return WithEpilogue(MatMulOf(Dense(kFloat32, {9, 40}), Dense(kFloat32, {40, 8})), "br", 1);
+  return WithEpilogue(MatMulOf(Dense(kFloat32, {9, 40}), Dense(kFloat32, {40, 8})), "b", 1);
 }
 
-TEST(ConvolutionTest, AMisalignedLaunchOfAFusedGraphGoesToOurOwnKernel) {
-  EXPECT_EQ(ExpectTakenAsItLies(FusedConvolution()).library_runs, 1);
-  EXPECT_EQ(ExpectTakenAsItLies(FusedConvolution(), {.misaligned = true}).library_runs, 0);
+TEST(FamiliesTest, AMisalignedLaunchWithABiasGoesToOurOwnKernel) {
+  for (const op::KernelCall& call : {FusedMatMul(), FusedConvolution()}) {
+    EXPECT_EQ(ExpectTakenAsItLies(call).library_runs, 1);
+    EXPECT_EQ(ExpectTakenAsItLies(call, {.misaligned = true}).library_runs, 0);
+  }
 }
 
 TEST(ConvolutionTest, RefusalsSayWhy) {
   op::KernelCall by_row =
       WithEpilogue(ConvolutionOf(SmallLayers()[0], kForward, kFloat16, true), "b", 2);
   EXPECT_THAT(FamilyOf(by_row).Fit(by_row), testing::HasSubstr("for each channel"));
+  op::KernelCall depthwise =
+      WithEpilogue(ConvolutionOf(SmallLayers()[4], kForward, kFloat16, true), "b", 1);
+  EXPECT_THAT(FamilyOf(depthwise).Fit(depthwise), testing::HasSubstr("depthwise"));
   WithEngines(Engines::kPlainOnly, [] {
     op::KernelCall call = FusedConvolution();
     EXPECT_THAT(FamilyOf(call).Fit(call), testing::HasSubstr("cuDNN has no engine"));
@@ -430,8 +482,9 @@ TEST(ConvolutionTest, RefusalsSayWhy) {
 // The second thread takes over the first one's handles, so creating them cannot give it a context.
 TEST(ConvolutionTest, AThreadThatHasNeverCalledCudaGetsAFusedEngine) {
   for (int turn = 0; turn < 2; ++turn) {
-    WithEngines(Engines::kAll, [] {
-      op::KernelCall call = FusedConvolution();
+    WithEngines(Engines::kAll, [&] {
+      // No plan of this is kept.
+      op::KernelCall call = WithEpilogue(FusedConvolution(), std::string(turn + 1, 's'), 1);
       EXPECT_EQ(FamilyOf(call).Fit(call), "");
     });
   }
@@ -440,7 +493,7 @@ TEST(ConvolutionTest, AThreadThatHasNeverCalledCudaGetsAFusedEngine) {
 TEST(FamiliesTest, ReluKeepsNan) {
   for (const Engines engines : {Engines::kAll, Engines::kNone}) {
     WithEngines(engines, [] {
-      ExpectMatches(FusedMatMul(), {.with_nan = true});
+      ExpectMatches(WithEpilogue(FusedMatMul(), "r", 1), {.with_nan = true});
       ExpectMatches(FusedConvolution(), {.with_nan = true});
     });
   }
@@ -500,6 +553,17 @@ TEST(ConvolutionTest, ACapturedPlanOutlivesItsKernelAndItsThread) {
   cudaGraphExecDestroy(executable);
   cudaGraphDestroy(graph);
   cudaStreamDestroy(stream);
+}
+
+TEST(ConvolutionTest, ThreadsThatComeAndGoShareACompiledPlan) {
+  const auto plan_on_a_new_thread = [] {
+    WithEngines(Engines::kAll, [] { FamilyOf(FusedConvolution()).Bind(FusedConvolution()); });
+    return cuda_sim::LiveHandleCount();
+  };
+  // A new thread may get any handles that are idle, and each has plans of its own.
+  size_t settled = 0;
+  for (int turn = 0; turn < 4; ++turn) settled = plan_on_a_new_thread();
+  EXPECT_EQ(plan_on_a_new_thread(), settled);
 }
 
 TEST(OfferCacheTest, KeepsRefusalsAndOnlyWhatWasUsedLately) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "opdev/error.h"
@@ -52,25 +53,28 @@ void CheckCublas(cublasStatus_t status, std::string_view call) {
   op::FailWith(ours, call, ": ", cublasLtGetStatusString(status));
 }
 
-Gemm::Gemm(cublasLtHandle_t handle, const Product& product, MathMode math_mode, Alignment alignment,
-           uint64_t workspace_limit)
+Gemm::Gemm(cublasLtHandle_t handle, const Product& product, int64_t batches, MathMode math_mode,
+           Alignment alignment, uint64_t workspace_limit)
     : handle_(handle),
+      batches_(batches),
+      alignment_(alignment),
       compute_type_(product.a.dtype == op::DataType::kFloat32 && AllowsTf32(math_mode)
                         ? CUBLAS_COMPUTE_32F_FAST_TF32
                         : CUBLAS_COMPUTE_32F),
-      a_(Describe(product.b, product.depth, product.columns, product.batch.back())),
-      b_(Describe(product.a, product.rows, product.depth, product.batch.back())),
-      d_(Describe(product.out, product.rows, product.columns, product.batch.back())) {
+      a_(Describe(product.b, product.depth, product.columns)),
+      b_(Describe(product.a, product.rows, product.depth)),
+      d_(Describe(product.out, product.rows, product.columns)) {
   RefuseUnless(d_.operation == CUBLAS_OP_N, "cannot write a transposed result");
   RefuseUnless(ResultType(product.a.dtype, product.out.dtype) == product.out.dtype,
                "cannot write a result of this dtype");
   TakeEpilogue(product);
-  ChooseAlgorithm(product, alignment, workspace_limit);
+  // Its heuristic has been seen to offer a kernel that faults on a misaligned bias.
+  RefuseUnless(!bias_slot_ || alignment == Alignment::kFull, "needs an aligned bias");
+  ChooseAlgorithm(workspace_limit);
 }
 
 // A row-major matrix is its own transpose in column-major order, which is what the swap needs.
-Gemm::Matrix Gemm::Describe(const Matrices& matrices, int64_t rows, int64_t columns,
-                            int64_t count) {
+Gemm::Matrix Gemm::Describe(const Matrices& matrices, int64_t rows, int64_t columns) const {
   cublasOperation_t operation = CUBLAS_OP_N;
   std::optional<int64_t> pitch = RowPitch(rows, columns, matrices.row, matrices.column);
   if (!pitch) {
@@ -79,27 +83,26 @@ Gemm::Matrix Gemm::Describe(const Matrices& matrices, int64_t rows, int64_t colu
     pitch = RowPitch(rows, columns, matrices.column, matrices.row);
   }
   RefuseUnless(pitch.has_value(), "needs contiguous rows or columns");
-  RefuseUnless(std::max({rows, *pitch, count}) <= std::numeric_limits<int32_t>::max(),
+  RefuseUnless(std::max(rows, *pitch) <= std::numeric_limits<int32_t>::max(),
                "needs sizes below 2^31");
   cublasLtMatrixLayout_t layout = nullptr;
   CheckCublas(cublasLtMatrixLayoutCreate(&layout, CudaType(matrices.dtype), columns, rows, *pitch),
               "cublasLtMatrixLayoutCreate");
-  Matrix matrix = {matrices.slot, operation, {layout, {}}};
-  Set<int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
+  // Nothing says that the heuristic allows for the step from one batch to the next.
+  const int64_t step = matrices.batch.back() * static_cast<int64_t>(op::SizeOf(matrices.dtype));
+  const auto alignment = static_cast<uint32_t>(std::gcd(BytesOf(alignment_, matrices.dtype), step));
+  Matrix matrix = {matrices.slot, operation, alignment, {layout, {}}};
+  Set<int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batches_);
   Set<int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrices.batch.back());
   return matrix;
 }
 
-// All that it has is relu(product + addend + bias).
+// It has product + addend + bias. Its header defines its ReLU as max(x, 0), which may drop NaN.
 void Gemm::TakeEpilogue(const Product& product) {
   auto extra = product.extras.begin();
   for (const EpilogueStep step : product.steps) {
-    RefuseUnless(!relu_, "has no step after a ReLU");
+    RefuseUnless(step != EpilogueStep::kRelu, "does not promise that its ReLU keeps NaN");
     RefuseUnless(step != EpilogueStep::kMul, "has no multiplication in its epilogue");
-    if (step == EpilogueStep::kRelu) {
-      relu_ = true;
-      continue;
-    }
     const Matrices& term = *extra++;
     RefuseUnless(term.dtype == product.out.dtype, "adds only the result's dtype");
     if (!bias_slot_ && term.row == 0 && term.batch.back() == 0 &&
@@ -109,7 +112,7 @@ void Gemm::TakeEpilogue(const Product& product) {
     }
     RefuseUnless(!addend_ && RowPitch(product.rows, product.columns, term.row, term.column),
                  "adds only one row and one matrix, both laid out like the result");
-    addend_ = Describe(term, product.rows, product.columns, product.batch.back());
+    addend_ = Describe(term, product.rows, product.columns);
   }
 }
 
@@ -119,20 +122,15 @@ void Gemm::DescribeOperation(cublasLtMatmulDescOpaque_t& operation, const void* 
   Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSA, a_.operation);
   Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSB, b_.operation);
   if (bias_slot_) {
-    Set<uint32_t>(&operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-                  relu_ ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+    Set<uint32_t>(&operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     Set<const void*>(&operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-  } else if (relu_) {
-    Set<uint32_t>(&operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
   }
 }
 
-void Gemm::ChooseAlgorithm(const Product& product, Alignment alignment, uint64_t workspace_limit) {
-  const uint32_t factor_bytes = BytesOf(alignment, product.a.dtype);
-  const uint32_t result_bytes = BytesOf(alignment, product.out.dtype);
+void Gemm::ChooseAlgorithm(uint64_t workspace_limit) {
   cublasLtMatmulDescOpaque_t operation;
   // The heuristic reads only the address's alignment.
-  DescribeOperation(operation, reinterpret_cast<const void*>(uintptr_t{result_bytes}));
+  DescribeOperation(operation, reinterpret_cast<const void*>(uintptr_t{kFullAlignment}));
 
   cublasLtMatmulPreferenceOpaque_t preference;
   CheckCublas(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
@@ -140,10 +138,10 @@ void Gemm::ChooseAlgorithm(const Product& product, Alignment alignment, uint64_t
   // The other ways to split a sum keep its parts in the result's dtype.
   Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, factor_bytes);
-  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, factor_bytes);
-  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_bytes);
-  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_bytes);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, a_.alignment);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, b_.alignment);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c().alignment);
+  Set<uint32_t>(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, d_.alignment);
 
   cublasLtMatmulHeuristicResult_t best{};
   int count = 0;
@@ -156,17 +154,19 @@ void Gemm::ChooseAlgorithm(const Product& product, Alignment alignment, uint64_t
   workspace_size = best.workspaceSize;
 }
 
-void Gemm::Launch(std::span<void* const> addresses, void* workspace, void* stream) const {
+bool Gemm::Launch(std::span<void* const> addresses, void* workspace, void* stream) const {
   cublasLtMatmulDescOpaque_t operation;
   DescribeOperation(operation, bias_slot_ ? addresses[*bias_slot_] : nullptr);
   const float alpha = 1;
   const float beta = addend_ ? 1 : 0;
-  CheckCublas(cublasLtMatmul(handle_, &operation, &alpha, addresses[a_.slot], a_.layout.get(),
+  const cublasStatus_t status = cublasLtMatmul(handle_, &operation, &alpha, addresses[a_.slot], a_.layout.get(),
                              addresses[b_.slot], b_.layout.get(), &beta, addresses[c().slot],
                              c().layout.get(), addresses[d_.slot], d_.layout.get(), &algorithm_,
                              workspace_size > 0 ? workspace : nullptr, workspace_size,
-                             static_cast<cudaStream_t>(stream)),
-              "cublasLtMatmul");
+                             static_cast<cudaStream_t>(stream));
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  CheckCublas(status, "cublasLtMatmul");
+  return true;
 }
 
 }  // namespace opzero::cuda::libraries

@@ -1,4 +1,4 @@
-// A product's last batch axis as one call of cuBLASLt.
+// Batches along a product's last batch axis as one call of cuBLASLt.
 #pragma once
 
 #include <cublasLt.h>
@@ -24,11 +24,12 @@ class Gemm {
  public:
   // The factors have one dtype. Fails with ACL_ERROR_RT_FEATURE_NOT_SUPPORT and the reason if
   // cuBLASLt cannot express the product or has no algorithm for it.
-  Gemm(cublasLtHandle_t handle, const Product& product, MathMode math_mode, Alignment alignment,
-       uint64_t workspace_limit);
+  Gemm(cublasLtHandle_t handle, const Product& product, int64_t batches, MathMode math_mode,
+       Alignment alignment, uint64_t workspace_limit);
 
-  // `addresses` go by slot.
-  void Launch(std::span<void* const> addresses, void* workspace, void* stream) const;
+  // `addresses` go by slot. False if cuBLASLt refuses to run the algorithm that it offered, as its
+  // header allows.
+  [[nodiscard]] bool Launch(std::span<void* const> addresses, void* workspace, void* stream) const;
 
   uint64_t workspace_size = 0;
 
@@ -40,25 +41,27 @@ class Gemm {
   struct Matrix {
     size_t slot;
     cublasOperation_t operation;
+    uint32_t alignment;  // Of every batch, in bytes.
     std::unique_ptr<std::remove_pointer_t<cublasLtMatrixLayout_t>, Destroy> layout;
   };
 
-  static Matrix Describe(const Matrices& matrices, int64_t rows, int64_t columns, int64_t count);
+  Matrix Describe(const Matrices& matrices, int64_t rows, int64_t columns) const;
   void TakeEpilogue(const Product& product);
   // Made afresh for each launch, since it holds the bias's address and threads share a Gemm.
   void DescribeOperation(cublasLtMatmulDescOpaque_t& operation, const void* bias) const;
-  void ChooseAlgorithm(const Product& product, Alignment alignment, uint64_t workspace_limit);
+  void ChooseAlgorithm(uint64_t workspace_limit);
 
   const Matrix& c() const { return addend_ ? *addend_ : d_; }
 
   cublasLtHandle_t handle_;
+  int64_t batches_;
+  Alignment alignment_;
   cublasComputeType_t compute_type_;
   Matrix a_;
   Matrix b_;
   Matrix d_;
   std::optional<Matrix> addend_;
   std::optional<size_t> bias_slot_;
-  bool relu_ = false;
   cublasLtMatmulAlgo_t algorithm_{};
 };
 

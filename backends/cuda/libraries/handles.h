@@ -5,6 +5,7 @@
 #include <cudnn_graph.h>
 
 #include "absl/synchronization/mutex.h"
+#include "backends/cuda/libraries/convolution_plan.h"
 
 namespace opzero::cuda::libraries {
 
@@ -24,6 +25,8 @@ struct CudnnHandles {
   cudnnHandle_t launching = nullptr;
   // Also guards the plans made with `planning`, since not all engines can be run by two threads.
   absl::Mutex launch_mutex;
+  // They last as long as the handles, so threads that come and go do not add to them.
+  CompiledPlans compiled_plans;
 };
 
 CudnnHandles& ThreadCudnnHandles();

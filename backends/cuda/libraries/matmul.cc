@@ -1,4 +1,5 @@
 // The matmul family, on cuBLASLt.
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -10,12 +11,29 @@
 #include "backends/cuda/libraries/offer.h"
 #include "backends/cuda/libraries/own_kernel.h"
 #include "backends/cuda/runtime/beside_capture.h"
+#include "opdev/log.h"
 #include "opdev/registry.h"
 
 namespace opzero::cuda::libraries {
 namespace {
 
-using Offers = OfferCache<Gemm>;
+// For the calls along a product's last batch axis, of which the last may be shorter.
+struct Gemms {
+  Gemms(cublasLtHandle_t handle, const Product& product, MathMode mode, Alignment alignment, uint64_t workspace_limit)
+      : full(handle, product, product.batches_per_call(), mode, alignment, workspace_limit),
+        workspace_size(full.workspace_size) {
+    if (const int64_t batches = product.batch.back() % product.batches_per_call(); batches > 0) {
+      shorter.emplace(handle, product, batches, mode, alignment, workspace_limit);
+      workspace_size = std::max(workspace_size, shorter->workspace_size);
+    }
+  }
+
+  Gemm full;
+  std::optional<Gemm> shorter;
+  uint64_t workspace_size;
+};
+
+using Offers = OfferCache<Gemms>;
 
 // What NVIDIA recommends.
 uint64_t WorkspaceLimit() {
@@ -29,10 +47,9 @@ uint64_t WorkspaceLimit() {
 Offers::Entry OfferFor(const op::KernelCall& call, const Product& product) {
   return Offers::Find(call, [&] {
     const BesideCapture scope;
-    return Offer<Gemm>(
-        WorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
-          return Gemm(handle, product, MatMulCall::Of(call).math_mode, alignment, limit);
-        });
+    return Offer<Gemms>(WorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
+      return Gemms(handle, product, MatMulCall::Of(call).math_mode, alignment, limit);
+    });
   });
 }
 
@@ -42,7 +59,7 @@ bool TakesManySmallCalls(const Product& product) {
   constexpr double kProductsPerLaunch = 1 << 24;
   constexpr int64_t kMostCalls = 1 << 16;
   const double products =
-      static_cast<double>(product.batch.back() * product.rows * product.columns) * product.depth;
+      static_cast<double>(product.batches_per_call() * product.rows * product.columns) * product.depth;
   return product.calls() > (products < kProductsPerLaunch ? kManyCalls : kMostCalls);
 }
 
@@ -84,9 +101,7 @@ bool CopiesWeights(const op::KernelCall& before, const op::KernelCall& after) {
 class LibraryMatMul final : public BoundKernel {
  public:
   LibraryMatMul(Product product, Offers::Entry offer)
-      : product_(std::move(product)), offer_(std::move(offer)) {
-    if (!offer_->misaligned) last_resort_ = std::make_unique<OwnKernel>(ContractionOf(product_));
-  }
+      : product_(std::move(product)), offer_(std::move(offer)), last_resort_(ContractionOf(product_)) {}
 
   uint64_t workspace_size() const override { return offer_->aligned->workspace_size; }
   int launch_count() const override { return static_cast<int>(product_.calls()); }
@@ -94,33 +109,41 @@ class LibraryMatMul final : public BoundKernel {
   void Run(const KernelArguments& launch) const override {
     std::array<void*, kMaxOperands> storage{};
     const std::span addresses(storage.data(), launch.addresses.size());
-    const int64_t calls = product_.calls();
-    for (int64_t call = 0; call < calls; ++call) {
+    const int64_t line = product_.batch.back();
+    const int64_t batches = op::NumElements(product_.batch);
+    for (int64_t first = 0, count = 0; first < batches; first += count) {
+      count = std::min(product_.batches_per_call(), line - first % line);
       product_.ForEachOperand([&](const Matrices& operand) {
         addresses[operand.slot] =
-            static_cast<std::byte*>(launch.addresses[operand.slot]) + BytesBefore(call, operand);
+            static_cast<std::byte*>(launch.addresses[operand.slot]) + BytesBefore(first, operand);
       });
-      if (const Gemm* gemm = offer_->For(addresses)) {
-        gemm->Launch(addresses, launch.workspace, launch.stream);
-      } else {
-        last_resort_->RunBatches(launch, call * product_.batch.back(), product_.batch.back());
-      }
+      if (!CallLibrary(launch, addresses, count)) last_resort_.RunBatches(launch, first, count);
     }
   }
 
  private:
-  int64_t BytesBefore(int64_t call, const Matrices& operand) const {
+  bool CallLibrary(const KernelArguments& launch, std::span<void* const> addresses,
+                   int64_t batches) const {
+    const Gemms* gemms = offer_->For(addresses);
+    if (gemms == nullptr) return false;
+    const Gemm& gemm = batches == product_.batches_per_call() ? gemms->full : *gemms->shorter;
+    if (gemm.Launch(addresses, launch.workspace, launch.stream)) return true;
+    Log().debug("cuBLASLt refuses to run the algorithm that it offered");
+    return false;
+  }
+
+  int64_t BytesBefore(int64_t batch, const Matrices& operand) const {
     int64_t offset = 0;
-    for (int axis = product_.batch.size() - 2; axis >= 0; --axis) {
-      offset += call % product_.batch[axis] * operand.batch[axis];
-      call /= product_.batch[axis];
+    for (int axis = product_.batch.size() - 1; axis >= 0; --axis) {
+      offset += batch % product_.batch[axis] * operand.batch[axis];
+      batch /= product_.batch[axis];
     }
     return offset * static_cast<int64_t>(op::SizeOf(operand.dtype));
   }
 
   Product product_;
   Offers::Entry offer_;
-  std::unique_ptr<OwnKernel> last_resort_;
+  OwnKernel last_resort_;
 };
 
 class MatMulFamily final : public LibraryFamily {

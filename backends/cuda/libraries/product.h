@@ -1,6 +1,7 @@
 // The geometry of a matmul call, as pure functions of its shapes and strides.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -31,8 +32,15 @@ struct Product {
   std::vector<Matrices> extras;  // The epilogue's inputs.
   std::vector<EpilogueStep> steps;
 
-  // One library call covers the last batch axis, and there is always one.
-  int64_t calls() const { return op::NumElements(batch) / batch.back(); }
+  // Other projects have seen cuBLASLt fail on more than 65,535. A multiple of 1,024 leaves each
+  // call's addresses as aligned as the first's.
+  static constexpr int64_t kMostBatchesPerCall = 64'512;
+
+  // Library calls go along the last batch axis, and there is always one.
+  int64_t batches_per_call() const { return std::min(batch.back(), kMostBatchesPerCall); }
+  int64_t calls() const {
+    return op::NumElements(batch) / batch.back() * ((batch.back() - 1) / kMostBatchesPerCall + 1);
+  }
 
   void ForEachOperand(const auto& visit) { Visit(*this, visit); }
   void ForEachOperand(const auto& visit) const { Visit(*this, visit); }

@@ -1,12 +1,9 @@
 // What NVIDIA's own libraries make of our descriptors and kernels. No device is needed.
-#include <dlfcn.h>
-
-#include <filesystem>
 #include <string>
 #include <vector>
 
-#include "absl/strings/substitute.h"
 #include "backends/cuda/libraries/convolution_plan.h"
+#include "backends/cuda/libraries/described_device.h"
 #include "backends/cuda/libraries/gemm.h"
 #include "backends/cuda/libraries/own_kernel.h"
 #include "backends/cuda/libraries/samples.h"
@@ -25,42 +22,25 @@ using enum ConvolutionCall::Pass;
 
 constexpr op::DataType kTypes[] = {kFloat32, kFloat16, kBFloat16};
 
-// cuDNN hides the engines that compile at run time unless something named libcuda.so.1 is loaded.
-const bool kHasStubDriver = [] {
-  Dl_info nvrtc{};
-  if (dladdr(reinterpret_cast<void*>(&nvrtcVersion), &nvrtc) == 0) return false;
-  const auto stub = std::filesystem::path(nvrtc.dli_fname).replace_filename("stubs/libcuda.so");
-  return dlopen(stub.c_str(), RTLD_NOW) != nullptr;
-}();
-
-// cuDNN 9.19's serialisation of an A100 or an H100.
-CudnnTarget Described(int architecture) {
-  const bool hopper = architecture == 90;
-  const std::string json = absl::Substitute(
-      R"({"deviceVer": $0, "driverVer": 13000, "deviceName": "described",
-          "multiProcessorCount": $1, "maxSharedMemoryPerBlockOptin": $2, "warpSize": 32,
-          "maxSharedMemoryPerBlock": 49152, "reservedSharedMemoryPerBlock": 1024,
-          "maxRegistersPerSM": 65536, "regsPerBlock": 65536, "maxCtasPerSM": 32,
-          "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "maxBlockSize": [1024, 1024, 64],
-          "maxGridSize": [2147483647, 65535, 65535], "totalGlobalMem": 85000000000,
-          "l2CacheSize": 41943040, "smClockRateKHz": 1410000, "memClockRateKHz": 1593000,
-          "supportCoopLaunch": 1, "pciDeviceId": 0, "isTccDriver": 0, "cudaDeviceId": 0})",
-      architecture * 10, hopper ? 132 : 108, hopper ? 232448 : 166912);
-  return {.description = CudnnDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
-                             .SetArray(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                                       std::ssize(json), json.data())
-                             .Finalize()};
-}
-
 Layer ResidualLayer() { return {{8, 64, 16, 16}, {64, 64, 3, 3}, {1, 1}, {1, 1}, {1, 1}}; }
 
 class RealLibrariesTest : public testing::TestWithParam<int> {
  protected:
-  ConvolutionPlan Plan(const op::KernelCall& form, Alignment alignment = Alignment::kFull) const {
-    return PlanConvolution(form, alignment, WorkspaceLimit(form), target_);
+  ConvolutionPlan Plan(const op::KernelCall& form, Alignment alignment = Alignment::kFull) {
+    return PlanConvolution(form, alignment, WorkspaceLimit(form), target_, kept_);
   }
 
-  CudnnTarget target_ = Described(GetParam());
+  std::vector<CudnnEngine> Engines(const op::KernelCall& form) const {
+    return SuitableEngines(form, Alignment::kFull, CUDNN_HEUR_MODE_A, target_);
+  }
+
+  void ExpectRefused(const op::KernelCall& form, const char* reason) {
+    EXPECT_THAT([&] { Plan(form); }, testing::ThrowsMessage<op::Error>(HasSubstr(reason)))
+        << Describe(form);
+  }
+
+  CudnnTarget target_ = DescribedDevice(GetParam());
+  CompiledPlans kept_;
 };
 
 TEST_P(RealLibrariesTest, EveryPlainConvolutionGetsAPlan) {
@@ -98,52 +78,51 @@ TEST_P(RealLibrariesTest, AddressesAlignedToAnElementGetNoPlanWithABias) {
               testing::ThrowsMessage<op::Error>(HasSubstr("needs aligned addresses")));
 }
 
-TEST_P(RealLibrariesTest, Float32UsesTensorCoresOnlyWhereTheModeAllows) {
-  for (const MathMode mode : {MathMode::kExact, MathMode::kAllowTf32}) {
-    const CudnnDescriptor plan =
-        Plan(ConvolutionOf(ResidualLayer(), kForward, kFloat32, true, mode)).plan;
-    const CudnnDescriptor engine =
-        plan.GetParts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                      1)
-            .at(0)
-            .GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
-            .at(0);
-    std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-    notes.resize(engine.GetArray(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                 std::ssize(notes), notes.data()));
-    EXPECT_EQ(testing::Value(notes, testing::Contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)),
-              mode != MathMode::kExact);
-  }
+TEST_P(RealLibrariesTest, Float32UsesTensorCoresOnlyWhereTheModeAllowsAndNeverATransform) {
+  const auto best_notes = [&](MathMode mode) {
+    return Engines(ConvolutionOf(ResidualLayer(), kForward, kFloat32, false, mode)).at(0).notes;
+  };
+  EXPECT_THAT(best_notes(MathMode::kExact), testing::IsEmpty());
+  EXPECT_THAT(best_notes(MathMode::kAllowTf32),
+              testing::ElementsAre(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
 }
 
-TEST_P(RealLibrariesTest, BiasAndReluGetAPlan) {
+TEST_P(RealLibrariesTest, ABiasGetsAPlanInEitherLayoutButAReluAfterItDoesNot) {
   for (const op::DataType dtype : kTypes) {
     for (const bool channels_last : {false, true}) {
-      for (const char* letters : {"b", "br", "zbr"}) {
-        const op::KernelCall call = WithEpilogue(
-            ConvolutionOf(ResidualLayer(), kForward, dtype, channels_last), letters, 1);
-        EXPECT_NO_THROW(Plan(call)) << Describe(call);
+      for (const std::string letters : {"b", "zb"}) {
+        const op::KernelCall plain = ConvolutionOf(ResidualLayer(), kForward, dtype, channels_last);
+        EXPECT_NO_THROW(Plan(WithEpilogue(plain, letters, 1))) << Describe(plain);
+        ExpectRefused(WithEpilogue(plain, letters + "r", 1), "keeps NaN");
       }
     }
   }
 }
 
-// Only engines that compile at run time take this. They cannot finish a plan without a device.
-TEST_P(RealLibrariesTest, ScaleBiasAddAndReluAreOfferedAnEngine) {
-  if (!kHasStubDriver) GTEST_SKIP() << "the toolkit has no stubs/libcuda.so";
-  const auto is_offered = [&](const op::KernelCall& call) {
-    const CudnnDescriptor graph = ConvolutionGraph(call, Alignment::kFull, nullptr);
-    return !Configurations(graph, CUDNN_HEUR_MODE_FALLBACK, target_).empty();
-  };
-  for (const op::DataType dtype : kTypes) {
-    op::KernelCall call =
-        WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, dtype, true), "sbzr", 1);
-    EXPECT_TRUE(is_offered(call)) << Describe(call);
-    call.inputs[2].dtype = call.inputs[3].dtype = kFloat32;
-    EXPECT_TRUE(is_offered(call)) << Describe(call);
+TEST_P(RealLibrariesTest, ScaleBiasAddAndReluAreCompiledOnceAndKept) {
+  const op::KernelCall call =
+      WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat16, true), "sbzr", 1);
+  const ConvolutionPlan first = Plan(call);
+  EXPECT_EQ(kept_.size(), 1);
+  EXPECT_EQ(Plan(call).plan.get(), first.plan.get());
+  ExpectRefused(WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat16, false), "sbzr", 1),
+                "no engine");
+}
+
+// Only the fallback has an engine.
+TEST_P(RealLibrariesTest, ExactFloat32TakesNoCompiledEpilogue) {
+  for (const char* letters : {"r", "sbzr"}) {
+    ExpectRefused(WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat32, true), letters, 1),
+                  "imprecise");
   }
-  EXPECT_FALSE(is_offered(WithEpilogue(
-      ConvolutionOf(ResidualLayer(), kForward, kFloat16, /*channels_last=*/false), "sbzr", 1)));
+}
+
+TEST_P(RealLibrariesTest, ADepthwiseLayerKeepsItsCompiledKernel) {
+  Layer layer = ResidualLayer();
+  layer.w[1] = 1;
+  const op::KernelCall plain = ConvolutionOf(layer, kForward, kFloat16, true);
+  EXPECT_TRUE(Engines(plain).at(0).is_compiled);
+  ExpectRefused(WithEpilogue(plain, "b", 1), "depthwise");
 }
 
 TEST_P(RealLibrariesTest, OurOwnKernelsKeepEverythingInRegisters) {
@@ -164,7 +143,12 @@ TEST_P(RealLibrariesTest, OurOwnKernelsKeepEverythingInRegisters) {
 INSTANTIATE_TEST_SUITE_P(, RealLibrariesTest, testing::Values(80, 90),
                          [](const auto& info) { return "sm_" + std::to_string(info.param); });
 
-TEST(RealCudnnTest, EveryFusedGraphIsValid) {
+class RealCudnnTest : public testing::Test {
+  // Whichever case comes first must load the driver.
+  CudnnTarget unused_ = DescribedDevice(90);
+};
+
+TEST_F(RealCudnnTest, EveryFusedGraphIsValid) {
   // The longest, fused operation 4 in full, and then every epilogue of up to three steps.
   std::vector<std::string> epilogues = {"sbzrsbzr", "sbzr", ""};
   for (size_t i = 2; epilogues[i].size() < 3; ++i) {
@@ -180,7 +164,10 @@ TEST(RealCudnnTest, EveryFusedGraphIsValid) {
               WithEpilogue(ConvolutionOf(layer, pass, dtype, channels_last), letters, 1);
           if (turn % 5 == 0) OperandAt(call, turn / 5 % OperandCount(call)).dtype = kFloat32;
           for (const op::KernelCall& form : CudnnForms(call)) {
-            EXPECT_NO_THROW(ConvolutionGraph(form, Alignment::kFull, nullptr)) << Describe(form);
+            for (const ReluForm relu : {ReluForm::kBare, ReluForm::kGuarded}) {
+              EXPECT_NO_THROW(ConvolutionGraph(form, Alignment::kFull, relu, nullptr))
+                  << Describe(form);
+            }
           }
         }
       }
@@ -188,20 +175,20 @@ TEST(RealCudnnTest, EveryFusedGraphIsValid) {
   }
 }
 
-TEST(RealCudnnTest, AConvolutionWithWrongShapesIsNotValid) {
+TEST_F(RealCudnnTest, AConvolutionWithWrongShapesIsNotValid) {
   op::KernelCall call = ConvolutionOf(ResidualLayer(), kForward, kFloat16, true);
   call.inputs[1] = ChannelsLast(kFloat16, {64, 63, 3, 3});
-  EXPECT_THROW(ConvolutionGraph(call, Alignment::kFull, nullptr), op::Error);
+  EXPECT_THROW(ConvolutionGraph(call, Alignment::kFull, ReluForm::kBare, nullptr), op::Error);
 }
 
 // It checks each attribute's size and value. Only the heuristic needs a handle, and so a device.
 TEST(RealCublasTest, EveryDescriptorIsAccepted) {
   for (const op::DataType dtype : kTypes) {
-    for (const char* letters : {"", "r", "b", "bzr"}) {
+    for (const char* letters : {"", "b", "bz"}) {
       const op::KernelCall call = {
           {Dense(dtype, {3, 5, 8}), Dense(dtype, {3, 8, 7})}, {Dense(dtype, {3, 5, 7})}, {0, 0}};
       const Product product = ProductOf(WithEpilogue(call, letters, 2));
-      EXPECT_THAT([&] { Gemm(nullptr, product, MathMode::kAllowTf32, Alignment::kElement, 0); },
+      EXPECT_THAT([&] { Gemm(nullptr, product, 3, MathMode::kAllowTf32, Alignment::kFull, 0); },
                   testing::ThrowsMessage<op::Error>(HasSubstr("cublasLtMatmulAlgoGetHeuristic")));
     }
   }

@@ -1,6 +1,7 @@
 #include "backends/cuda/libraries/samples.h"
 
 #include <sstream>
+#include <utility>
 
 namespace opzero::cuda::libraries {
 
@@ -63,6 +64,44 @@ op::KernelCall WithEpilogue(op::KernelCall call, std::string_view letters, int a
                letter == 'z' ? out : Dense(out.dtype, vector));
   }
   return call;
+}
+
+std::vector<op::KernelCall> ConvolutionSamples() {
+  using enum op::DataType;
+  constexpr std::pair<op::DataType, MathMode> kPrecisions[] = {{kFloat32, MathMode::kExact},
+                                                               {kFloat32, MathMode::kAllowTf32},
+                                                               {kFloat16, MathMode::kExact},
+                                                               {kBFloat16, MathMode::kExact}};
+  std::vector<op::KernelCall> calls;
+  size_t turn = 0;
+  const auto add = [&](const Layer& layer, ConvolutionCall::Pass pass, std::string_view letters,
+                       bool channels_last) {
+    const auto [dtype, mode] = kPrecisions[turn % std::size(kPrecisions)];
+    calls.push_back(WithEpilogue(ConvolutionOf(layer, pass, dtype, channels_last, mode), letters, 1));
+  };
+  for (const Layer& layer : SmallLayers()) {
+    for (const char* letters : {"", "b", "br", "zb", "zbr"}) {
+      for (size_t i = 0; i < std::size(kPrecisions); ++i, ++turn) {
+        for (const bool channels_last : {false, true}) add(layer, kPasses[0], letters, channels_last);
+      }
+    }
+    // The real cuDNN takes a tenth of a second over each of these, so precisions take turns.
+    for (const char* letters : {"r", "z", "rb", "sbzr"}) {
+      for (const bool channels_last : {false, true}) add(layer, kPasses[0], letters, channels_last);
+      ++turn;
+    }
+    for (const auto& [pass, letters] : {std::pair(kPasses[1], "br"), {kPasses[2], "z"}}) {
+      for (const bool channels_last : {false, true}) add(layer, pass, letters, channels_last);
+      ++turn;
+    }
+    for (const bool channels_last : {false, true}) {
+      add(layer, kPasses[0], "b", channels_last);
+      op::DataType& bias = calls.back().inputs.back().dtype;
+      bias = bias == kFloat32 ? kFloat16 : kFloat32;
+    }
+    ++turn;
+  }
+  return calls;
 }
 
 std::string Describe(const op::KernelCall& call) {

@@ -38,6 +38,9 @@ void AppendStep(op::KernelCall& call, EpilogueStep step, const op::KernelTensor&
 // output, and r is a ReLU.
 op::KernelCall WithEpilogue(op::KernelCall call, std::string_view letters, int axis);
 
+// The small layers in cuDNN's forms, with and without the epilogues that its engines tell apart.
+std::vector<op::KernelCall> ConvolutionSamples();
+
 std::string Describe(const op::KernelCall& call);
 
 }  // namespace opzero::cuda::libraries

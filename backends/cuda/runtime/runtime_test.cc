@@ -34,6 +34,24 @@ TEST(RuntimeTest, CopiesBetweenAMappingAndAnotherDevice) {
   EXPECT_EQ(received, (Four{'a', 'b', 'c', 'c'}));
 }
 
+TEST(RuntimeTest, CopiesRowsWhosePitchCudaRefuses) {
+  using Six = std::array<char, 6>;
+  runtime::Runtime& devices = ActiveRuntime();
+  const runtime::Block from = devices.Allocate(0, sizeof(Six));
+  const runtime::Block to = devices.Allocate(0, sizeof(Six));
+  EXPECT_EQ(cudaMemcpy2D(to.get(), 2, from.get(), 3, 2, 2, cudaMemcpyDefault),
+            cudaErrorInvalidValue);
+
+  Six values = {'a', 'b', 'c', 'd', 'e', 'f'};
+  const std::unique_ptr<runtime::Stream> stream = devices.CreateStream(0, 0);
+  stream->Copy({from.get(), 6, values.data(), 6, 6, 1});
+  stream->Copy({to.get(), 2, from.get(), 3, 2, 2});
+  stream->Copy({values.data(), 4, to.get(), 4, 4, 1});
+  stream->Wait();
+  EXPECT_EQ(values, (Six{'a', 'b', 'd', 'e', 'e', 'f'}));
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+}
+
 // Wrapping a stream may allocate the word in which its kernels note faults.
 TEST(RuntimeTest, AllocatingLeavesTheProgramsStrictCaptureValid) {
   cudaStream_t stream = nullptr;

@@ -55,7 +55,8 @@ void CopyBytes(void* dst, const void* src, size_t bytes, std::optional<Peers> pe
   }
 }
 
-void CopyRows(const runtime::Transfer& transfer, std::optional<Peers> peers, cudaStream_t stream) {
+// False if CUDA refuses, as its driver may within a device for pitches that it did not choose.
+bool CopyRows(const runtime::Transfer& transfer, std::optional<Peers> peers, cudaStream_t stream) {
   const auto [dst, dst_pitch, src, src_pitch, width, rows] = transfer;
   if (peers) {
     const cudaMemcpy3DPeerParms copy = {.srcPtr = {const_cast<void*>(src), src_pitch, width, rows},
@@ -64,10 +65,16 @@ void CopyRows(const runtime::Transfer& transfer, std::optional<Peers> peers, cud
                                         .dstDevice = peers->dst,
                                         .extent = {width, rows, 1}};
     Check(cudaMemcpy3DPeerAsync(&copy, stream), "cudaMemcpy3DPeerAsync");
-  } else {
-    Check(cudaMemcpy2DAsync(dst, dst_pitch, src, src_pitch, width, rows, cudaMemcpyDefault, stream),
-          "cudaMemcpy2DAsync");
+    return true;
   }
+  const cudaError_t error =
+      cudaMemcpy2DAsync(dst, dst_pitch, src, src_pitch, width, rows, cudaMemcpyDefault, stream);
+  if (error == cudaErrorInvalidValue || error == cudaErrorInvalidPitchValue) {
+    cudaGetLastError();
+    return false;
+  }
+  Check(error, "cudaMemcpy2DAsync");
+  return true;
 }
 
 class CudaEvent final : public runtime::Event {
@@ -126,10 +133,10 @@ class CudaStream final : public runtime::Stream {
     const auto [dst, dst_pitch, src, src_pitch, width, rows] = transfer;
     const std::optional<Peers> peers = PeersOf(transfer, stream_);
     constexpr size_t kMaxPitch = INT32_MAX;
-    if (rows > 1 && std::max(dst_pitch, src_pitch) <= kMaxPitch) {
-      CopyRows(transfer, peers, stream_);
-    } else {
-      for (size_t row = 0; row < rows; ++row) {
+    const bool fits_one_call = rows > 1 && std::max(dst_pitch, src_pitch) <= kMaxPitch;
+    if (!fits_one_call || !CopyRows(transfer, peers, stream_)) {
+      // The last row goes first, so that a copy which overruns fails before it has written.
+      for (size_t row = rows; row-- > 0;) {
         CopyBytes(static_cast<char*>(dst) + (row * dst_pitch),
                   static_cast<const char*>(src) + (row * src_pitch), width, peers, stream_);
       }

@@ -85,7 +85,16 @@ int DeviceForNewHandle() {
 
 bool Offers(VendorLibrary library, bool fused) {
   const Engines engines = StateOf(library).engines;
-  return engines == Engines::kAll || (engines == Engines::kPlainOnly && !fused);
+  return engines != Engines::kNone && (engines != Engines::kPlainOnly || !fused);
+}
+
+bool OffersUnrunnable(VendorLibrary library) {
+  return StateOf(library).engines == Engines::kUnrunnable;
+}
+
+void CountRefusedLaunch(VendorLibrary library) {
+  const std::scoped_lock lock(Global<Machine>().mutex);
+  ++StateOf(library).runs.refused;
 }
 
 void LaunchLibraryWork(cudaStream_t stream, LibraryWork work) {

@@ -44,11 +44,14 @@ enum class Purpose : uint8_t { kWork, kRelease };
 int LibraryCall(VendorLibrary library, int runtime_status, absl::FunctionRef<void()> body,
                 Purpose purpose);
 
+void CountRefusedLaunch(VendorLibrary library);
+
 // The rest are for the body of a call.
 
 // The current device, to which a new handle is tied.
 int DeviceForNewHandle();
 bool Offers(VendorLibrary library, bool fused);
+bool OffersUnrunnable(VendorLibrary library);
 
 struct LibraryWork {
   VendorLibrary library;

@@ -1,6 +1,7 @@
 // cuBLASLt's handle, heuristic and matmul: D = epilogue(alpha op(A) op(B) + beta C).
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <set>
 #include <vector>
@@ -15,6 +16,7 @@ constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
 constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
 constexpr size_t kWorkspaceAlignment = 256;
 constexpr size_t kWidestVector = 16;
+constexpr int64_t kMostBatches = 65'535;
 // From this depth the first algorithm splits the sum in two, which takes a workspace.
 constexpr int64_t kSplitDepth = 32;
 
@@ -48,10 +50,10 @@ struct Algorithm {
   uint64_t tag = kTag;
   std::array<int32_t, 4> kind;
   Alignments alignments;
-  uint32_t bias_alignment;
   uint32_t workspace = 0;
   // Whether the two halves of the sum meet in D's type.
   bool rounds_halves = false;
+  bool runs = true;
 };
 
 void NeedHandle(cublasLtHandle_t handle) {
@@ -174,12 +176,9 @@ std::vector<Algorithm> AlgorithmsFor(const Problem& problem, const Preference& p
     Need(std::has_single_bit(promised) && promised >= BytesOf(matrices[i]->format), kUnsupported,
          "no algorithm takes ", matrices[i]->name, " aligned to ", promised, " bytes");
   }
-  const uint32_t bias_alignment =
-      1U << std::countr_zero(AddressOf(problem.matmul.bias) | kWidestVector);
-  const Algorithm whole = {
-      .kind = problem.kind(),
-      .alignments = preference.alignments,
-      .bias_alignment = std::max<uint32_t>(bias_alignment, BytesOf(problem.d.format))};
+  const Algorithm whole = {.kind = problem.kind(),
+                           .alignments = preference.alignments,
+                           .runs = !OffersUnrunnable(VendorLibrary::kCublasLt)};
   Algorithm split = whole;
   // Small beside any operand, and no multiple of an alignment.
   split.workspace = kWorkspaceAlignment + sizeof(float) * std::min<size_t>(problem.d.size(), 63);
@@ -213,8 +212,25 @@ std::vector<float> Product(const Problem& problem, const std::vector<float>& a,
   return product;
 }
 
+// What cuBLASLt has been reported, or may be feared, to accept and then fault on.
+void FaultOnHiddenLimits(const Problem& problem, const Algorithm& algorithm) {
+  const int64_t batches = problem.d.axes[0].length;
+  Require(batches <= kMostBatches, cudaErrorLaunchFailure, "cuBLASLt was given ", batches,
+          " batches, more than ", kMostBatches);
+  const std::array matrices = {&problem.a, &problem.b, &problem.c, &problem.d};
+  for (size_t i = 0; i < matrices.size(); ++i) {
+    const size_t step = matrices[i]->axes[0].stride * BytesOf(matrices[i]->format);
+    const size_t vector = std::min<size_t>(algorithm.alignments[i], kWidestVector);
+    Require(batches == 1 || step % vector == 0, cudaErrorMisalignedAddress, matrices[i]->name,
+            " has batches ", step, " bytes apart, but is read by ", vector);
+  }
+  Require(!problem.has(CUBLASLT_EPILOGUE_BIAS) || AddressOf(problem.matmul.bias) % kWidestVector == 0,
+          cudaErrorMisalignedAddress, "cuBLASLt's bias is not aligned to ", kWidestVector, " bytes");
+}
+
 void Compute(const Problem& problem, const Algorithm& algorithm, float alpha, float beta,
              int device) {
+  FaultOnHiddenLimits(problem, algorithm);
   const Operand& d = problem.d;
   std::vector<float> c;
   if (beta != 0) c = problem.c.Load(device);
@@ -240,7 +256,7 @@ void Compute(const Problem& problem, const Algorithm& algorithm, float alpha, fl
     value = alpha * (first_half[i] + value);
     if (!c.empty()) value += beta * c[i];
     if (!bias.empty()) value += bias[i / d.axes[2].length];
-    if (problem.has(CUBLASLT_EPILOGUE_RELU) && value < 0) value = 0;
+    if (problem.has(CUBLASLT_EPILOGUE_RELU)) value = std::fmax(value, 0.0F);
   }
   d.Store(device, result);
 }
@@ -320,7 +336,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                               const void* C, cublasLtMatrixLayout_t Cdesc, void* D,
                               cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t* algo,
                               void* workspace, size_t workspaceSizeInBytes, cudaStream_t stream) {
-  return Call([&] {
+  const cublasStatus_t status = Call([&] {
     NeedHandle(lightHandle);
     Problem problem = ProblemOf(computeDesc, Adesc, Bdesc, Cdesc, Ddesc);
     const auto algorithm =
@@ -328,6 +344,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                         : AlgorithmsFor(problem, {.max_workspace = workspaceSizeInBytes}).front();
     Need(algorithm.kind == problem.kind(), kUnsupported,
          "the algorithm is for other types, transpositions or another epilogue");
+    Need(algorithm.runs, kUnsupported, "the algorithm does not run, as the test asked");
     const float alpha_value = NotNull(static_cast<const float*>(alpha), kInvalid, "alpha");
     const float beta_value = NotNull(static_cast<const float*>(beta), kInvalid, "beta");
 
@@ -339,7 +356,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     Need(C != D || Cdesc == nullptr || Read<Layout>(Cdesc) == Read<Layout>(Ddesc), kInvalid,
          "C and D share an address but not a layout");
     if (problem.has(CUBLASLT_EPILOGUE_BIAS))
-      NeedAddress(problem.matmul.bias, algorithm.bias_alignment, "the bias");
+      NeedAddress(problem.matmul.bias, BytesOf(problem.d.format), "the bias");
     Need(workspaceSizeInBytes >= algorithm.workspace, kInvalid, "the workspace has ",
          workspaceSizeInBytes, " bytes, but the algorithm needs ", algorithm.workspace);
     if (workspaceSizeInBytes != 0) NeedAddress(workspace, kWorkspaceAlignment, "the workspace");
@@ -352,6 +369,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                                  Compute(problem, algorithm, alpha_value, beta_value, device);
                                }});
   });
+  if (status == kUnsupported) CountRefusedLaunch(VendorLibrary::kCublasLt);
+  return status;
 }
 
 }  // extern "C"

@@ -86,9 +86,9 @@ Choice ChoiceOfPlan(const Descriptor& plan) {
   return Choice(plan.Child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
 }
 
-// A fused engine is compiled at run time, and loaded and launched through the driver.
+// A compiled engine is loaded and launched through the driver.
 void NeedContext(const Choice& choice) {
-  Need(!choice.graph.fused() || ThisThread().has_context, CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER,
+  Need(!choice.engine.is_compiled || ThisThread().has_context, CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER,
        "no CUDA context is current in this thread");
 }
 
@@ -226,7 +226,7 @@ void Get(const Descriptor& descriptor, Attribute name, const Reply& reply) {
                         EngineAt(descriptor.Integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)).Notes());
     case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE:
       descriptor.NeedFinalized(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-      return reply.Give(CUDNN_TYPE_BEHAVIOR_NOTE, std::vector<cudnnBackendBehaviorNote_t>());
+      return reply.Give(CUDNN_TYPE_BEHAVIOR_NOTE, EngineAt(descriptor.Integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)).Behavior());
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
       descriptor.NeedFinalized(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       return give_integer(ChoiceOfPlan(descriptor).workspace_bytes());
@@ -251,11 +251,9 @@ void Execute(cudaStream_t stream, const DescriptorPtr& plan, const Descriptor& p
                           choice.workspace_bytes()};
   if (workspace.size != 0)
     need_address(PointerTo(workspace.begin), kWorkspaceAlignment, "the workspace");
-  const bool needs_plan =
-      choice.graph.fused() && Global<Scheduler>().GetLaunchStream(stream).capturing();
   const auto compute = [=, code = std::weak_ptr(plan)](int device) {
-    Require(!needs_plan || !code.expired(), cudaErrorLaunchFailure,
-            "a graph runs the code of a cuDNN plan that was destroyed");
+    Require(!choice.engine.is_compiled || !code.expired(), cudaErrorLaunchFailure,
+            "a cuDNN plan was destroyed before its compiled code had run");
     Compute(choice.graph, choice.engine, addresses, device);
   };
   LaunchLibraryWork(

@@ -2,8 +2,10 @@
 #include "tests/cuda_sim/libraries/cudnn_compute.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 
 namespace opzero::cuda_sim::cudnn {
@@ -101,11 +103,24 @@ void Disturb(Values& values) {
   }
 }
 
-float Apply(const Pointwise& step, float x, float b) {
+// cuDNN 9.19 finishes plans for such windows, whatever its kernels then do.
+void FaultOnFarWindows(const Convolution& convolution) {
+  const Window& window = convolution.window;
+  for (size_t axis = 0; axis < window.strides.size(); ++axis) {
+    const int64_t padded =
+        window.before[axis] + convolution.x.lengths[axis + 2] + window.after[axis];
+    Require(padded <= std::numeric_limits<int32_t>::max(), cudaErrorIllegalAddress,
+            "a padded length of ", padded, " overflows 32 bits in cuDNN");
+  }
+}
+
+float Apply(const Pointwise& step, const Engine& engine, float x, float b, float t) {
   if (step.mode == CUDNN_POINTWISE_ADD) return x + b;
   if (step.mode == CUDNN_POINTWISE_MUL) return x * b;
   if (step.mode == CUDNN_POINTWISE_IDENTITY) return x;
-  if (step.propagates_nan && std::isunordered(x, b)) return x + b;
+  if (step.mode == CUDNN_POINTWISE_CMP_EQ) return x == b ? 1 : 0;
+  if (step.mode == CUDNN_POINTWISE_BINARY_SELECT) return t != 0 ? x : b;
+  if (step.propagates_nan && engine.keeps_nan && std::isunordered(x, b)) return x + b;
   if (step.mode == CUDNN_POINTWISE_MAX) return std::fmax(x, b);
   if (x > step.lower_clip) return std::min(x, step.upper_clip);
   return step.lower_slope == 0 ? step.lower_clip
@@ -124,8 +139,7 @@ class Evaluation {
     // What is read element by element may share the result's memory, so it is read first.
     for (const Tensor* output : outputs) values_[output->id];
     for (const Pointwise& step : graph_.steps) {
-      LoadBroadcast(step.x, step.y);
-      if (step.b) LoadBroadcast(*step.b, step.y);
+      for (const Tensor& input : step.inputs) LoadBroadcast(input, step.y);
     }
     const Values old =
         convolution.beta != 0 ? OperandOf(convolution.output()).Load(device_) : Values();
@@ -133,7 +147,7 @@ class Evaluation {
     for (const Tensor* output : outputs) OperandOf(*output).Spoil(device_);
 
     RunConvolution(convolution, engine, old);
-    for (const Pointwise& step : graph_.steps) RunStep(step);
+    for (const Pointwise& step : graph_.steps) RunStep(step, engine);
     for (const Tensor* output : outputs) OperandOf(*output).Store(device_, values_.at(output->id));
   }
 
@@ -173,11 +187,13 @@ class Evaluation {
     Keep(convolution.output(), std::move(result));
   }
 
-  void RunStep(const Pointwise& step) {
-    Values result = values_.at(step.x.id);
-    const float* b = step.b ? values_.at(step.b->id).data() : nullptr;
+  void RunStep(const Pointwise& step, const Engine& engine) {
+    Values result = values_.at(step.inputs[0].id);
+    std::array<const float*, 3> inputs{};
+    for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = values_.at(step.inputs[i].id).data();
     for (size_t i = 0; i < result.size(); ++i) {
-      result[i] = Apply(step, step.x_scale * result[i], b != nullptr ? step.b_scale * b[i] : 0);
+      const auto at = [&](size_t input) { return inputs[input] != nullptr ? inputs[input][i] : 0; };
+      result[i] = Apply(step, engine, step.x_scale * at(0), step.b_scale * at(1), at(2));
     }
     Keep(step.y, std::move(result));
   }
@@ -193,6 +209,7 @@ class Evaluation {
 
 void Compute(const OperationGraph& graph, const Engine& engine, const Addresses& addresses,
              int device) {
+  FaultOnFarWindows(graph.convolutions[0]);
   Evaluation(graph, addresses, device).Run(engine);
 }
 

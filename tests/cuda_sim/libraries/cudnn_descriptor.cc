@@ -81,6 +81,7 @@ std::vector<Rule> RulesOf(cudnnBackendDescriptorType_t type) {
                         CUDNN_BACKEND_POINTWISE_DESCRIPTOR),
               ChildRule(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, kTensor),
               ChildRule(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, kTensor, kOptional),
+              ChildRule(CUDNN_ATTR_OPERATION_POINTWISE_TDESC, kTensor, kOptional),
               ChildRule(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, kTensor),
               {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, CUDNN_TYPE_DOUBLE, kOptional},
               {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, CUDNN_TYPE_DOUBLE, kOptional}};

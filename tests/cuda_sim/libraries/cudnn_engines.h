@@ -13,8 +13,13 @@ struct Engine {
   bool deterministic = true;
   bool plan_fails = false;
   bool uses_workspace = true;
+  // Any other turns NaN into 0 in a ReLU, whatever it is asked.
+  bool keeps_nan = false;
+  // At run time. Its code is loaded through the driver, and goes when its plan is destroyed.
+  bool is_compiled = false;
 
   std::vector<cudnnBackendNumericalNote_t> Notes() const;
+  std::vector<cudnnBackendBehaviorNote_t> Behavior() const;
   size_t WorkspaceBytes(const OperationGraph& graph) const;
 };
 

@@ -38,6 +38,23 @@ void AddTensor(std::vector<Tensor>& tensors, const Tensor& tensor) {
        "two different tensors have id ", tensor.id);
 }
 
+size_t InputCountOf(int64_t mode) {
+  switch (mode) {
+    case CUDNN_POINTWISE_RELU_FWD:
+    case CUDNN_POINTWISE_IDENTITY:
+      return 1;
+    case CUDNN_POINTWISE_ADD:
+    case CUDNN_POINTWISE_MUL:
+    case CUDNN_POINTWISE_MAX:
+    case CUDNN_POINTWISE_CMP_EQ:
+      return 2;
+    case CUDNN_POINTWISE_BINARY_SELECT:
+      return 3;
+    default:
+      throw Refusal(CUDNN_STATUS_NOT_SUPPORTED, "the simulator lacks pointwise mode ", mode);
+  }
+}
+
 // The operations of a graph may come in any order.
 std::vector<Pointwise> InOrder(std::vector<Pointwise> waiting) {
   const auto awaited = [&](const Tensor& input) {
@@ -47,7 +64,7 @@ std::vector<Pointwise> InOrder(std::vector<Pointwise> waiting) {
   std::vector<Pointwise> ordered;
   while (!waiting.empty()) {
     const auto ready = std::ranges::find_if(waiting, [&](const Pointwise& step) {
-      return !awaited(step.x) && !(step.b && awaited(*step.b));
+      return std::ranges::none_of(step.inputs, awaited);
     });
     Need(ready != waiting.end(), kBad, "the graph has a cycle");
     ordered.push_back(*ready);
@@ -77,10 +94,14 @@ bool IsPacked(const std::vector<Operand::Axis>& axes) {
 }
 
 Tensor TensorOf(const Descriptor& descriptor) {
+  const int64_t type = descriptor.Integer(CUDNN_ATTR_TENSOR_DATA_TYPE);
+  const bool is_virtual = descriptor.Integer(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0;
+  const bool is_boolean = is_virtual && type == CUDNN_DATA_BOOLEAN;
   Tensor tensor = {descriptor.Integer(CUDNN_ATTR_TENSOR_UNIQUE_ID),
-                   FormatOf(descriptor.Integer(CUDNN_ATTR_TENSOR_DATA_TYPE)),
+                   is_boolean ? Format::kFloat32 : FormatOf(type),
                    descriptor.Integer(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
-                   descriptor.Integer(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0,
+                   is_virtual,
+                   is_boolean,
                    descriptor.Integers(CUDNN_ATTR_TENSOR_DIMENSIONS),
                    descriptor.Integers(CUDNN_ATTR_TENSOR_STRIDES)};
   Need(tensor.lengths.size() == tensor.strides.size(), kBad, "tensor ", tensor.id, " has ",
@@ -157,19 +178,20 @@ Pointwise PointwiseOf(const Descriptor& descriptor) {
       .lower_slope = static_cast<float>(function.Real(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE)),
       .x_scale = static_cast<float>(descriptor.Real(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, 1)),
       .b_scale = static_cast<float>(descriptor.Real(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, 1)),
-      .x = TensorOf(descriptor.Child(CUDNN_ATTR_OPERATION_POINTWISE_XDESC)),
       .y = TensorOf(descriptor.Child(CUDNN_ATTR_OPERATION_POINTWISE_YDESC))};
-  if (descriptor.Has(CUDNN_ATTR_OPERATION_POINTWISE_BDESC)) {
-    step.b = TensorOf(descriptor.Child(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
+  const size_t count = InputCountOf(step.mode);
+  for (const Attribute name :
+       {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+        CUDNN_ATTR_OPERATION_POINTWISE_TDESC}) {
+    Need(descriptor.Has(name) == (step.inputs.size() < count), kBad, "pointwise mode ", step.mode,
+         " takes ", count, " inputs");
+    if (!descriptor.Has(name)) continue;
+    const Tensor& input = step.inputs.emplace_back(TensorOf(descriptor.Child(name)));
+    Need(BroadcastsTo(input, step.y), CUDNN_STATUS_BAD_PARAM_SHAPE_MISMATCH,
+         "an input does not broadcast to tensor ", step.y.id);
+    Need(input.is_boolean == (name == CUDNN_ATTR_OPERATION_POINTWISE_TDESC),
+         CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE, "a predicate is boolean, and no other input");
   }
-  const bool binary = step.mode == CUDNN_POINTWISE_ADD || step.mode == CUDNN_POINTWISE_MUL ||
-                      step.mode == CUDNN_POINTWISE_MAX;
-  Need(binary || step.mode == CUDNN_POINTWISE_RELU_FWD || step.mode == CUDNN_POINTWISE_IDENTITY,
-       CUDNN_STATUS_NOT_SUPPORTED, "the simulator lacks pointwise mode ", step.mode);
-  Need(binary == step.b.has_value(), kBad, "pointwise mode ", step.mode, " takes ",
-       binary ? "two inputs" : "one input");
-  Need(BroadcastsTo(step.x, step.y) && (!step.b || BroadcastsTo(*step.b, step.y)),
-       CUDNN_STATUS_BAD_PARAM_SHAPE_MISMATCH, "an input does not broadcast to tensor ", step.y.id);
   return step;
 }
 
@@ -182,8 +204,8 @@ OperationGraph GraphOf(const Descriptor& descriptor) {
   for (const DescriptorPtr& operation : descriptor.Children(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
     if (operation->type() == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
       const Pointwise& step = graph.steps.emplace_back(PointwiseOf(*operation));
-      for (const Tensor& tensor : {step.x, step.b.value_or(step.x), step.y})
-        AddTensor(graph.tensors, tensor);
+      for (const Tensor& tensor : step.inputs) AddTensor(graph.tensors, tensor);
+      AddTensor(graph.tensors, step.y);
       add_output(step.y);
     } else {
       const Convolution& convolution = graph.convolutions.emplace_back(ConvolutionOf(*operation));

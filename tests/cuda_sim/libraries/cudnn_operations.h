@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "tests/cuda_sim/libraries/cudnn_descriptor.h"
@@ -19,6 +18,7 @@ struct Tensor {
   Format format;
   int64_t alignment;
   bool is_virtual;
+  bool is_boolean;  // Then it is virtual, and held as float32.
   Sizes lengths;
   Sizes strides;
 
@@ -46,18 +46,19 @@ struct Convolution {
   float alpha, beta;
   Tensor x, w, y;
 
+  int64_t groups() const { return x.lengths[1] / w.lengths[1]; }
   const Tensor& output() const { return result == Result::kX ? x : result == Result::kW ? w : y; }
 };
 
-// y = mode(x_scale x, b_scale b)
+// y = mode(x_scale x, b_scale b, t)
 struct Pointwise {
   int64_t mode;
   int64_t compute_type;
   bool propagates_nan;
   float lower_clip, upper_clip, lower_slope;
   float x_scale, b_scale;
-  Tensor x;
-  std::optional<Tensor> b;
+  // x, and then b and t if the mode takes them.
+  std::vector<Tensor> inputs;
   Tensor y;
 };
 

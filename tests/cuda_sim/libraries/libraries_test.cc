@@ -130,6 +130,9 @@ TEST_F(CublasLtTest, RepeatsAMatrixOverABatch) {
     Set(*layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 2);
   Set(b_layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t{3});
   Set(d_layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t{3});
+  for (const auto name : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+                          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+    Set(name, 4);
   EXPECT_THAT(Product(5), ElementsAre(6, 8, IsNan(), -2, -2));
 }
 
@@ -148,6 +151,30 @@ TEST_F(CublasLtTest, ScalesAddsAndRunsTheEpilogue) {
   EXPECT_THAT(Multiply(), HasSubstr("no algorithm"));
   EXPECT_EQ(LibraryRunCount(VendorLibrary::kCublasLt).plain, before.plain + 2);
   EXPECT_EQ(LibraryRunCount(VendorLibrary::kCublasLt).fused, before.fused + 1);
+}
+
+TEST_F(CublasLtTest, ItsReluDropsNan) {
+  a = Upload(Floats(6, NAN));
+  Set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+  EXPECT_THAT(Product(4), Each(0));
+}
+
+TEST_F(CublasLtTest, FaultsOnTooManyBatchesAnOddStepOrAMisalignedBias) {
+  const auto fault_of_batches = [&](int32_t count, int64_t step) {
+    Shape(1, 1, 1);
+    for (auto* layout : {&a_layout, &b_layout, &d_layout})
+      Set(*layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
+    Set(d_layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, step);
+    c = d = Device(count * step);
+    EXPECT_EQ(Multiply(), "");
+    return Fault();
+  };
+  EXPECT_EQ(fault_of_batches(65'535, 4), "");
+  EXPECT_THAT(fault_of_batches(65'536, 4), HasSubstr("65536 batches"));
+  EXPECT_THAT(fault_of_batches(2, 5), HasSubstr("20 bytes apart"));
+  Set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+  Set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, b + 1);
+  EXPECT_THAT(fault_of_batches(1, 1), HasSubstr("bias is not aligned"));
 }
 
 TEST_F(CublasLtTest, RoundsAsItsTypesSay) {
@@ -504,7 +531,7 @@ TEST_F(CudnnTest, FusesAnEpilogueWithinItsLimits) {
   const uint64_t fused = LibraryRunCount(VendorLibrary::kCudnn).fused;
   EXPECT_THAT(Result(graph(Nhwc(1, image)), tensors, 4), ElementsAre(3, 1, 0, 0));
   EXPECT_THAT(Result(graph(Nhwc(1, image), CUDNN_PROPAGATE_NAN), tensors, 4),
-              ElementsAre(3, 1, IsNan(), 0));
+              ElementsAre(3, 1, 0, 0));
   EXPECT_EQ(LibraryRunCount(VendorLibrary::kCudnn).fused, fused + 2);
 
   EXPECT_THAT(Configs(graph(Nchw(1, image))), IsEmpty());
@@ -517,6 +544,42 @@ TEST_F(CudnnTest, FusesAnEpilogueWithinItsLimits) {
   OfferEngines(VendorLibrary::kCudnn, Engines::kNone);
   EXPECT_THAT(Configs({Multiplication()}), IsEmpty());
   EXPECT_EQ(TakeRefusal(), "");
+}
+
+TEST_F(CudnnTest, FusesABiasWithChannelsFirstAndKeepsNanOnlyWhereItSaysSo) {
+  const Sizes image = {1, 2, 1, 2};
+  const std::vector<Descriptor> configs =
+      Configs({Convolution(kForward, Nchw(1, image), Nchw(2, {2, 2, 1, 1}), Nchw(-1, image)),
+               Step(Function(CUDNN_POINTWISE_ADD), Nchw(-1, image), Nchw(4, {1, 2, 1, 1}), Nchw(-2, image)),
+               Step(Function(CUDNN_POINTWISE_RELU_FWD, CUDNN_PROPAGATE_NAN), Nchw(-2, image), nullptr,
+                    Nchw(3, image))});
+  ASSERT_EQ(configs.size(), 2);
+  const std::vector<Floats> tensors = {{1, NAN, 3, 4}, {1, 10, 0, -1}, {}, {100, 1}};
+  EXPECT_THAT(NotesOf(configs[0]), ElementsAre(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP));
+  EXPECT_THAT(RunConfig(configs[0], tensors, 4), ElementsAre(131, IsNan(), 0, IsNan()));
+  EXPECT_THAT(RunConfig(configs[1], tensors, 4), ElementsAre(131, 0, 0, 0));
+}
+
+TEST_F(CudnnTest, FaultsIfACompiledPlanIsDestroyedWhileQueued) {
+  const Sizes image = {1, 2, 1, 1};
+  const auto fault_after_destroying = [&](int64_t group_channels) {
+    Descriptor plan = Plan(Configs({Convolution(kForward, Nchw(1, image), Nchw(2, {2, group_channels, 1, 1}),
+                                                Nchw(3, image))})[0]);
+    EXPECT_EQ(Execute(plan, {Device(2), Device(4), Device(2)}), "");
+    std::erase(made, plan);
+    cudnnBackendDestroyDescriptor(plan);
+    return Fault();
+  };
+  EXPECT_EQ(fault_after_destroying(2), "");
+  EXPECT_THAT(fault_after_destroying(1), HasSubstr("plan was destroyed"));
+}
+
+TEST_F(CudnnTest, FaultsOnAPaddedLengthBeyond32Bits) {
+  stride = padding = {1, INT32_MAX};
+  padding[0] = 0;
+  Descriptor plan = Plan(Configs({Convolution(kForward, Nchw(1, kOne), Nchw(2, kOne), Nchw(3, {1, 1, 1, 3}))})[0]);
+  ASSERT_EQ(Execute(plan, {Device(1), Device(1), Device(3)}), "");
+  EXPECT_THAT(Fault(), HasSubstr("overflows 32 bits"));
 }
 
 TEST_F(CudnnTest, RefusesBadDescriptors) {
