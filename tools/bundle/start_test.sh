@@ -4,4 +4,5 @@ set -euo pipefail
 
 answer=$(env -i tools/bundle_binaries/find_device) || true
 echo "$answer"
-[[ $answer == "device: "* || $answer == "no device: "*CUDA* ]]
+grep -qE '^cuDNN 9[0-9]{4}: /' <<<"$answer"
+grep -qE '^(device: |no device: .*CUDA)' <<<"$answer"
