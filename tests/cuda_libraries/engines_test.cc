@@ -76,7 +76,8 @@ TEST_P(EnginesTest, ConvolutionWithBiasAndChannelsFirst) {
 
 TEST_P(EnginesTest, ConvolutionScaleAddAndRelu) {
   const Body layer = [](Operands t, aclOpExecutor* e) {
-    const aclTensor* y = l0op::Convolution(t[0], t[1], nullptr, {.math_mode = kAllowTf32}, op::DataType::kFloat32, e);
+    const aclTensor* y = l0op::Convolution(t[0], t[1], nullptr, {.math_mode = kAllowTf32},
+                                           op::DataType::kFloat32, e);
     return l0op::ViewCopy(l0op::Relu(l0op::Add(l0op::Mul(y, t[2], e), t[3], e), e), t[4], e);
   };
   ExpectPath(VendorLibrary::kCudnn, [&](const Cost& cost) {

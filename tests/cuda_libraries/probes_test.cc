@@ -73,8 +73,9 @@ TEST_F(ProbeTest, AReluAfterAProductKeepsNan) {
     const Array x = WithNan(Whole({16, kChannels}, dtype));
     const Array weight = Whole({kChannels, kChannels}, dtype);
     const Array bias = Whole({kChannels}, dtype);
-    ExpectResult(L0(l0op::Relu(l0op::Add(l0op::MatMul(t[0], t[1], t[0]->dtype(), 0, e), t[2], e), e)),
-                 {x, weight, bias}, Relu(ref::Add(MatMul(x, weight), bias)));
+    ExpectResult(
+        L0(l0op::Relu(l0op::Add(l0op::MatMul(t[0], t[1], t[0]->dtype(), 0, e), t[2], e), e)),
+        {x, weight, bias}, Relu(ref::Add(MatMul(x, weight), bias)));
   }
 }
 
@@ -88,8 +89,8 @@ TEST_F(ProbeTest, AReluAfterAConvolutionKeepsNan) {
       const Array by_channel = bias.Reshaped({kChannels, 1, 1});
       for (const bool scales : {false, true}) {
         const Body layer = [&](Operands t, aclOpExecutor* e) {
-          const aclTensor* y = l0op::Convolution(t[0], t[1], nullptr, {.math_mode = kAllowTf32},
-                                                 t[0]->dtype(), e);
+          const aclTensor* y =
+              l0op::Convolution(t[0], t[1], nullptr, {.math_mode = kAllowTf32}, t[0]->dtype(), e);
           if (scales) y = l0op::Add(l0op::Mul(y, t[2], e), t[2], e);
           return l0op::ViewCopy(l0op::Relu(l0op::Add(y, t[2], e), e), t[3], e);
         };
@@ -103,18 +104,23 @@ TEST_F(ProbeTest, AReluAfterAConvolutionKeepsNan) {
   }
 }
 
-// cuDNN compiles its best kernel for such a layer. Its plan is in the cache of the thread that ends.
+// cuDNN compiles its best kernel for such a layer. Its plan is in the cache of the thread that
+// ends.
 TEST_F(ProbeTest, AThreadEndsWhileItsDepthwiseConvolutionsAreQueued) {
   constexpr int64_t kPlanes = 64;
   const Array x(ACL_FLOAT16, {8, kPlanes, 16, 16}, {1});
   const Array weight(ACL_FLOAT16, {kPlanes, 1, 3, 3}, {2});
   const Stream stream;
-  const Arguments arguments = {
-      x, weight, nullptr, Dims{1, 1}, Dims{0, 0}, Dims{1, 1}, false, Dims{0, 0}, kPlanes,
-      Out(Array(ACL_FLOAT16, {8, kPlanes, 14, 14}, {18})), 0};
+  const Arguments arguments = {x,          weight,
+                               nullptr,    Dims{1, 1},
+                               Dims{0, 0}, Dims{1, 1},
+                               false,      Dims{0, 0},
+                               kPlanes,    Out(Array(ACL_FLOAT16, {8, kPlanes, 14, 14}, {18})),
+                               0};
   // A GPU must be kept busy. The simulator runs nothing until it is waited for.
   std::deque<Call> calls;
-  while (calls.size() < (IsSimulated() ? 1 : 200)) calls.emplace_back(OP(aclnnConvolution), arguments);
+  while (calls.size() < (IsSimulated() ? 1 : 200))
+    calls.emplace_back(OP(aclnnConvolution), arguments);
   std::thread([&] {
     ASSERT_EQ(aclrtSetDevice(0), ACL_SUCCESS);
     for (Call& call : calls) ASSERT_EQ(call.Plan(), ACL_SUCCESS) << aclGetRecentErrMsg();

@@ -44,7 +44,8 @@ int main() {
   size_t free = 0;
   size_t total = 0;
   // The second makes a context, which is when a sanitizer finds that it cannot use the device.
-  if (aclrtSetDevice(0) != ACL_SUCCESS || aclrtGetMemInfo(ACL_HBM_MEM, &free, &total) != ACL_SUCCESS) {
+  if (aclrtSetDevice(0) != ACL_SUCCESS ||
+      aclrtGetMemInfo(ACL_HBM_MEM, &free, &total) != ACL_SUCCESS) {
     std::cout << "no device: " << aclGetRecentErrMsg() << '\n';
     return 1;
   }

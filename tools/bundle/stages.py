@@ -146,11 +146,22 @@ class Run:
 
     def python(self) -> Verdict:
         shutil.unpack_archive(HERE / "opzero.whl", HERE / "python", "zip")
-        package = {"PYTHONPATH": ":".join(filter(None, [str(HERE / "python"), os.getenv("PYTHONPATH")]))}
+        package = {
+            "PYTHONPATH": ":".join(filter(None, [str(HERE / "python"), os.getenv("PYTHONPATH")]))
+        }
         return self._script([HERE / "gpu_check.py"], self._for_python | package)
 
     def benchmarks(self) -> Verdict:
-        options = ["--drivers", str(HERE / "bin"), "--device", "cuda", "--rounds", "5", "--turn", "0.05"]
+        options = [
+            "--drivers",
+            str(HERE / "bin"),
+            "--device",
+            "cuda",
+            "--rounds",
+            "5",
+            "--turn",
+            "0.05",
+        ]
         return self._script([HERE / "bench/compare.py", *options], self._for_python)
 
     def _run(
@@ -164,6 +175,7 @@ class Run:
         self._say(output.rstrip())
         if status is None:
             self._say("out of time")
+            return Verdict.FAILED
         return {0: Verdict.PASSED, SKIPPED_STATUS: Verdict.SKIPPED}.get(status, Verdict.FAILED)
 
     def _chosen_cases(self) -> tuple[list[str], bool]:
@@ -179,14 +191,18 @@ class Run:
                 self._say(f"--- {program} did not list its cases\n{output.rstrip()}")
                 all_listed = False
         wanted = self._options.cases or ["*"]
-        return [n for n in names if matches(n, wanted) and not matches(n, SIMULATOR_ONLY)], all_listed
+        return [
+            n for n in names if matches(n, wanted) and not matches(n, SIMULATOR_ONLY)
+        ], all_listed
 
     def _queue(self) -> Queue:
         return Queue(self._logs, self._for_programs, self._options.hang, self._say)
 
     def _verdict(self, queue: Queue, all_listed: bool) -> Verdict:
         for program, tally in queue.tallies.items():
-            self._say(f"{program}: " + ", ".join(f"{n} {what}" for what, n in sorted(tally.items()) if n))
+            self._say(
+                f"{program}: " + ", ".join(f"{n} {what}" for what, n in sorted(tally.items()) if n)
+            )
         seen = {what for tally in queue.tallies.values() for what in +tally}
         if "passed" not in seen:
             self._say("no case passed")

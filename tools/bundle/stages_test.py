@@ -22,7 +22,9 @@ while [[ $1 == --* ]]; do [[ $1 != --tool ]] || echo "$2" >>"$MOCK_FOLDER/tools"
 
 class StagesTest(unittest.TestCase):
     def setUp(self):
-        self.root = Path(self.enterContext(tempfile.TemporaryDirectory(dir=os.getenv("TEST_TMPDIR"))))
+        self.root = Path(
+            self.enterContext(tempfile.TemporaryDirectory(dir=os.getenv("TEST_TMPDIR")))
+        )
         self.bundle = self.root / "bundle"
         self.write("bundle/commit", "abc")
         for name in ("run.sh", "jobs.py", "processes.py", "stages.py"):
@@ -73,7 +75,15 @@ class StagesTest(unittest.TestCase):
         return dict(lines)
 
     def test_the_runtime_and_the_libraries_go_first(self):
-        for name in ("attention", "conformance", "fused_ops", "operators", "products", "stress", "windows"):
+        for name in (
+            "attention",
+            "conformance",
+            "fused_ops",
+            "operators",
+            "products",
+            "stress",
+            "windows",
+        ):
             self.program(name, **{name: "pass"})
         self.program("operators", "SortTest", sort="pass", DISABLED_long="fault")
         self.program("stress", "FaultDeathTest", simulated="fault")
@@ -90,12 +100,19 @@ class StagesTest(unittest.TestCase):
         self.assertIn("products: 20 passed", report)
 
     def test_the_rest_start_again_after_a_fault_a_crash_or_a_hang(self):
-        self.program("products", a="fault", b="pass", c="crash", d="skip", e="hang", f="exit", g="pass")
+        self.program(
+            "products", a="fault", b="pass", c="crash", d="skip", e="hang", f="exit", g="pass"
+        )
         self.program("windows", h="pass")
         report = self.run_bundle("--stages", "cases", "--hang", "3", status=1)
         self.assertEqual("".join(self.started()), "abcdefgh")
         self.assertIn("products: 4 failed, 2 passed, 1 skipped", report)
-        for line in ("a failed", "c ended by signal 9", "e printed nothing", "f ended with status 0"):
+        for line in (
+            "a failed",
+            "c ended by signal 9",
+            "e printed nothing",
+            "f ended with status 0",
+        ):
             self.assertIn(f"products/Suite.{line}", report)
         self.assertIn("the device is lost", report)
 
@@ -148,7 +165,9 @@ class StagesTest(unittest.TestCase):
     def test_a_sanitizer_that_is_missing_or_refuses_the_device_is_skipped(self):
         self.program("operators", ManyBlocksAndThreads="pass")
         self.assertIn("passed: cases, python, benchmarks; skipped: sanitizer", self.run_bundle())
-        self.script("toolkit/bin/compute-sanitizer", "echo '==== Error: Device not supported.'; exit 1")
+        self.script(
+            "toolkit/bin/compute-sanitizer", "echo '==== Error: Device not supported.'; exit 1"
+        )
         self.assertIn("sanitizer skipped", self.run_bundle("--stages", "sanitizer", status=3))
         self.script("toolkit/bin/compute-sanitizer", "echo '==== Invalid read'; exit 1")
         self.assertIn("sanitizer failed", self.run_bundle("--stages", "sanitizer", status=1))
@@ -162,7 +181,9 @@ class StagesTest(unittest.TestCase):
         for folder in ("toolkit/lib64", "packages/nvidia/cu13/lib"):
             self.write(f"{folder}/libcublasLt.so.13", "")
         self.script("packed/bin/find_device", 'echo "programs: $LD_LIBRARY_PATH"')
-        self.write("bundle/bench/compare.py", "import os; print('torch:', os.environ['LD_LIBRARY_PATH'])")
+        self.write(
+            "bundle/bench/compare.py", "import os; print('torch:', os.environ['LD_LIBRARY_PATH'])"
+        )
         report = self.run_bundle("--stages", "benchmarks")
         self.assertIn(f"programs: {self.root}/toolkit/lib64\n", report)
         self.assertIn(f"torch: {self.root}/packages/nvidia/cu13/lib\n", report)

@@ -24,7 +24,8 @@ Offers::Entry OfferFor(const op::KernelCall& form) {
     const BesideCapture scope;
     CudnnHandles& handles = ThreadCudnnHandles();
     return Offer<ConvolutionPlan>(WorkspaceLimit(form), [&](Alignment alignment, uint64_t limit) {
-      return PlanConvolution(form, alignment, limit, {.handle = handles.planning}, handles.compiled_plans);
+      return PlanConvolution(form, alignment, limit, {.handle = handles.planning},
+                             handles.compiled_plans);
     });
   });
 }

@@ -139,7 +139,8 @@ std::vector<CudnnEngine> SuitableEngines(const op::KernelCall& form, Alignment a
   const std::vector<EpilogueStep> steps = EpilogueOf(form);
   if (!steps.empty()) RefuseUnlessFusible(form, alignment);
   const auto engines_with = [&](ReluForm relu) {
-    return PreciseEngines(form, ConvolutionGraph(form, alignment, relu, target.handle), mode, target);
+    return PreciseEngines(form, ConvolutionGraph(form, alignment, relu, target.handle), mode,
+                          target);
   };
   std::vector<CudnnEngine> engines = engines_with(ReluForm::kBare);
   if (std::ranges::count(steps, EpilogueStep::kRelu) == 0) return engines;

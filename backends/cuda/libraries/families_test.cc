@@ -372,7 +372,8 @@ TEST(MatMulTest, ALaunchThatTheLibraryRefusesGoesToOurOwnKernel) {
   WithEngines(Engines::kUnrunnable, [] {
     const op::KernelCall call =
         MatMulOf(Dense(kFloat16, {2, 5, 4, 8}), Dense(kFloat16, {1, 5, 8, 8}));
-    EXPECT_EQ(ExpectTakenAsItLies(WithEpilogue(call, "bz", 3), {.refused_launches = 2}).library_runs, 0);
+    EXPECT_EQ(
+        ExpectTakenAsItLies(WithEpilogue(call, "bz", 3), {.refused_launches = 2}).library_runs, 0);
   });
 }
 

@@ -159,11 +159,11 @@ bool Gemm::Launch(std::span<void* const> addresses, void* workspace, void* strea
   DescribeOperation(operation, bias_slot_ ? addresses[*bias_slot_] : nullptr);
   const float alpha = 1;
   const float beta = addend_ ? 1 : 0;
-  const cublasStatus_t status = cublasLtMatmul(handle_, &operation, &alpha, addresses[a_.slot], a_.layout.get(),
-                             addresses[b_.slot], b_.layout.get(), &beta, addresses[c().slot],
-                             c().layout.get(), addresses[d_.slot], d_.layout.get(), &algorithm_,
-                             workspace_size > 0 ? workspace : nullptr, workspace_size,
-                             static_cast<cudaStream_t>(stream));
+  const cublasStatus_t status = cublasLtMatmul(
+      handle_, &operation, &alpha, addresses[a_.slot], a_.layout.get(), addresses[b_.slot],
+      b_.layout.get(), &beta, addresses[c().slot], c().layout.get(), addresses[d_.slot],
+      d_.layout.get(), &algorithm_, workspace_size > 0 ? workspace : nullptr, workspace_size,
+      static_cast<cudaStream_t>(stream));
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
   CheckCublas(status, "cublasLtMatmul");
   return true;

@@ -19,7 +19,8 @@ namespace {
 
 // For the calls along a product's last batch axis, of which the last may be shorter.
 struct Gemms {
-  Gemms(cublasLtHandle_t handle, const Product& product, MathMode mode, Alignment alignment, uint64_t workspace_limit)
+  Gemms(cublasLtHandle_t handle, const Product& product, MathMode mode, Alignment alignment,
+        uint64_t workspace_limit)
       : full(handle, product, product.batches_per_call(), mode, alignment, workspace_limit),
         workspace_size(full.workspace_size) {
     if (const int64_t batches = product.batch.back() % product.batches_per_call(); batches > 0) {
@@ -47,9 +48,10 @@ uint64_t WorkspaceLimit() {
 Offers::Entry OfferFor(const op::KernelCall& call, const Product& product) {
   return Offers::Find(call, [&] {
     const BesideCapture scope;
-    return Offer<Gemms>(WorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
-      return Gemms(handle, product, MatMulCall::Of(call).math_mode, alignment, limit);
-    });
+    return Offer<Gemms>(
+        WorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
+          return Gemms(handle, product, MatMulCall::Of(call).math_mode, alignment, limit);
+        });
   });
 }
 
@@ -59,7 +61,8 @@ bool TakesManySmallCalls(const Product& product) {
   constexpr double kProductsPerLaunch = 1 << 24;
   constexpr int64_t kMostCalls = 1 << 16;
   const double products =
-      static_cast<double>(product.batches_per_call() * product.rows * product.columns) * product.depth;
+      static_cast<double>(product.batches_per_call() * product.rows * product.columns) *
+      product.depth;
   return product.calls() > (products < kProductsPerLaunch ? kManyCalls : kMostCalls);
 }
 
@@ -101,7 +104,9 @@ bool CopiesWeights(const op::KernelCall& before, const op::KernelCall& after) {
 class LibraryMatMul final : public BoundKernel {
  public:
   LibraryMatMul(Product product, Offers::Entry offer)
-      : product_(std::move(product)), offer_(std::move(offer)), last_resort_(ContractionOf(product_)) {}
+      : product_(std::move(product)),
+        offer_(std::move(offer)),
+        last_resort_(ContractionOf(product_)) {}
 
   uint64_t workspace_size() const override { return offer_->aligned->workspace_size; }
   int launch_count() const override { return static_cast<int>(product_.calls()); }

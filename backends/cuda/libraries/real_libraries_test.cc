@@ -112,8 +112,9 @@ TEST_P(RealLibrariesTest, ScaleBiasAddAndReluAreCompiledOnceAndKept) {
 // Only the fallback has an engine.
 TEST_P(RealLibrariesTest, ExactFloat32TakesNoCompiledEpilogue) {
   for (const char* letters : {"r", "sbzr"}) {
-    ExpectRefused(WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat32, true), letters, 1),
-                  "imprecise");
+    ExpectRefused(
+        WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat32, true), letters, 1),
+        "imprecise");
   }
 }
 

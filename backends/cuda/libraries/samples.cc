@@ -77,12 +77,14 @@ std::vector<op::KernelCall> ConvolutionSamples() {
   const auto add = [&](const Layer& layer, ConvolutionCall::Pass pass, std::string_view letters,
                        bool channels_last) {
     const auto [dtype, mode] = kPrecisions[turn % std::size(kPrecisions)];
-    calls.push_back(WithEpilogue(ConvolutionOf(layer, pass, dtype, channels_last, mode), letters, 1));
+    calls.push_back(
+        WithEpilogue(ConvolutionOf(layer, pass, dtype, channels_last, mode), letters, 1));
   };
   for (const Layer& layer : SmallLayers()) {
     for (const char* letters : {"", "b", "br", "zb", "zbr"}) {
       for (size_t i = 0; i < std::size(kPrecisions); ++i, ++turn) {
-        for (const bool channels_last : {false, true}) add(layer, kPasses[0], letters, channels_last);
+        for (const bool channels_last : {false, true})
+          add(layer, kPasses[0], letters, channels_last);
       }
     }
     // The real cuDNN takes a tenth of a second over each of these, so precisions take turns.

@@ -224,8 +224,9 @@ void FaultOnHiddenLimits(const Problem& problem, const Algorithm& algorithm) {
     Require(batches == 1 || step % vector == 0, cudaErrorMisalignedAddress, matrices[i]->name,
             " has batches ", step, " bytes apart, but is read by ", vector);
   }
-  Require(!problem.has(CUBLASLT_EPILOGUE_BIAS) || AddressOf(problem.matmul.bias) % kWidestVector == 0,
-          cudaErrorMisalignedAddress, "cuBLASLt's bias is not aligned to ", kWidestVector, " bytes");
+  Require(
+      !problem.has(CUBLASLT_EPILOGUE_BIAS) || AddressOf(problem.matmul.bias) % kWidestVector == 0,
+      cudaErrorMisalignedAddress, "cuBLASLt's bias is not aligned to ", kWidestVector, " bytes");
 }
 
 void Compute(const Problem& problem, const Algorithm& algorithm, float alpha, float beta,

@@ -88,8 +88,8 @@ Choice ChoiceOfPlan(const Descriptor& plan) {
 
 // A compiled engine is loaded and launched through the driver.
 void NeedContext(const Choice& choice) {
-  Need(!choice.engine.is_compiled || ThisThread().has_context, CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER,
-       "no CUDA context is current in this thread");
+  Need(!choice.engine.is_compiled || ThisThread().has_context,
+       CUDNN_STATUS_EXECUTION_FAILED_CUDA_DRIVER, "no CUDA context is current in this thread");
 }
 
 // The device that was current when each live plan was finalized.
@@ -226,7 +226,8 @@ void Get(const Descriptor& descriptor, Attribute name, const Reply& reply) {
                         EngineAt(descriptor.Integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)).Notes());
     case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE:
       descriptor.NeedFinalized(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-      return reply.Give(CUDNN_TYPE_BEHAVIOR_NOTE, EngineAt(descriptor.Integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)).Behavior());
+      return reply.Give(CUDNN_TYPE_BEHAVIOR_NOTE,
+                        EngineAt(descriptor.Integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)).Behavior());
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
       descriptor.NeedFinalized(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       return give_integer(ChoiceOfPlan(descriptor).workspace_bytes());

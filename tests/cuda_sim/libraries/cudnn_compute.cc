@@ -182,6 +182,9 @@ class Evaluation {
     Values result =
         Convolve(convolution, input(convolution.x), input(convolution.w), input(convolution.y));
     if (!engine.deterministic) Disturb(result);
+    if (engine.transforms && std::ranges::any_of(result, [](float x) { return std::isnan(x); })) {
+      std::ranges::fill(result, NAN);
+    }
     for (float& value : result) value *= convolution.alpha;
     for (size_t i = 0; i < old.size(); ++i) result[i] += convolution.beta * old[i];
     Keep(convolution.output(), std::move(result));
@@ -190,7 +193,8 @@ class Evaluation {
   void RunStep(const Pointwise& step, const Engine& engine) {
     Values result = values_.at(step.inputs[0].id);
     std::array<const float*, 3> inputs{};
-    for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = values_.at(step.inputs[i].id).data();
+    for (size_t i = 0; i < step.inputs.size(); ++i)
+      inputs[i] = values_.at(step.inputs[i].id).data();
     for (size_t i = 0; i < result.size(); ++i) {
       const auto at = [&](size_t input) { return inputs[input] != nullptr ? inputs[input][i] : 0; };
       result[i] = Apply(step, engine, step.x_scale * at(0), step.b_scale * at(1), at(2));

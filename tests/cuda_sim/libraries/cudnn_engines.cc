@@ -18,6 +18,7 @@ enum EngineIndex : uint8_t {
   kStrict,
   kCompiledTensorCore,
   kCompiledExact,
+  kWinograd,
 };
 
 constexpr auto kEngines = std::to_array<Engine>({
@@ -29,6 +30,7 @@ constexpr auto kEngines = std::to_array<Engine>({
     {.uses_workspace = false, .keeps_nan = true},
     {.input_format = Format::kTf32, .is_compiled = true},
     {.is_compiled = true},
+    {.transforms = true},
 });
 
 constexpr int64_t kFusionAlignment = 16;
@@ -104,6 +106,7 @@ std::vector<int64_t> Ranking(const OperationGraph& graph, bool is_fallback) {
   std::vector<int64_t> engines = {kAtomic, kTooLarge, kTensorCore};
   if (FactorFormat(convolution) == Format::kFloat32) {
     engines = {kTensorCore, kDownConverting, kAtomic, kTooLarge, kExact};
+    if (w.back() == 3) engines.insert(engines.end() - 1, kWinograd);
   }
   if (graph.fused()) engines.push_back(kStrict);
   return engines;
@@ -130,6 +133,7 @@ std::vector<cudnnBackendNumericalNote_t> Engine::Notes() const {
     return {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS};
   }
   if (!deterministic) return {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
+  if (transforms) return {CUDNN_NUMERICAL_NOTE_WINOGRAD};
   if (keeps_nan) return {CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP};
   return {};
 }

@@ -15,6 +15,8 @@ struct Engine {
   bool uses_workspace = true;
   // Any other turns NaN into 0 in a ReLU, whatever it is asked.
   bool keeps_nan = false;
+  // By Winograd's method, in which one NaN spoils its neighbours: here, the whole result.
+  bool transforms = false;
   // At run time. Its code is loaded through the driver, and goes when its plan is destroyed.
   bool is_compiled = false;
 

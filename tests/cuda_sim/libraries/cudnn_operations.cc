@@ -63,9 +63,8 @@ std::vector<Pointwise> InOrder(std::vector<Pointwise> waiting) {
   };
   std::vector<Pointwise> ordered;
   while (!waiting.empty()) {
-    const auto ready = std::ranges::find_if(waiting, [&](const Pointwise& step) {
-      return std::ranges::none_of(step.inputs, awaited);
-    });
+    const auto ready = std::ranges::find_if(
+        waiting, [&](const Pointwise& step) { return std::ranges::none_of(step.inputs, awaited); });
     Need(ready != waiting.end(), kBad, "the graph has a cycle");
     ordered.push_back(*ready);
     waiting.erase(ready);

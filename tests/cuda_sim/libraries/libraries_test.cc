@@ -130,8 +130,9 @@ TEST_F(CublasLtTest, RepeatsAMatrixOverABatch) {
     Set(*layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 2);
   Set(b_layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t{3});
   Set(d_layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t{3});
-  for (const auto name : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
-                          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+  for (const auto name :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
     Set(name, 4);
   EXPECT_THAT(Product(5), ElementsAre(6, 8, IsNan(), -2, -2));
 }
@@ -548,11 +549,11 @@ TEST_F(CudnnTest, FusesAnEpilogueWithinItsLimits) {
 
 TEST_F(CudnnTest, FusesABiasWithChannelsFirstAndKeepsNanOnlyWhereItSaysSo) {
   const Sizes image = {1, 2, 1, 2};
-  const std::vector<Descriptor> configs =
-      Configs({Convolution(kForward, Nchw(1, image), Nchw(2, {2, 2, 1, 1}), Nchw(-1, image)),
-               Step(Function(CUDNN_POINTWISE_ADD), Nchw(-1, image), Nchw(4, {1, 2, 1, 1}), Nchw(-2, image)),
-               Step(Function(CUDNN_POINTWISE_RELU_FWD, CUDNN_PROPAGATE_NAN), Nchw(-2, image), nullptr,
-                    Nchw(3, image))});
+  const std::vector<Descriptor> configs = Configs(
+      {Convolution(kForward, Nchw(1, image), Nchw(2, {2, 2, 1, 1}), Nchw(-1, image)),
+       Step(Function(CUDNN_POINTWISE_ADD), Nchw(-1, image), Nchw(4, {1, 2, 1, 1}), Nchw(-2, image)),
+       Step(Function(CUDNN_POINTWISE_RELU_FWD, CUDNN_PROPAGATE_NAN), Nchw(-2, image), nullptr,
+            Nchw(3, image))});
   ASSERT_EQ(configs.size(), 2);
   const std::vector<Floats> tensors = {{1, NAN, 3, 4}, {1, 10, 0, -1}, {}, {100, 1}};
   EXPECT_THAT(NotesOf(configs[0]), ElementsAre(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP));
@@ -563,8 +564,8 @@ TEST_F(CudnnTest, FusesABiasWithChannelsFirstAndKeepsNanOnlyWhereItSaysSo) {
 TEST_F(CudnnTest, FaultsIfACompiledPlanIsDestroyedWhileQueued) {
   const Sizes image = {1, 2, 1, 1};
   const auto fault_after_destroying = [&](int64_t group_channels) {
-    Descriptor plan = Plan(Configs({Convolution(kForward, Nchw(1, image), Nchw(2, {2, group_channels, 1, 1}),
-                                                Nchw(3, image))})[0]);
+    Descriptor plan = Plan(Configs({Convolution(
+        kForward, Nchw(1, image), Nchw(2, {2, group_channels, 1, 1}), Nchw(3, image))})[0]);
     EXPECT_EQ(Execute(plan, {Device(2), Device(4), Device(2)}), "");
     std::erase(made, plan);
     cudnnBackendDestroyDescriptor(plan);
@@ -577,7 +578,8 @@ TEST_F(CudnnTest, FaultsIfACompiledPlanIsDestroyedWhileQueued) {
 TEST_F(CudnnTest, FaultsOnAPaddedLengthBeyond32Bits) {
   stride = padding = {1, INT32_MAX};
   padding[0] = 0;
-  Descriptor plan = Plan(Configs({Convolution(kForward, Nchw(1, kOne), Nchw(2, kOne), Nchw(3, {1, 1, 1, 3}))})[0]);
+  Descriptor plan = Plan(
+      Configs({Convolution(kForward, Nchw(1, kOne), Nchw(2, kOne), Nchw(3, {1, 1, 1, 3}))})[0]);
   ASSERT_EQ(Execute(plan, {Device(1), Device(1), Device(3)}), "");
   EXPECT_THAT(Fault(), HasSubstr("overflows 32 bits"));
 }
