@@ -20,7 +20,7 @@ def flavor_test_deps(flavor):
 def flavor_test(name, srcs, deps = [], flavors = FLAVORS.keys(), **kwargs):
     """Compiles a GoogleTest suite once, and links it against each flavor as `name`_FLAVOR.
 
-    `name`_cuda_program is the `cuda` one as a program, which builds on a machine with no GPU too.
+    programs/`name`_cuda is the `cuda` one as a program, which builds on a machine with no GPU too.
 
     Args:
       name: What the targets' names start with.
@@ -46,7 +46,7 @@ def flavor_test(name, srcs, deps = [], flavors = FLAVORS.keys(), **kwargs):
         )
     if "cuda" in flavors:
         native.cc_binary(
-            name = name + "_cuda_program",
+            name = "programs/{}_cuda".format(name),
             testonly = True,
             tags = ["manual"],
             deps = [name + "_objects", "//:opzero_cuda"],

@@ -166,7 +166,9 @@ TEST_F(FusedValues, ALayerIsOneLibraryCall) {
     const Config config = LayerConfig(dtype);
     ExpectRuns(config);
     const Plan plan(config);
-    EXPECT_EQ(plan.launch_count(), Computes() ? 1 : 0) << plan.description();
+    // cuDNN's engines for this epilogue would round float32 to TF32.
+    const bool is_split = dtype == ACL_FLOAT && (IsFlavor("cuda") || IsSimulated());
+    EXPECT_EQ(plan.launch_count(), Computes() ? 1 + is_split : 0) << plan.description();
   }
 }
 

@@ -86,9 +86,10 @@ TEST_F(MergeTest, SwiGluChainIsOneLaunch) {
 }
 
 TEST_F(MergeTest, ConvolutionThenReluIsOneLibraryCall) {
+  // cuDNN takes the ReLU only if its best engine keeps NaN, which depends on the card.
+  const Cost cost = IsFlavor("cuda") ? Cost{} : Cost{.launches = IsFlavor("cuda_sim") ? 2 : 1};
   for (const bool in_place : {false, true}) {
-    ExpectMerges([&](Calls& calls) { return ConvolutionThenRelu(calls, in_place); },
-                 {.launches = 1});
+    ExpectMerges([&](Calls& calls) { return ConvolutionThenRelu(calls, in_place); }, cost);
   }
 }
 
