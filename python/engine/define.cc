@@ -1,5 +1,7 @@
 // Makes an operator of an elementwise definition at run time, as OPZ_OPERATOR does at compile time.
 #include <bit>
+#include <memory>
+#include <set>
 
 #include "absl/container/inlined_vector.h"
 #include "aclnn_kernels/assign.h"
@@ -26,6 +28,14 @@ Expr Built(const Definition::Step& step, const std::vector<Expr>& earlier) {
   return Expr::Apply(static_cast<op::Primitive>(primitive - op::kPrimitives), std::move(arguments));
 }
 
+// Executors, faults and the registry keep a name for good, so only so many are told apart.
+const char* LastingName(const std::string& name) {
+  constexpr size_t kMostNames = 1024;
+  static auto& names = *new std::set<std::string>;
+  if (names.size() >= kMostNames && !names.contains(name)) return "elementwise";
+  return names.insert(name).first->c_str();
+}
+
 op::Elementwise Built(const Definition& plain) {
   op::ElementwiseDefinition definition;
   op::ElementwiseOptions options;
@@ -42,7 +52,7 @@ op::Elementwise Built(const Definition& plain) {
   }
   for (const int step : plain.results) definition.results.push_back(steps.at(step));
   // The brackets keep it from taking the kernels of a level-0 op of the same name.
-  op::Elementwise elementwise(plain.name + "()", definition, std::move(options));
+  op::Elementwise elementwise(std::string(LastingName(plain.name)) + "()", definition, std::move(options));
   // Freeing a chain that is far past the limit through its last term would overflow the stack.
   definition = {};
   while (!steps.empty()) steps.pop_back();
@@ -56,15 +66,18 @@ class DefinedOperator {
     for (const auto& [name, kind] : definition_.parameters) {
       parameters_.push_back({kind, name.c_str()});
     }
-    info_ = {definition_.name.c_str(), "", "", parameters_, /*stateless=*/true};
+    parameters_.push_back({kInt, "serial"});
+    info_ = {LastingName(definition_.name), "", "", parameters_, /*stateless=*/true};
   }
 
   aclnnStatus operator()(std::span<Word> arguments, uint64_t* workspace_size,
                          aclOpExecutor** executor) const {
     absl::InlinedVector<const void*, 9> pointers;
-    absl::InlinedVector<void*, 9> addresses;
+    absl::InlinedVector<void*, 10> addresses;
     for (const Word word : arguments) pointers.push_back(std::bit_cast<const void*>(word));
     for (const void*& pointer : pointers) addresses.push_back(static_cast<void*>(&pointer));
+    int64_t serial = serial_;
+    addresses.push_back(&serial);
     const auto body = [&](aclOpExecutor* recorder) { Record(pointers, recorder); };
     return op::detail::RunPhase1(info_, addresses, std::cref(body), workspace_size, executor);
   }
@@ -95,6 +108,10 @@ class DefinedOperator {
     l0op::Assign(result, out, executor);
   }
 
+  static inline int64_t count_ = 0;
+
+  // A hidden argument, since the caches know an operator by an address that a later one may get.
+  int64_t serial_ = ++count_;
   Definition definition_;
   op::Elementwise elementwise_;
   std::vector<op::Parameter> parameters_;
@@ -104,8 +121,9 @@ class DefinedOperator {
 }  // namespace
 
 Phase1 Define(const Definition& definition) {
-  // Never freed: the caches know an operator by its address, and a fault by its name.
-  return std::cref(*new DefinedOperator(definition));
+  return [defined = std::make_shared<const DefinedOperator>(definition)](auto... arguments) {
+    return (*defined)(arguments...);
+  };
 }
 
 }  // namespace opzero::python

@@ -36,7 +36,9 @@ struct Thunk {
   aclnnStatus (*call)(void (*)(), const Word*, uint64_t*, aclOpExecutor**);
 };
 
+// The first of a name counts.
 const Thunk kThunks[] = {
+    {"aclnnInplaceNormal", NormalOfDoubles},
 #define OPZ_EACH_OPERATOR(name) {#name, name##GetWorkspaceSize},
 #include "python/table/operators.inc"
 #undef OPZ_EACH_OPERATOR

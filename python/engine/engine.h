@@ -51,10 +51,14 @@ struct Definition {
   X(aclDestroyTensorList)          \
   X(aclGetRecentErrMsg)            \
   X(aclSetAclOpExecutorRepeatable) \
+  X(aclrtCreateEvent)              \
   X(aclrtCreateStream)             \
+  X(aclrtDestroyEvent)             \
   X(aclrtFree)                     \
   X(aclrtGetDevice)                \
   X(aclrtMalloc)                   \
+  X(aclrtQueryEventStatus)         \
+  X(aclrtRecordEvent)              \
   X(aclrtSetDevice)                \
   X(aclrtSynchronizeDevice)        \
   X(aclrtSynchronizeStream)        \
@@ -74,12 +78,15 @@ struct Engine {
   OPZ_ENGINE_FUNCTIONS(OPZ_MEMBER)
 #undef OPZ_MEMBER
 
-  // These two fail with op::Error.
+  // These two fail with op::Error, and are called with the GIL.
   Phase1 (*find)(std::string_view operator_name);
   Phase1 (*define)(const Definition& definition);
 };
 
 Phase1 Define(const Definition& definition);
+// aclnnInplaceNormal, but with doubles where its C signature has floats.
+aclnnStatus NormalOfDoubles(aclTensor* x, double mean, double stddev, int64_t seed, int64_t offset,
+                            uint64_t* workspace_size, aclOpExecutor** executor);
 
 extern "C" const Engine* opzPythonEngine();
 

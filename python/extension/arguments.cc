@@ -32,6 +32,21 @@ bool IsSequence(nb::handle value) {
   return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
 }
 
+bool IsPlain(nb::handle value) {
+  PyObject* object = value.ptr();
+  return value.is_none() || PyLong_CheckExact(object) || PyBool_Check(object) ||
+         PyFloat_Check(object) || PyComplex_Check(object) || PyUnicode_Check(object) ||
+         IsNumpyScalar(value);
+}
+
+// A generator's state is 64 bits, which PyTorch and NumPy spell as unsigned.
+Word SeedBits(nb::handle value, std::string_view name) {
+  if (PyIndex_Check(value.ptr()) == 0) FailExpected(name, value, "an integer");
+  const nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
+  if (!integer) throw nb::python_error();
+  return ToScalar(integer, name).bits().words[0];
+}
+
 void AppendTensor(const aclTensor& tensor, Arguments::Key& key) {
   key.push_back(static_cast<uint64_t>(tensor.dtype()) << 8 | tensor.rank());
   for (const int64_t length : tensor.shape()) key.push_back(length);
@@ -45,12 +60,40 @@ void AppendEntries(const Range& entries, Arguments::Key& key) {
 
 }  // namespace
 
-void Arguments::Read(const nb::tuple& values, nb::handle out) {
-  op::Require(values.size() == parameters_.size(), "it takes ", parameters_.size(), " arguments");
-  if (const Merge* merge = Merge::Current(); merge != nullptr && merge->place()) {
-    place_ = *merge->place();
-    first_tensor_ = "the merge";
+bool Arguments::ReadsValues(const Definition& definition, const nb::tuple& values) {
+  for (size_t i = 0; i < std::min(values.size(), definition.parameters.size()); ++i) {
+    const nb::handle value = PyTuple_GetItem(values.ptr(), i);
+    if (definition.parameters[i].second <= kInputList || IsPlain(value)) continue;
+    if (!IsSequence(value)) return true;
+    for (const nb::handle entry : value) {
+      if (!IsPlain(entry)) return true;
+    }
   }
+  return false;
+}
+
+void Arguments::RequirePlace(const Place& place, std::string_view source) {
+  place_ = place;
+  first_tensor_ = source;
+}
+
+void Arguments::Read(const nb::tuple& values, nb::handle out) {
+  try {
+    ReadAll(values, out);
+  } catch (const op::Error& error) {
+    // The library's own messages start with the operator's name too.
+    op::FailWith(error.status(), name_, ": ", error.what());
+  }
+  given_count_ = operands_.size();
+}
+
+bool Arguments::IsTraining(const nb::tuple& values) const {
+  const auto flag = std::ranges::find(parameters_, "training", &Parameters::value_type::first);
+  return flag == parameters_.end() || ToBool(values[flag - parameters_.begin()], flag->first);
+}
+
+void Arguments::ReadAll(const nb::tuple& values, nb::handle out) {
+  op::Require(values.size() == parameters_.size(), "it takes ", parameters_.size(), " arguments");
   // Tensors come first, since they choose the flavor that makes the other descriptors.
   ReadTensors(values, out);
   if (place_.flavor == nullptr) place_ = Place::Default();
@@ -76,8 +119,10 @@ void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
     } else if (kind == kInputList) {
       words_[i] = Packed(List(value, name));
     } else if (!value.is_none() || !parameter.is_optional()) {
-      words_[i] = Packed(Tensor(value, name, parameter.is_written()));
-      if (parameter.is_written() && !first_written_) first_written_ = value;
+      // Inference only reads a norm's running statistics.
+      const bool written = parameter.is_written() && (kind != kOptionalInOut || IsTraining(values));
+      words_[i] = Packed(Tensor(value, name, written));
+      if (written && !first_written_) first_written_ = value;
     }
   }
   const bool several = !out.is_none() && IsSequence(out);
@@ -131,6 +176,7 @@ Word Arguments::ReadSetting(op::ParameterKind kind, nb::handle value, std::strin
     case kInt32:
       return Narrowed<int32_t>(value, name);
     case kInt:
+      if (name == "seed" || name == "offset") return SeedBits(value, name);
       return Packed(ToInteger(value, name));
     case kFloat:
       return Packed(static_cast<float>(ToDouble(value, name)));
@@ -152,18 +198,22 @@ aclDataType Arguments::DefaultType() const {
 Owned<aclTensor> Arguments::Describe(nb::handle value, std::string_view name, bool for_writing) {
   if (value.type().is(nb::type<Virtual>())) {
     const Virtual& tensor = *nb::inst_ptr<Virtual>(value);
-    tensor.RequireLive(name);
+    tensor.RequireOf(batch_, name);
+    if (place_.flavor == nullptr) RequirePlace(*batch_->place(), name);
     return tensor.Describe();
   }
   const Borrowed tensor(value, name, for_writing);
   if (place_.flavor == nullptr) {
-    place_ = tensor.place();
-    first_tensor_ = name;
+    RequirePlace(tensor.place(), name);
   } else if (tensor.device() != place_.device) {
     op::Fail(name, " is on ", DeviceName(tensor.device()), ", but ", first_tensor_, " is on ",
              DeviceName(place_.device));
   }
-  owners_.push_back(Merge::Current() == nullptr ? tensor.owner() : tensor.LastingOwner());
+  if (pending_ != nullptr && pending_->Overlaps(tensor)) {
+    if (Owned<aclTensor> stand_in = pending_->StandInFor(tensor)) return stand_in;
+    needs_pending_memory_ = true;
+  }
+  operands_.push_back(tensor.operand());
   return tensor.Describe(*place_.flavor);
 }
 

@@ -5,8 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "python/extension/merge.h"
-#include "python/extension/tensors.h"
+#include "python/extension/pending.h"
 
 namespace opzero::python {
 
@@ -17,20 +16,36 @@ class Arguments {
 
   // An output that is wanted, and for which the caller gave no tensor.
   struct Missing {
+    bool is_written() const { return inferred->dtype() != op::DataType::kUndefined; }
+
     size_t parameter;
     size_t result;
     Owned<aclTensor> inferred{nullptr, nullptr};
   };
 
-  explicit Arguments(const Parameters& parameters)
-      : parameters_(parameters), words_(parameters.size()) {}
+  // Whether reading the settings could read a tensor's elements, as for an axis that is a tensor.
+  static bool ReadsValues(const Definition& definition, const nb::tuple& values);
 
+  // The virtual tensors of `batch` may be among them, and `pending` results stand for theirs.
+  explicit Arguments(const Definition& definition, const Batch* batch = nullptr,
+                     const PendingResults* pending = nullptr)
+      : name_(definition.name),
+        parameters_(definition.parameters),
+        batch_(batch),
+        pending_(pending),
+        words_(parameters_.size()) {}
+
+  // In place of the first tensor's. `source` is for messages.
+  void RequirePlace(const Place& place, std::string_view source);
   // As Operator::Call takes them.
   void Read(const nb::tuple& values, nb::handle out);
 
   const Place& place() const { return place_; }
   std::span<Word> words() { return words_; }
-  std::span<const nb::object> owners() const { return owners_; }
+  // The tensors that have memory, other than new results.
+  std::span<const Operand> operands() const { return {operands_.data(), given_count_}; }
+  // Whether a tensor is a part of a pending result, for which nothing can stand.
+  bool needs_pending_memory() const { return needs_pending_memory_; }
   std::span<Missing> missing() { return missing_; }
 
   // Passes an inferred tensor for each missing output.
@@ -45,6 +60,8 @@ class Arguments {
   nb::object Results() const;
 
  private:
+  void ReadAll(const nb::tuple& values, nb::handle out);
+  bool IsTraining(const nb::tuple& values) const;
   void ReadTensors(const nb::tuple& values, nb::handle out);
   void ReadOutput(size_t parameter, nb::handle given);
   Word ReadSetting(op::ParameterKind kind, nb::handle value, std::string_view name);
@@ -56,11 +73,16 @@ class Arguments {
   template <typename T>
   const T* Keep(T* descriptor, aclnnStatus (*destroy)(const T*));
 
+  std::string_view name_;
   const Parameters& parameters_;
+  const Batch* batch_;
+  const PendingResults* pending_;
+  bool needs_pending_memory_ = false;
   Place place_;
   std::string_view first_tensor_;
   absl::InlinedVector<Word, 16> words_;
-  absl::InlinedVector<nb::object, 8> owners_;
+  absl::InlinedVector<Operand, 6> operands_;
+  size_t given_count_ = 0;
   absl::InlinedVector<Owned<aclTensor>, 8> tensors_;
   absl::InlinedVector<aclScalar, 4> scalars_;
   std::vector<std::shared_ptr<const void>> arrays_;

@@ -17,6 +17,9 @@ Flavor::Flavor(const std::string& path) {
   void* entry = library == nullptr ? nullptr : dlsym(library, "opzPythonEngine");
   if (entry == nullptr) throw nanobind::import_error(dlerror());
   engine_ = reinterpret_cast<decltype(&opzPythonEngine)>(entry)();
+  assign_ = engine_->find("aclnnInplaceCopy");
+  cuda_is_capturing_ =
+      reinterpret_cast<int (*)(void*, int*)>(dlsym(library, "cudaStreamIsCapturing"));
   cuda_get_device_ = reinterpret_cast<int (*)(int*)>(dlsym(library, "cudaGetDevice"));
   cuda_set_device_ = reinterpret_cast<int (*)(int)>(dlsym(library, "cudaSetDevice"));
 }
@@ -50,6 +53,11 @@ aclrtStream Flavor::Wrapped(int device, void* native) {
   aclrtStream& stream = wrapped_streams_[{device, native}];
   if (stream == nullptr) Check(engine_->opzWrapStream(native, &stream));
   return stream;
+}
+
+bool Flavor::IsCapturing(void* native) const {
+  int status = 0;
+  return cuda_is_capturing_(native, &status) == 0 && status != 0;
 }
 
 Flavor::HostStream::HostStream(Flavor& flavor) : flavor_(flavor) {

@@ -22,6 +22,8 @@ class Flavor {
   static Flavor& For(int device);
 
   const Engine& engine() const { return *engine_; }
+  // Phase 1 of dst = src.
+  const Phase1& assign() const { return assign_; }
 
   // Needs no GIL, but must run in the thread that made the call.
   void Check(aclError status) const {
@@ -37,6 +39,7 @@ class Flavor {
   void UseDevice(int device) const;
   // A cudaStream_t of the device in use.
   aclrtStream Wrapped(int device, void* native);
+  bool IsCapturing(void* native) const;
 
   // A host stream that no other thread has, so that a fault is reported by the call that caused it.
   class HostStream {
@@ -57,6 +60,8 @@ class Flavor {
   explicit Flavor(const std::string& path);
 
   const Engine* engine_;
+  Phase1 assign_;
+  int (*cuda_is_capturing_)(void*, int*);
   int (*cuda_get_device_)(int*);
   int (*cuda_set_device_)(int);
   std::vector<aclrtStream> idle_streams_;

@@ -2,9 +2,51 @@
 
 namespace opzero::python {
 
-Launch::Launch(const Place& place)
-    : place_(place),
-      stream_(place.device == kCpu ? host_stream_.emplace(*place.flavor) : place.Stream()) {}
+namespace {
+
+bool MayHaveAnotherStream(const Place& place, const Operand& operand) {
+  const nb::handle current = operand.framework->current_stream;
+  return place.device != kCpu &&
+         (current.is_none() || !current.is(place.framework->current_stream));
+}
+
+}  // namespace
+
+bool Launch::Minds(const Place& place, const Operand& operand) {
+  return (operand.written && !operand.framework->note_write.is_none()) ||
+         MayHaveAnotherStream(place, operand);
+}
+
+Launch::Launch(const Place& place, std::span<const Operand> operands) 
+    : place_(place), operands_(operands) {
+  if (place.device == kCpu) {
+    stream_ = host_stream_.emplace(*place.flavor);
+    return;
+  }
+  void* native = place.NativeStream();
+  must_wait_ = place.framework->current_stream.is_none();
+  for (const Operand& operand : operands) {
+    if (!MayHaveAnotherStream(place, operand)) continue;
+    const Framework& framework = *operand.framework;
+    const bool is_known = !framework.current_stream.is_none();
+    if (is_known && framework.NativeStream(operand.tensor) == native) continue;
+    framework.MakeReady(operand.tensor, native);
+    must_wait_ = true;
+  }
+  place.flavor->UseDevice(place.device);
+  stream_ = place.flavor->Wrapped(place.device, native);
+}
+
+Launch::~Launch() {
+  if (!has_run_) return;
+  for (const Operand& operand : operands_) {
+    try {
+      operand.NoteIfWritten();
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable(operand.tensor);
+    }
+  }
+}
 
 void Launch::Reserve(uint64_t workspace_size) {
   workspace_size_ = workspace_size;
@@ -21,36 +63,11 @@ void Launch::Reserve(uint64_t workspace_size) {
   workspace_ = Borrowed(device_block_, "the workspace", /*for_writing=*/true).data();
 }
 
-void Launch::Run(aclOpExecutor* executor) const {
+void Launch::Run(aclOpExecutor* executor) {
+  has_run_ = true;
   const Flavor& flavor = *place_.flavor;
   flavor.Check(flavor.engine().opzExecute(workspace_, workspace_size_, executor, stream_));
-  if (place_.device == kCpu) flavor.Check(flavor.engine().aclrtSynchronizeStream(stream_));
-}
-
-void Copy(nb::handle dst, nb::handle src, bool non_blocking) {
-  const Borrowed to(dst, "dst", /*for_writing=*/true);
-  const Borrowed from(src, "src", /*for_writing=*/false);
-  const Place place = (to.device() == kCpu ? from : to).place();
-  const Flavor& flavor = *place.flavor;
-  const Engine& engine = flavor.engine();
-  const Owned<aclTensor> destination = to.Describe(flavor);
-  const Owned<aclTensor> source = from.Describe(flavor);
-  if (place.device == kCpu) {
-    const nb::gil_scoped_release no_gil;
-    flavor.Check(engine.opzCopy(destination.get(), source.get()));
-    return;
-  }
-  // Nothing else orders the streams of two devices.
-  const bool crosses = from.device() != kCpu && from.device() != place.device;
-  aclrtStream source_stream = crosses ? from.place().Stream() : nullptr;
-  aclrtStream stream = place.Stream();
-  const nb::gil_scoped_release no_gil;
-  if (crosses) flavor.Check(engine.aclrtSynchronizeStream(source_stream));
-  flavor.Check(engine.opzCopyAsync(destination.get(), source.get(), stream));
-  const bool has_host_side = to.device() == kCpu || from.device() == kCpu;
-  if (crosses || (has_host_side && !non_blocking)) {
-    flavor.Check(engine.aclrtSynchronizeStream(stream));
-  }
+  if (must_wait_) flavor.Check(flavor.engine().aclrtSynchronizeStream(stream_));
 }
 
 }  // namespace opzero::python

@@ -1,4 +1,4 @@
-// Runs executors and copies where their tensors are.
+// Runs executors where their tensors are.
 #pragma once
 
 #include <memory>
@@ -11,23 +11,35 @@ namespace opzero::python {
 // One phase 2. It is made and destroyed with the GIL, and its methods are called without.
 class Launch {
  public:
-  explicit Launch(const Place& place);
+  // Whether a launch in this place has anything to do for the operand.
+  static bool Minds(const Place& place, const Operand& operand);
+
+  // Orders the stream after the other streams of the operands.
+  Launch(const Place& place, std::span<const Operand> operands);
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  // If it has run, tells the operands' libraries of its writes.
+  ~Launch();
+
+  aclrtStream stream() const { return stream_; }
+  // Whether an operand's library could use or free it before the stream has done.
+  bool must_wait() const { return must_wait_; }
 
   void Reserve(uint64_t workspace_size);
-  // On the CPU it also reports faults, such as an index out of range.
-  void Run(aclOpExecutor* executor) const;
+  // If it waits, as always on the CPU, it also reports faults, such as an index out of range.
+  void Run(aclOpExecutor* executor);
 
  private:
   const Place& place_;
+  std::span<const Operand> operands_;
+  bool has_run_ = false;
   std::optional<Flavor::HostStream> host_stream_;
-  aclrtStream stream_;
+  aclrtStream stream_ = nullptr;
+  bool must_wait_ = true;
   std::unique_ptr<std::byte[]> host_block_;
   nb::object device_block_;
   void* workspace_ = nullptr;
   uint64_t workspace_size_ = 0;
 };
-
-// dst = src, on any two devices.
-void Copy(nb::handle dst, nb::handle src, bool non_blocking);
 
 }  // namespace opzero::python

@@ -1,124 +1,105 @@
 #include "python/extension/merge.h"
 
-#include <numeric>
 #include <stdexcept>
 
-#include "python/extension/launch.h"
+#include "python/extension/operator.h"
 
 namespace opzero::python {
-namespace {
 
-thread_local Merge* current_merge = nullptr;
-uint64_t merge_count = 0;
-
-}  // namespace
-
-Merge* Merge::Current() { return current_merge; }
-
-Merge::Merge(nb::handle like) : serial_(++merge_count) {
-  if (!like.is_none()) place_ = Borrowed(like, "like", /*for_writing=*/false).place();
+Merge::Merge(nb::handle like, bool runs_at_end)
+    : runs_at_end_(runs_at_end), recording_(std::make_unique<Batch>(/*lasting=*/true)) {
+  if (!like.is_none()) recording_->SetPlace(Borrowed(like, "like", /*for_writing=*/false).place());
 }
 
-void Merge::Begin() {
-  if (current_merge != nullptr) throw std::runtime_error("this thread is already in a merge");
-  if (state_ != State::kNew) throw std::runtime_error("a merge can be entered only once");
-  state_ = State::kRecording;
-  // So that the thread's pointer cannot outlive it.
-  nb::find(this).inc_ref();
-  current_merge = this;
-}
-
-void Merge::End(bool abandon) {
-  if (current_merge != this) throw std::runtime_error("this thread is not in this merge");
-  current_merge = nullptr;
-  nb::find(this).dec_ref();
-  state_ = State::kAbandoned;
-  std::vector<OwnedExecutor> calls = std::move(calls_);
-  if (abandon) return;
-  if (!calls.empty()) {
-    const Flavor& flavor = *place_->flavor;
-    const Engine& engine = flavor.engine();
-    std::vector<aclOpExecutor*> parts;
-    parts.reserve(calls.size());
-    for (const OwnedExecutor& call : calls) parts.push_back(call.get());
-    flavor.UseDevice(place_->device);
-    const nb::gil_scoped_release no_gil;
-    aclOpExecutor* merged = nullptr;
-    flavor.Check(engine.opzMergeExecutors(parts.data(), parts.size(), &workspace_size_, &merged));
-    for (OwnedExecutor& consumed : calls) std::ignore = consumed.release();
-    merged_ = {merged, engine.aclDestroyAclOpExecutor};
-    flavor.Check(engine.aclSetAclOpExecutorRepeatable(merged));
+void Merge::Enter() {
+  if (Current() != nullptr) throw std::runtime_error("this code is already in a merge");
+  if (is_open() || recording_ == nullptr) {
+    throw std::runtime_error("a merge can be entered only once");
   }
-  state_ = State::kMerged;
+  OpenForBlock();
 }
 
-void Merge::Run() {
-  RequireMerged();
-  if (current_merge != nullptr) throw std::runtime_error("a merge cannot run inside another");
-  if (merged_ == nullptr) return;
-  Launch launch(*place_);
-  const nb::gil_scoped_release no_gil;
-  launch.Reserve(workspace_size_);
-  launch.Run(merged_.get());
+void Merge::Exit(bool abandon) {
+  if (!is_open()) throw std::runtime_error("this merge has no block to end");
+  Close();
+  std::unique_ptr<Batch> batch = std::move(recording_);
+  if (abandon) return;
+  batch->Finish();
+  plan_.emplace().push_back(std::move(batch));
+  if (runs_at_end_) plan_->front()->Run();
 }
 
-void Merge::Add(const Place& place, OwnedExecutor call, std::span<const nb::object> owners) {
-  if (!place_) place_ = place;
-  owners_.insert(owners_.end(), owners.begin(), owners.end());
-  calls_.push_back(std::move(call));
+nb::object Merge::Call(Operator& callee, const nb::tuple& values, nb::handle out) {
+  Batch& batch = *recording_;
+  Arguments arguments(callee.definition(), &batch);
+  if (batch.place()) arguments.RequirePlace(*batch.place(), "the merge");
+  arguments.Read(values, out);
+  OwnedExecutor call = callee.Record(arguments);
+  batch.Add(arguments.place(), std::move(call), arguments.operands());
+  for (Arguments::Missing& output : arguments.missing()) {
+    if (!output.is_written()) continue;
+    arguments.SetResult(output, nb::cast(Virtual(*arguments.place().flavor, batch.serial(),
+                                                 std::move(output.inferred))));
+  }
+  return arguments.Results();
+}
+
+nb::object Merge::EmptyLike(const Virtual& value) const {
+  value.RequireOf(Current() == this ? recording_.get() : nullptr, "the value");
+  return recording_->place()->Empty(value.tensor().shape(), Dtype::Of(value.tensor().dtype()));
+}
+
+void Merge::Adopt(std::vector<std::unique_ptr<Batch>> batches) {
+  recording_ = nullptr;
+  plan_ = std::move(batches);
+}
+
+const std::vector<std::unique_ptr<Batch>>& Merge::Plan() const {
+  if (!plan_) {
+    throw std::runtime_error("a merge has a plan only once its block has ended without an error");
+  }
+  return *plan_;
+}
+
+void Merge::Run() const {
+  const auto& plan = Plan();
+  if (Current() != nullptr) throw std::runtime_error("a merge cannot run inside another");
+  for (const auto& batch : plan) batch->Run();
 }
 
 std::string Merge::Describe(const std::string& format) const {
-  RequireMerged();
-  if (merged_ == nullptr) return "";
-  const Flavor& flavor = *place_->flavor;
-  const char* description = nullptr;
-  flavor.Check(flavor.engine().opzDescribePlan(merged_.get(), format.c_str(), &description));
+  std::string description;
+  for (const auto& batch : Plan()) description += batch->Describe(format);
   return description;
 }
 
 uint64_t Merge::launch_count() const {
-  RequireMerged();
   uint64_t count = 0;
-  if (merged_ != nullptr) {
-    place_->flavor->Check(place_->flavor->engine().opzGetLaunchCount(merged_.get(), &count));
-  }
+  for (const auto& batch : Plan()) count += batch->launch_count();
   return count;
 }
 
 uint64_t Merge::workspace_size() const {
-  RequireMerged();
-  return workspace_size_;
+  uint64_t size = 0;
+  for (const auto& batch : Plan()) size = std::max(size, batch->workspace_size());
+  return size;
 }
 
-void Merge::RequireMerged() const {
-  if (state_ != State::kMerged) {
-    throw std::runtime_error("a merge has a plan only once its block has ended without an error");
+int Merge::Traverse(visitproc visit, void* arg) const {
+  Py_VISIT(frame().ptr());
+  if (recording_ != nullptr) return recording_->Traverse(visit, arg);
+  if (!plan_) return 0;
+  for (const auto& batch : *plan_) {
+    if (const int status = batch->Traverse(visit, arg)) return status;
   }
+  return 0;
 }
 
-Virtual Virtual::Viewed(aclTensor* view) const {
-  return {*flavor_, merge_serial_, {flavor_->Checked(view), tensor_.get_deleter()}};
-}
-
-Virtual Virtual::Reshaped(const Integers& shape) const {
-  return Viewed(
-      flavor_->engine().opzReshapeVirtualTensor(tensor_.get(), shape.data(), shape.size()));
-}
-
-Virtual Virtual::Permuted(const Integers& axes) const {
-  return Viewed(flavor_->engine().opzPermuteVirtualTensor(tensor_.get(), axes.data(), axes.size()));
-}
-
-void Virtual::RequireLive(std::string_view name) const {
-  op::Require(current_merge != nullptr && current_merge->serial() == merge_serial_, name,
-              " is virtual, so it exists only in the merge that made it; keep() gives it memory");
-}
-
-Owned<aclTensor> Virtual::Describe() const {
-  Integers axes(tensor_->rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return Permuted(axes).tensor_;
+void Merge::Clear() {
+  Close();
+  // Freeing a tensor can run the collector, which must not meet a half-freed batch.
+  const auto recording = std::move(recording_);
+  const auto plan = std::exchange(plan_, std::nullopt);
 }
 
 }  // namespace opzero::python

@@ -1,74 +1,46 @@
-// Calls that are recorded rather than run, and then run as one executor.
+// opzero.Merge: a block whose calls are deferred, or the plan of a merged function.
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "python/extension/tensors.h"
+#include "python/extension/scope.h"
 
 namespace opzero::python {
 
-class Merge {
+class Merge : public Scope {
  public:
-  // The one that this thread is recording into, if any.
-  static Merge* Current();
+  // The one whose block the running code is in, if any.
+  static Merge* Current() { return dynamic_cast<Merge*>(Scope::Current()); }
 
   // Without a tensor to be like, the first call decides the place.
-  explicit Merge(nb::handle like);
-  Merge(const Merge&) = delete;
-  Merge& operator=(const Merge&) = delete;
+  Merge(nb::handle like, bool runs_at_end);
 
-  void Begin();
-  // Stops recording, and merges the calls unless they are abandoned.
-  void End(bool abandon);
-  void Run();
+  void Enter();
+  // Merges the calls, and may run them, unless they are abandoned.
+  void Exit(bool abandon);
+  nb::object Call(Operator& callee, const nb::tuple& values, nb::handle out) override;
+  nb::object EmptyLike(const Virtual& value) const;
 
-  uint64_t serial() const { return serial_; }
-  const std::optional<Place>& place() const { return place_; }
-  // `owners` keep the call's memory alive.
-  void Add(const Place& place, OwnedExecutor call, std::span<const nb::object> owners);
+  // In place of a block: these batches, which have been finished, are its plan.
+  void Adopt(std::vector<std::unique_ptr<Batch>> batches);
 
+  void Run() const;
   std::string Describe(const std::string& format) const;
   uint64_t launch_count() const;
   uint64_t workspace_size() const;
 
- private:
-  enum class State : uint8_t { kNew, kRecording, kMerged, kAbandoned };
-
-  void RequireMerged() const;
-
-  uint64_t serial_;
-  State state_ = State::kNew;
-  std::optional<Place> place_;
-  std::vector<nb::object> owners_;
-  std::vector<OwnedExecutor> calls_;
-  OwnedExecutor merged_{nullptr, nullptr};  // Null too if there were no calls.
-  uint64_t workspace_size_ = 0;
-};
-
-// A value between merged calls, which has no memory.
-class Virtual {
- public:
-  Virtual(const Flavor& flavor, uint64_t merge_serial, Owned<aclTensor> tensor)
-      : flavor_(&flavor), merge_serial_(merge_serial), tensor_(std::move(tensor)) {}
-
-  const aclTensor& tensor() const { return *tensor_; }
-  Virtual Reshaped(const Integers& shape) const;
-  Virtual Permuted(const Integers& axes) const;
-
-  // Fails unless its own merge is recording.
-  void RequireLive(std::string_view name) const;
-  // A descriptor of its own for a call, which a list may destroy.
-  Owned<aclTensor> Describe() const;
+  // For the garbage collector.
+  int Traverse(visitproc visit, void* arg) const;
+  void Clear();
 
  private:
-  Virtual Viewed(aclTensor* view) const;
+  const std::vector<std::unique_ptr<Batch>>& Plan() const;
 
-  const Flavor* flavor_;
-  uint64_t merge_serial_;
-  Owned<aclTensor> tensor_;
+  bool runs_at_end_;
+  std::unique_ptr<Batch> recording_;  // Null once the block has ended.
+  std::optional<std::vector<std::unique_ptr<Batch>>> plan_;
 };
 
 }  // namespace opzero::python

@@ -1,13 +1,18 @@
 // opzero._native.core, whose interface is in core.pyi.
 #include "nanobind/ndarray.h"
 #include "nanobind/stl/string.h"
-#include "python/extension/launch.h"
+#include "python/extension/copy.h"
+#include "python/extension/deferral.h"
+#include "python/extension/exit.h"
 #include "python/extension/operator.h"
 
 namespace opzero::python {
 namespace {
 
 using namespace nb::literals;
+
+// For whatever lets go of the GIL or calls Python.
+constexpr nb::call_guard<InCall> kGuard;
 
 PyObject* ExceptionFor(aclError status) {
   switch (status) {
@@ -104,8 +109,24 @@ nb::object Allocate(nb::handle lengths, nb::handle steps, const char* dtype_name
 
 void Synchronize(int device) {
   const Flavor& flavor = UseCuda(device);
-  const nb::gil_scoped_release no_gil;
-  flavor.Check(flavor.engine().aclrtSynchronizeDevice());
+  {
+    const nb::gil_scoped_release no_gil;
+    flavor.Check(flavor.engine().aclrtSynchronizeDevice());
+  }
+  ReleaseCopiedTensors();
+}
+
+void Flush() {
+  if (Deferral* deferral = Deferral::Current()) deferral->Flush();
+}
+
+bool RecordsCopy(nb::handle dst, nb::handle src) {
+  const Scope* scope = Scope::Current();
+  if (scope == nullptr) return false;
+  if (dynamic_cast<const Merge*>(scope) != nullptr) return true;
+  return nb::isinstance<Virtual>(dst) || nb::isinstance<Virtual>(src) ||
+         Borrowed(dst, "dst", /*for_writing=*/true).device() ==
+             Borrowed(src, "src", /*for_writing=*/false).device();
 }
 
 // Either reshape(2, 3) or reshape((2, 3)).
@@ -116,8 +137,39 @@ Integers Spread(const nb::args& values, const char* name) {
 nb::object ShapeOf(const Virtual& self) { return ToTuple(self.tensor().shape()); }
 nb::handle DtypeOf(const Virtual& self) { return Dtype::Of(self.tensor().dtype()).python_name(); }
 
-void DefineMerging(nb::module_& module) {
-  nb::class_<Virtual>(module, "Virtual", "A value between merged calls, which has no memory.")
+void RefuseValue(const Virtual& /*self*/, const nb::args& /*args*/, const nb::kwargs& /*kwargs*/) {
+  FailType("a virtual tensor has no value; keep() gives it one once the block has ended");
+}
+
+int TraverseMerge(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  return nb::inst_ready(self) ? nb::inst_ptr<Merge>(self)->Traverse(visit, arg) : 0;
+}
+
+int ClearMerge(PyObject* self) {
+  if (nb::inst_ready(self)) nb::inst_ptr<Merge>(self)->Clear();
+  return 0;
+}
+
+// These two are in C++, so that a KeyboardInterrupt cannot come between them and the block.
+template <typename T>
+nb::object EnterBlock(nb::pointer_and_handle<T> self) {
+  self.p->Enter();
+  return nb::borrow(self.h);
+}
+
+template <typename T>
+void ExitBlock(T& self, const nb::args& error) {
+  self.Exit(!error[0].is_none());
+}
+
+void DefineVirtual(nb::module_& module) {
+  nb::class_<Virtual> type(module, "Virtual", "A value between merged calls, which has no memory.");
+  // Python and NumPy would otherwise answer for the object itself.
+  for (const char* method : {"__bool__", "__eq__", "__ne__", "__array__"}) {
+    type.def(method, RefuseValue);
+  }
+  type
       .def_prop_ro("shape", ShapeOf)
       .def_prop_ro("dtype", DtypeOf)
       .def_prop_ro("ndim", [](const Virtual& self) { return self.tensor().rank(); })
@@ -128,21 +180,35 @@ void DefineMerging(nb::module_& module) {
       .def("__repr__", [](const Virtual& self) {
         return nb::str("Virtual(shape={}, dtype={})").format(ShapeOf(self), DtypeOf(self));
       });
+}
 
-  nb::class_<Merge>(module, "Merge")
-      .def(nb::init<nb::handle>(), "like"_a.none())
-      .def("begin", &Merge::Begin)
-      .def("end", &Merge::End, "abandon"_a)
-      .def("run", &Merge::Run)
-      .def("describe", &Merge::Describe)
-      .def("launch_count", &Merge::launch_count)
-      .def("workspace_size", &Merge::workspace_size)
-      .def("empty_like", [](const Merge& self, const Virtual& value) {
-        value.RequireLive("the value");
-        op::Require(Merge::Current() == &self, "the value belongs to another merge");
-        return self.place()->Empty(value.tensor().shape(), Dtype::Of(value.tensor().dtype()));
-      });
-  module.def("is_merging", [] { return Merge::Current() != nullptr; });
+void DefineMerging(nb::module_& module) {
+  static PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(TraverseMerge)},
+                                {Py_tp_clear, reinterpret_cast<void*>(ClearMerge)},
+                                {0, nullptr}};
+  nb::class_<Merge>(module, "Merge", nb::type_slots(slots))
+      .def(nb::init<nb::handle, bool>(), "like"_a.none(), "run"_a, kGuard)
+      .def("__enter__", EnterBlock<Merge>, kGuard)
+      .def("__exit__", ExitBlock<Merge>, kGuard)
+      .def("run", &Merge::Run, kGuard, "Runs the calls again, on the same memory.")
+      .def("describe", &Merge::Describe, "format"_a = "text",
+           "The recorded ops and their kernels, as 'text' or as 'dot' for Graphviz.")
+      .def_prop_ro("launch_count", &Merge::launch_count)
+      .def_prop_ro("workspace_size", &Merge::workspace_size)
+      .def("_empty_like", &Merge::EmptyLike, kGuard);
+  module.def("is_merging", [] { return Merge::Current() != nullptr; }, kGuard);
+
+  nb::class_<Deferral>(module, "Deferral")
+      .def(nb::init<nb::handle>(), "plan"_a.none())
+      .def("__enter__", EnterBlock<Deferral>, kGuard)
+      .def("__exit__", ExitBlock<Deferral>, kGuard);
+  module.def("flush", Flush, kGuard);
+  module.def(
+      "defer_next_call",
+      [] {
+        if (Deferral* deferral = Deferral::Current()) deferral->DeferNextCall();
+      },
+      kGuard);
 }
 
 }  // namespace
@@ -151,15 +217,18 @@ NB_MODULE(core, module) {
   // Tensors' types and the functions that describe them are kept for good.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(Translate);
+  WaitForCallsAtExit();
 
   nb::class_<Operator>(module, "Operator")
       .def("__init__", MakeOperator, "name"_a, "parameters"_a, "steps"_a = nb::tuple(),
-           "writes"_a = nb::tuple(), "results"_a = nb::tuple())
-      .def("call", &Operator::Call, "values"_a, "out"_a.none());
+           "writes"_a = nb::tuple(), "results"_a = nb::tuple(), kGuard)
+      .def("call", &Operator::Call, "values"_a, "out"_a.none(), kGuard);
+  DefineVirtual(module);
   DefineMerging(module);
-  module.def("copy", Copy, "dst"_a.none(), "src"_a.none(), "non_blocking"_a);
-  module.def("allocate", Allocate);
-  module.def("synchronize", Synchronize);
+  module.def("records_copy", RecordsCopy, "dst"_a.none(), "src"_a.none(), kGuard);
+  module.def("copy", Copy, "dst"_a.none(), "src"_a.none(), "non_blocking"_a, kGuard);
+  module.def("allocate", Allocate, kGuard);
+  module.def("synchronize", Synchronize, kGuard);
   module.def("select_flavor", Flavor::Select);
   module.def("forget_frameworks", Framework::ForgetAll);
 }

@@ -1,6 +1,7 @@
 #include "python/extension/operator.h"
 
 #include "python/extension/launch.h"
+#include "python/extension/scope.h"
 
 namespace opzero::python {
 namespace {
@@ -13,25 +14,23 @@ size_t HashOf(const Arguments::Key& key) {
   return hash >> 32;
 }
 
-bool IsWritten(const aclTensor& inferred) { return inferred.dtype() != op::DataType::kUndefined; }
+bool ChecksIndices(const Definition& definition) {
+  const auto is_index = [](const auto& parameter) {
+    const auto& [name, kind] = parameter;
+    return kind == op::ParameterKind::kInput && (name == "index" || name == "indices");
+  };
+  return definition.steps.empty() && (definition.name == "aclnnInplaceMaskedScatter" ||
+                                      std::ranges::any_of(definition.parameters, is_index));
+}
 
 }  // namespace
 
+Operator::Operator(Definition definition)
+    : definition_(std::move(definition)), checks_indices_(ChecksIndices(definition_)) {}
+
 nb::object Operator::Call(const nb::tuple& values, nb::handle out) {
-  Arguments arguments(definition_.parameters);
-  try {
-    arguments.Read(values, out);
-  } catch (const op::Error& error) {
-    // The library's own messages start with the operator's name too.
-    op::FailWith(error.status(), definition_.name, ": ", error.what());
-  }
-  if (Merge* merge = Merge::Current()) {
-    RecordInto(*merge, arguments);
-  } else {
-    if (!arguments.missing().empty()) AllocateResults(arguments);
-    Run(arguments);
-  }
-  return arguments.Results();
+  Scope* scope = Scope::Current();
+  return scope == nullptr ? Run(values, out) : scope->Call(*this, values, out);
 }
 
 const Phase1& Operator::Phase1In(const Flavor& flavor) {
@@ -55,15 +54,6 @@ OwnedExecutor Operator::Record(Arguments& arguments) {
   return {executor, flavor.engine().aclDestroyAclOpExecutor};
 }
 
-void Operator::RecordInto(Merge& merge, Arguments& arguments) {
-  merge.Add(arguments.place(), Record(arguments), arguments.owners());
-  for (Arguments::Missing& output : arguments.missing()) {
-    if (!IsWritten(*output.inferred)) continue;
-    arguments.SetResult(output, nb::cast(Virtual(*arguments.place().flavor, merge.serial(),
-                                                 std::move(output.inferred))));
-  }
-}
-
 // Only phase 1 knows the results' shapes, so a call that is not like a recent one is recorded
 // twice.
 void Operator::AllocateResults(Arguments& arguments) {
@@ -75,7 +65,7 @@ void Operator::AllocateResults(Arguments& arguments) {
     recent = {};
     for (const Arguments::Missing& output : arguments.missing()) {
       const aclTensor& tensor = *output.inferred;
-      recent.results.push_back({IsWritten(tensor) ? &Dtype::Of(tensor.dtype()) : nullptr,
+      recent.results.push_back({output.is_written() ? &Dtype::Of(tensor.dtype()) : nullptr,
                                 {tensor.shape().begin(), tensor.shape().end()}});
     }
     recent.key = std::move(key);
@@ -89,10 +79,14 @@ void Operator::AllocateResults(Arguments& arguments) {
   }
 }
 
-void Operator::Run(Arguments& arguments) {
+nb::object Operator::Run(const nb::tuple& values, nb::handle out) {
+  Arguments arguments(definition_);
+  arguments.Read(values, out);
+  if (!arguments.missing().empty()) AllocateResults(arguments);
   const Flavor& flavor = *arguments.place().flavor;
   const Phase1& phase1 = Phase1In(flavor);
-  Launch launch(arguments.place());
+  Launch launch(arguments.place(), arguments.operands());
+  nb::object results = arguments.Results();
   const nb::gil_scoped_release no_gil;
   uint64_t workspace_size = 0;
   aclOpExecutor* planned = nullptr;
@@ -100,6 +94,7 @@ void Operator::Run(Arguments& arguments) {
   OwnedExecutor executor(planned, flavor.engine().aclDestroyAclOpExecutor);
   launch.Reserve(workspace_size);
   launch.Run(executor.release());
+  return results;
 }
 
 }  // namespace opzero::python

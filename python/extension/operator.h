@@ -11,11 +11,19 @@ namespace opzero::python {
 class Operator {
  public:
   // A definition with no steps names one of the table's operators.
-  explicit Operator(Definition definition) : definition_(std::move(definition)) {}
+  explicit Operator(Definition definition);
+
+  const Definition& definition() const { return definition_; }
+  // Whether its kernel can find an index out of range.
+  bool checks_indices() const { return checks_indices_; }
 
   // `values` has an entry for each parameter, which for an output says whether it is wanted. `out`
   // is None, a tensor, or a tensor or None for each output that is wanted. Returns those outputs.
   nb::object Call(const nb::tuple& values, nb::handle out);
+  // The same, whatever scope the caller is in.
+  nb::object Run(const nb::tuple& values, nb::handle out);
+  // Phase 1, with an inferred tensor for each missing output.
+  OwnedExecutor Record(Arguments& arguments);
 
  private:
   struct Result {
@@ -29,12 +37,10 @@ class Operator {
   };
 
   const Phase1& Phase1In(const Flavor& flavor);
-  OwnedExecutor Record(Arguments& arguments);
-  void RecordInto(Merge& merge, Arguments& arguments);
   void AllocateResults(Arguments& arguments);
-  void Run(Arguments& arguments);
 
   Definition definition_;
+  bool checks_indices_;
   std::map<const Flavor*, Phase1> phase1_by_flavor_;
   std::vector<Inference> inferences_;
 };

@@ -25,20 +25,19 @@ const DLPackExchangeAPI* ExchangeOf(nb::handle type) {
 bool IsCuda(int type) { return type == kDLCUDA || type == kDLCUDAManaged; }
 
 // object.__dlpack__(max_version=(1, 0)), which a read-only array needs.
-nb::object Export(nb::handle object, bool on_its_own_stream) {
+nb::object Export(nb::handle object, nb::handle stream = {}) {
   static const nb::handle kMethod = PyUnicode_InternFromString("__dlpack__");
   static const nb::handle kKeywords =
       nb::make_tuple(nb::steal(PyUnicode_InternFromString("max_version"))).release();
+  static const nb::handle kWithStream = nb::make_tuple("max_version", "stream").release();
   static const nb::handle kVersion = nb::make_tuple(DLPACK_MAJOR_VERSION, 0).release();
-  if (on_its_own_stream) {
-    return object.attr(kMethod)(nb::arg("stream") = -1, nb::arg("max_version") = kVersion);
-  }
-  PyObject* arguments[] = {object.ptr(), kVersion.ptr()};
-  PyObject* capsule = PyObject_VectorcallMethod(kMethod.ptr(), arguments, 1, kKeywords.ptr());
+  PyObject* arguments[] = {object.ptr(), kVersion.ptr(), stream.ptr()};
+  PyObject* capsule = PyObject_VectorcallMethod(kMethod.ptr(), arguments, 1,
+                                                (stream ? kWithStream : kKeywords).ptr());
   if (capsule != nullptr) return nb::steal(capsule);
   if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
   PyErr_Clear();  // A library from before DLPack 1.0.
-  return object.attr(kMethod)();
+  return stream ? object.attr(kMethod)(nb::arg("stream") = stream) : object.attr(kMethod)();
 }
 
 }  // namespace
@@ -50,15 +49,37 @@ const Framework* Framework::Of(nb::handle object) {
   }
   const nb::object found = nb::module_::import_("opzero._frameworks").attr("framework_of")(type);
   if (found.is_none()) return nullptr;
-  auto* framework =
-      new Framework{nb::borrow(type), found.attr("empty"), found.attr("current_stream"),
-                    found.attr("check"), found.attr("alias")};
-  // The table waits for no stream, refuses nothing and has no flag for read-only memory.
-  if (!framework->check.is_none()) framework->exchange = ExchangeOf(type);
+  auto* framework = new Framework{
+      nb::borrow(type),        found.attr("empty"),      found.attr("current_stream"),
+      found.attr("check"),     found.attr("note_write"), found.attr("alias"),
+      found.attr("memory_of"), found.attr("extent_of")};
+  if (nb::cast<bool>(found.attr("exchanges"))) framework->exchange = ExchangeOf(type);
   return KnownFrameworks()[type.ptr()] = framework;
 }
 
 void Framework::ForgetAll() { KnownFrameworks().clear(); }
+
+nb::object Framework::Alias(nb::handle tensor) const {
+  return alias.is_none() ? nb::borrow(tensor) : alias(tensor);
+}
+
+void* Framework::NativeStream(nb::handle tensor) const {
+  if (current_stream.is_none()) return nullptr;
+  return reinterpret_cast<void*>(nb::cast<uintptr_t>(current_stream(tensor)));
+}
+
+void Framework::MakeReady(nb::handle tensor, void* stream) const {
+  constexpr uintptr_t kLegacyStream = 1;  // DLPack does not allow 0.
+  Export(Alias(tensor), nb::int_(std::max(reinterpret_cast<uintptr_t>(stream), kLegacyStream)));
+}
+
+nb::object Operand::LastingOwner() const {
+  return framework->memory_of.is_none() ? owner : framework->memory_of(tensor);
+}
+
+void Operand::NoteIfWritten() const {
+  if (written && !framework->note_write.is_none()) framework->note_write(tensor);
+}
 
 Place Place::Default() {
   const nb::object like = nb::module_::import_("opzero._frameworks").attr("DEFAULT_TENSOR");
@@ -69,15 +90,8 @@ nb::object Place::Empty(std::span<const int64_t> shape, const Dtype& dtype) cons
   return framework->empty(like, ToTuple(shape), dtype.python_name());
 }
 
-aclrtStream Place::Stream() const {
-  const nb::handle current = framework->current_stream;
-  const auto native = current.is_none() ? 0 : nb::cast<uintptr_t>(current(like));
-  flavor->UseDevice(device);
-  return flavor->Wrapped(device, reinterpret_cast<void*>(native));
-}
-
 Borrowed::Borrowed(nb::handle object, std::string_view name, bool for_writing)
-    : object_(object), framework_(Framework::Of(object)) {
+    : object_(object), framework_(Framework::Of(object)), for_writing_(for_writing) {
   if (framework_ == nullptr) FailExpected(name, object, "a tensor");
   if (!framework_->check.is_none()) {
     const nb::object problem = framework_->check(object);
@@ -104,15 +118,18 @@ Borrowed::Borrowed(nb::handle object, std::string_view name, bool for_writing)
   if (IsCuda(type)) device_ = view_.device.device_id;
 }
 
-nb::object Borrowed::LastingOwner() const {
-  return framework_->alias.is_none() ? owner_ : framework_->alias(object_);
+int64_t Borrowed::byte_count() const {
+  uint64_t count = op::SizeOf(dtype_->type);
+  for (int axis = 0; axis < view_.ndim; ++axis) count *= view_.shape[axis];
+  return static_cast<int64_t>(count);
 }
 
 // The capsule is kept unconsumed, so that it frees the tensor itself.
 bool Borrowed::TakeCapsule(std::string_view name) {
   const bool on_its_own_stream = !framework_->current_stream.is_none() &&
                                  IsCuda(nb::cast<int>(object_.attr("__dlpack_device__")()[0]));
-  owner_ = Export(object_, on_its_own_stream);
+  constexpr int kWithoutWaiting = -1;
+  owner_ = on_its_own_stream ? Export(object_, nb::int_(kWithoutWaiting)) : Export(object_);
   if (const void* managed = PyCapsule_GetPointer(owner_.ptr(), "dltensor_versioned")) {
     const auto& tensor = *static_cast<const DLManagedTensorVersioned*>(managed);
     op::Require(tensor.version.major == DLPACK_MAJOR_VERSION, name, " speaks DLPack version ",

@@ -12,11 +12,21 @@ struct Framework {
   static const Framework* Of(nb::handle object);
   static void ForgetAll();
 
+  // What to hold in place of the tensor, for longer than a call.
+  nb::object Alias(nb::handle tensor) const;
+  // The caller's current cudaStream_t, or else the default one.
+  void* NativeStream(nb::handle tensor) const;
+  // Has the tensor's library order this cudaStream_t after its own work.
+  void MakeReady(nb::handle tensor, void* stream) const;
+
   nb::object type;
   nb::object empty;
-  nb::object current_stream;  // May be None, as may the next two.
+  nb::object current_stream;  // May be None, as may the other functions below.
   nb::object check;
+  nb::object note_write;
   nb::object alias;
+  nb::object memory_of;
+  nb::object extent_of;
   const DLPackExchangeAPI* exchange = nullptr;
 };
 
@@ -26,8 +36,7 @@ struct Place {
   static Place Default();
 
   nb::object Empty(std::span<const int64_t> shape, const Dtype& dtype) const;
-  // The caller's current one, on a CUDA device.
-  aclrtStream Stream() const;
+  void* NativeStream() const { return framework->NativeStream(like); }
 
   Flavor* flavor = nullptr;
   int device = kCpu;
@@ -35,14 +44,28 @@ struct Place {
   nb::object like;
 };
 
-// A tensor's memory, which is valid while `owner` lives.
+// A tensor that a call reads or writes.
+struct Operand {
+  // For longer than a call, in which time the tensor may be given other memory.
+  nb::object LastingOwner() const;
+  void NoteIfWritten() const;
+
+  const Framework* framework;
+  nb::object tensor;
+  nb::object owner;  // Keeps the memory alive.
+  bool written;
+};
+
+// A tensor's memory, which is valid while this or its operand lives.
 class Borrowed {
  public:
   Borrowed(nb::handle object, std::string_view name, bool for_writing);
 
-  const nb::object& owner() const { return owner_; }
-  // For longer than a call, in which time the tensor may be given other memory.
-  nb::object LastingOwner() const;
+  Operand operand() const { return {framework_, nb::borrow(object_), owner_, for_writing_}; }
+  const DLTensor& view() const { return view_; }
+  const Dtype& dtype() const { return *dtype_; }
+  // Of its elements, without any gaps.
+  int64_t byte_count() const;
   void* data() const { return static_cast<std::byte*>(view_.data) + view_.byte_offset; }
   int device() const { return device_; }
   Place place() const { return {&Flavor::For(device_), device_, framework_, nb::borrow(object_)}; }
@@ -55,6 +78,7 @@ class Borrowed {
 
   nb::handle object_;
   const Framework* framework_;
+  bool for_writing_;
   nb::object owner_;
   DLTensor view_ = {.device = {kDLCPU, 0}};
   const Dtype* dtype_ = nullptr;

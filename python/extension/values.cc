@@ -26,12 +26,6 @@ constexpr Dtype kDtypes[] = {
     {kComplex128, kDLComplex, "complex128"},
 };
 
-bool IsNumpyScalar(nb::handle value) {
-  static const nb::handle kGeneric =
-      nb::object(nb::module_::import_("numpy").attr("generic")).release();
-  return nb::isinstance(value, kGeneric);
-}
-
 op::Scalar WholeScalar(nb::handle value, std::string_view name) {
   int overflow = 0;
   const int64_t whole = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
@@ -73,6 +67,12 @@ nb::handle Dtype::python_name() const {
 
 void FailExpected(std::string_view name, nb::handle value, const char* expected) {
   FailType(name, " must be ", expected, ", not ", nb::inst_name(value).c_str());
+}
+
+bool IsNumpyScalar(nb::handle value) {
+  static const nb::handle kGeneric =
+      nb::object(nb::module_::import_("numpy").attr("generic")).release();
+  return nb::isinstance(value, kGeneric);
 }
 
 op::Scalar ToScalar(nb::handle value, std::string_view name) {

@@ -39,6 +39,7 @@ template <typename... Parts>
 }
 [[noreturn]] void FailExpected(std::string_view name, nb::handle value, const char* expected);
 
+bool IsNumpyScalar(nb::handle value);
 // These take NumPy's scalars too. `name` is for messages.
 op::Scalar ToScalar(nb::handle value, std::string_view name);
 int64_t ToInteger(nb::handle value, std::string_view name);

@@ -22,10 +22,10 @@ _ORDERED_STREAMS = (None, -1, 1)
 def copy_(dst: _T, src: Tensor, *, non_blocking: bool = False) -> _T:
     """dst = src, for any dtypes, strides and devices, with src broadcast. Returns dst.
 
-    A copy to or from host memory waits, unless that is pinned and `non_blocking` is set. In a merge
-    it is `assign_`, and so stays on one device.
+    A copy to or from host memory waits, unless that is pinned and `non_blocking` is set. In a merge's
+    block it is `assign_`, and so stays on one device.
     """
-    if core.is_merging():
+    if core.records_copy(dst, src):
         return assign_(dst, src)
     core.copy(dst, src, non_blocking)
     return dst
@@ -86,4 +86,8 @@ def to_device(tensor: Any, device: int = 0) -> DeviceArray:
     return array
 
 
-register_framework(DeviceArray, lambda like, shape, dtype: DeviceArray(shape, dtype, like.device))
+register_framework(
+    DeviceArray,
+    empty=lambda like, shape, dtype: DeviceArray(shape, dtype, like.device),
+    current_stream=lambda _: 0,
+)

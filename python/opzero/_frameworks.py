@@ -1,8 +1,9 @@
 """What DLPack does not say about a type of tensor: how to make one, and which stream it is on."""
 
+import functools
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,16 @@ class Framework:
     current_stream: Callable[[Any], int] | None = None
     # Says why DLPack would misrepresent this tensor, if it would.
     check: Callable[[Any], str | None] | None = None
-    # Another tensor on the same memory, if this one can let go of it, as by `x.data = y`.
+    # Whether DLPack's table of C functions may be used, which waits for no stream, refuses nothing
+    # and has no flag for read-only memory.
+    exchanges: bool = False
+    # Tells the library that opzero has written this tensor.
+    note_write: Callable[[Any], None] | None = None
+    # For a merge to hold in place of this tensor, which may itself refer to the merge.
     alias: Callable[[Any], object] | None = None
+    # What owns the memory of this tensor and of its views, and where that memory is now.
+    memory_of: Callable[[Any], object] | None = None
+    extent_of: Callable[[Any], tuple[int, int]] | None = None
 
 
 _registered: dict[type, Framework] = {}
@@ -34,7 +43,7 @@ def register_framework(
     """Teaches opzero another library's tensors, which must speak DLPack.
 
     `empty(like, shape, dtype)` makes one on the device of `like`. `current_stream(like)` gives the
-    cudaStream_t to run on; without it that is CUDA's default stream.
+    cudaStream_t to run on; without it a call runs on CUDA's default stream, and waits.
     """
     _registered[tensor_type] = Framework(empty, current_stream)
     core.forget_frameworks()
@@ -46,6 +55,27 @@ def _empty_numpy(_: object, shape: tuple[int, ...], dtype: str) -> Any:
     return np.empty(shape, dtype)
 
 
+def _base_array(array: Any) -> object:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def _check_mask(array: Any) -> str | None:
+    return "has masked elements; use filled() or compressed()" if np.ma.is_masked(array) else None
+
+
+def _numpy(array_type: type) -> Framework:
+    masked = sys.modules.get("numpy.ma")
+    return Framework(
+        _empty_numpy,
+        check=_check_mask if masked and issubclass(array_type, masked.MaskedArray) else None,
+        alias=_base_array,
+        memory_of=_base_array,
+        extent_of=lambda array: (array.__array_interface__["data"][0], array.nbytes),
+    )
+
+
 def _empty_by_array_api(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
     if not hasattr(like, "__array_namespace__"):
         raise TypeError(
@@ -55,6 +85,7 @@ def _empty_by_array_api(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
     return namespace.empty(shape, dtype=getattr(namespace, dtype), device=like.device)
 
 
+@functools.cache
 def _pytorch(torch: Any) -> Framework:
     dtypes = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
 
@@ -65,25 +96,65 @@ def _pytorch(torch: Any) -> Framework:
     def current_stream(like: Any) -> int:
         return int(torch.cuda.current_stream(like.device).cuda_stream)
 
+    forward_ad = torch.autograd.forward_ad
+    jit_trace = torch._C._get_tracing_state
+    dispatch_modes = torch._C._len_torch_dispatch_stack
+    function_modes = torch._C._len_torch_function_stack
+
+    def is_tracing() -> bool:
+        if not (dispatch_modes() or function_modes()):
+            return jit_trace() is not None
+        tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        return jit_trace() is not None or bool(tracer and tracer.get_proxy_mode())
+
     def check(tensor: Any) -> str | None:
         if tensor.requires_grad and torch.is_grad_enabled():
             return "requires grad, which opzero does not record; use detach() or torch.no_grad()"
         if tensor.is_conj() or tensor.is_neg():
             return "is a lazy conjugate or negation; use resolve_conj() and resolve_neg()"
+        if is_tracing():
+            return "is being traced, and the trace would leave out opzero's calls"
+        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+            return "has a tangent, which opzero does not carry; use detach()"
+        offset = tensor.storage_offset()
+        if offset and tensor.data_ptr() == offset * tensor.element_size():
+            return "has no memory of its own"
         return None
 
-    return Framework(empty, current_stream, check, torch.Tensor.detach)
+    return Framework(
+        empty,
+        current_stream,
+        check,
+        exchanges=True,
+        note_write=torch.autograd.graph.increment_version,
+        alias=torch.Tensor.detach,
+        memory_of=torch.Tensor.untyped_storage,
+        extent_of=lambda storage: (storage.data_ptr(), storage.nbytes()),
+    )
+
+
+def _overrides(tensor_type: type, base: type, *methods: str) -> bool:
+    return any(getattr(tensor_type, name) is not getattr(base, name) for name in methods)
 
 
 def framework_of(tensor_type: type) -> Framework | None:
     """What the extension calls when it first meets a type. None means that it is no tensor."""
-    for base in tensor_type.__mro__:
-        if base in _registered:
-            return _registered[base]
-    if issubclass(tensor_type, np.ndarray):
-        return Framework(_empty_numpy)
+    given = next((_registered[base] for base in tensor_type.__mro__ if base in _registered), None)
     # A program that has a PyTorch tensor has imported it, and others need not.
     torch = sys.modules.get("torch")
-    if torch is not None and issubclass(tensor_type, torch.Tensor):
-        return _pytorch(torch)
-    return Framework(_empty_by_array_api) if hasattr(tensor_type, "__dlpack__") else None
+    if issubclass(tensor_type, np.ndarray):
+        base, known = np.ndarray, _numpy(tensor_type)
+        hooks = ["__array_ufunc__", "__array_function__"]
+    elif torch is not None and issubclass(tensor_type, torch.Tensor):
+        base, known, hooks = torch.Tensor, _pytorch(torch), ["__torch_dispatch__"]
+    else:
+        speaks_dlpack = hasattr(tensor_type, "__dlpack__")
+        return given or (Framework(_empty_by_array_api) if speaks_dlpack else None)
+
+    if given is None and _overrides(tensor_type, base, *hooks):
+        problem = f"is a {tensor_type.__name__}, which gives operators a meaning of its own"
+        return replace(known, check=lambda _: problem)
+    if given is None or _overrides(tensor_type, base, "__dlpack__"):
+        return given or known
+    stream = given.current_stream or known.current_stream
+    return replace(known, empty=given.empty, current_stream=stream, alias=None)

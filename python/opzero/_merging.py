@@ -3,31 +3,23 @@
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
+from opzero._harmless import allow_special_method
 from opzero._native import core
 from opzero._operators import assign_
 from opzero._types import Tensor
+from opzero._watching import Wrapper, watched
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-class Merge:
-    """The calls that a thread makes inside a `with` block, which run together when it ends."""
+class Merge(core.Merge):
+    """The calls that are made inside a `with` block, which run together when it ends."""
 
     def __init__(self, like: Tensor | None = None, *, run: bool = True) -> None:
-        self._calls = core.Merge(like)
-        self._runs_at_end = run
-
-    def __enter__(self) -> Self:
-        self._calls.begin()
-        return self
-
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._calls.end(abandon=error_type is not None)
-        if error_type is None and self._runs_at_end:
-            self.run()
+        super().__init__(like, run)
 
     def keep(self, value: _R) -> _R:
         """Gives memory to a virtual tensor, or to each in tuples, lists and dicts.
@@ -36,28 +28,12 @@ class Merge:
         """
         kept: Any = value
         if isinstance(value, core.Virtual):
-            kept = assign_(self._calls.empty_like(value), value)
+            kept = assign_(self._empty_like(value), value)
         elif isinstance(value, dict):
             kept = {key: self.keep(entry) for key, entry in value.items()}
         elif isinstance(value, tuple | list):
             kept = getattr(value, "_make", type(value))(map(self.keep, value))
         return kept  # type: ignore[no-any-return]
-
-    def run(self) -> None:
-        """Runs the calls again, on the same memory."""
-        self._calls.run()
-
-    def describe(self, format: Literal["text", "dot"] = "text") -> str:
-        """The recorded ops and their kernels, as text or for Graphviz."""
-        return self._calls.describe(format)
-
-    @property
-    def launch_count(self) -> int:
-        return self._calls.launch_count()
-
-    @property
-    def workspace_size(self) -> int:
-        return self._calls.workspace_size()
 
 
 def merge(like: Tensor | None = None, *, run: bool = True) -> Merge:
@@ -68,36 +44,35 @@ def merge(like: Tensor | None = None, *, run: bool = True) -> Merge:
     return Merge(like, run=run)
 
 
-class MergedFunction(Generic[_P, _R]):
-    """A function whose calls are merged, and which keeps what it returns."""
+class MergedFunction(Wrapper, Generic[_P, _R]):
+    """A function whose calls are merged wherever it could not tell."""
 
     def __init__(self, function: Callable[_P, _R]) -> None:
-        self._function = function
         functools.update_wrapper(self, function)
+        self._function: Callable[_P, _R] = function
 
-    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if core.is_merging():
             return self._function(*args, **kwargs)
-        calls, result = self._record(*args, **kwargs)
-        calls.run()
-        return result
+        with core.Deferral(None):
+            return watched(self._function)(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
         return MergedFunction(types.MethodType(self._function, instance))
 
-    def plan(self, *args: _P.args, **kwargs: _P.kwargs) -> Merge:
-        """What a call would run."""
-        return self._record(*args, **kwargs)[0]
+    def plan(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Merge:
+        """What a call would run. The function runs, but opzero writes none of its tensors."""
+        calls = Merge()
+        with core.Deferral(calls):
+            _held_until_the_end = watched(self._function)(*args, **kwargs)
+        return calls
 
-    def _record(self, *args: _P.args, **kwargs: _P.kwargs) -> tuple[Merge, _R]:
-        arguments: tuple[Any, ...] = (*args, *kwargs.values())
-        like = next((value for value in arguments if hasattr(value, "__dlpack__")), None)
-        with Merge(like, run=False) as calls:
-            return calls, calls.keep(self._function(*args, **kwargs))
+
+allow_special_method(MergedFunction.__get__)
 
 
 def merged(function: Callable[_P, _R]) -> MergedFunction[_P, _R]:
-    """Merges the calls that a function makes. Inside another merge, they join that one."""
+    """Merges a function's calls and keeps its result. Inside another merge, they join that one."""
     return MergedFunction(function)

@@ -74,6 +74,8 @@ class Operator:
         """From a line that write_table.cc printed."""
         name, meaning, *pairs = line.split("\t")
         parameters = [Parameter(kind, snake_case(name)) for kind, name in map(str.split, pairs)]
+        if name == "aclnnInplaceNormal":  # See NormalOfDoubles in the engine.
+            parameters = [Parameter(p.kind.replace("Float", "Double"), p.name) for p in parameters]
         return cls(name, meaning, tuple(parameters))
 
     @property

@@ -91,9 +91,10 @@ def test_merged_functions_nest_and_keep_what_they_return():
     assert result["rest"][1] is X
 
 
-def test_a_first_call_with_no_tensor_follows_the_arguments():
-    shifted = opzero.merged(lambda x: opzero.add(opzero.arange(0, 3), x))
-    assert_close(shifted(torch.ones(3)), torch.tensor([1.0, 2, 3]))
+def test_a_first_call_with_no_tensor_follows_like():
+    with opzero.merge(like=torch.ones(1)) as calls:
+        steps = calls.keep(opzero.arange(0, 3))
+    assert_close(steps, torch.arange(3))
 
 
 def test_an_error_abandons_the_calls():

@@ -105,7 +105,7 @@ def test_a_registered_kind_of_pytorch_tensor_is_still_not_misrepresented():
 
     opzero.register_framework(Tagged, lambda _, shape, dtype: np.empty(shape, dtype))
     assert opzero.neg(torch.tensor([1j]).as_subclass(Tagged)).tolist() == [-1j]
-    with pytest.raises((BufferError, RuntimeError), match="conjugate"):
+    with pytest.raises(ValueError, match="conjugate"):
         opzero.neg(torch.tensor([1j]).conj().as_subclass(Tagged))
 
 

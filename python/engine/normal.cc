@@ -1,0 +1,23 @@
+#include "aclnn_kernels/assign.h"
+#include "level0/random.h"
+#include "python/engine/engine.h"
+
+namespace opzero::python {
+
+aclnnStatus NormalOfDoubles(aclTensor* x, double mean, double stddev, int64_t seed, int64_t offset,
+                            uint64_t* workspace_size, aclOpExecutor** executor) {
+  using enum op::ParameterKind;
+  static constexpr op::Parameter kParameters[] = {
+      {kInOut, "x"}, {kDouble, "mean"}, {kDouble, "stddev"}, {kInt, "seed"}, {kInt, "offset"}};
+  static constexpr op::OperatorInfo kInfo = {"aclnnInplaceNormal", "", "", kParameters,
+                                             /*stateless=*/true};
+  void* const arguments[] = {static_cast<void*>(&x), &mean, &stddev, &seed, &offset};
+  const auto body = [&](aclOpExecutor* recorder) {
+    const op::NamedTensor written = {x, "x"};
+    op::NormalRule(written, mean, stddev);
+    l0op::Assign(l0op::RandomNormal(x, mean, stddev, seed, offset, recorder), written, recorder);
+  };
+  return op::detail::RunPhase1(kInfo, arguments, std::cref(body), workspace_size, executor);
+}
+
+}  // namespace opzero::python
