@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "absl/cleanup/cleanup.h"
 #include "python/extension/operator.h"
 
 namespace opzero::python {
@@ -29,7 +30,7 @@ void Deferral::Enter() {
 void Deferral::Exit(bool is_raising) {
   Close();
   // The calls before an exception take effect, as they would have unmerged.
-  Flush(/*is_last=*/!plan_.is_none());
+  RunBatch(/*is_last=*/!plan_.is_none());
   if (is_raising) return;
   if (has_failed_) {
     throw std::runtime_error("the merged function went on after some of its calls failed to run");
@@ -42,8 +43,14 @@ void Deferral::Exit(bool is_raising) {
   if (!plan_.is_none()) nb::cast<Merge&>(plan_).Adopt(std::move(planning_->batches));
 }
 
-void Deferral::Flush(bool is_last) {
+void Deferral::Flush() {
   defers_next_ = false;
+  if (batch_ == nullptr || std::exchange(is_busy_, true)) return;
+  const absl::Cleanup done = [&] { is_busy_ = false; };
+  RunBatch();
+}
+
+void Deferral::RunBatch(bool is_last) {
   if (batch_ == nullptr) return;
   std::unique_ptr<Batch> batch = std::move(batch_);
   const PendingResults results = std::exchange(results_, {});
@@ -63,15 +70,25 @@ void Deferral::Flush(bool is_last) {
 }
 
 nb::object Deferral::Call(Operator& callee, const nb::tuple& values, nb::handle out) {
+  if (std::exchange(is_busy_, true)) return callee.Run(values, out);
+  const absl::Cleanup done = [&] { is_busy_ = false; };
   bool can_wait = std::exchange(defers_next_, false);
-  if (!can_wait || Arguments::ReadsValues(callee.definition(), values)) Flush();
+  if (!can_wait || Arguments::ReadsValues(callee.definition(), values)) RunBatch();
   if (!can_wait && planning_ == nullptr) return callee.Run(values, out);
   nb::object results = Record(callee, values, out, can_wait);
   if (!results) {
-    Flush();
+    RunBatch();
     results = Record(callee, values, out, can_wait);
   }
-  if (!can_wait) Flush();
+  if (can_wait) return results;
+  const bool had_failed = has_failed_;
+  try {
+    RunBatch();
+  } catch (const op::Error& error) {
+    // A bad index is this call's own error, and the calls before it have run.
+    if (error.status() == ACL_ERROR_RT_AICORE_EXCEPTION) has_failed_ = had_failed;
+    throw;
+  }
   return results;
 }
 

@@ -21,10 +21,11 @@ class Deferral : public Scope {
   void Exit(bool is_raising);
 
   // Any other call comes from code that is not watched, and so runs at once.
-  void DeferNextCall() { defers_next_ = true; }
+  void DeferNextCall() { defers_next_ = defers_; }
+  void StopDeferring() { defers_ = false; }
   nb::object Call(Operator& callee, const nb::tuple& values, nb::handle out) override;
   // Runs the calls that are waiting.
-  void Flush() { Flush(/*is_last=*/false); }
+  void Flush();
 
  private:
   struct Planning {
@@ -37,7 +38,7 @@ class Deferral : public Scope {
     nb::object error;
   };
 
-  void Flush(bool is_last);
+  void RunBatch(bool is_last = false);
   // Null if the calls that are waiting must run first.
   nb::object Record(Operator& callee, const nb::tuple& values, nb::handle out, bool& can_wait);
   nb::object ResultFor(const Place& place, Virtual value, bool& can_wait);
@@ -47,6 +48,9 @@ class Deferral : public Scope {
   std::unique_ptr<Batch> batch_;
   PendingResults results_;
   std::vector<Unallocated> unallocated_;
+  // An allocator or a finalizer may call opzero while it is.
+  bool is_busy_ = false;
+  bool defers_ = true;
   bool defers_next_ = false;
   bool has_failed_ = false;
 };

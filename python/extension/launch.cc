@@ -30,6 +30,7 @@ Launch::Launch(const Place& place, std::span<const Operand> operands)
     const Framework& framework = *operand.framework;
     const bool is_known = !framework.current_stream.is_none();
     if (is_known && framework.NativeStream(operand.tensor) == native) continue;
+    if (place.flavor->IsCapturing(native)) continue;  // A wait would spoil the capture.
     framework.MakeReady(operand.tensor, native);
     must_wait_ = true;
   }

@@ -116,8 +116,9 @@ void Synchronize(int device) {
   ReleaseCopiedTensors();
 }
 
-void Flush() {
-  if (Deferral* deferral = Deferral::Current()) deferral->Flush();
+template <void (Deferral::*kMethod)()>
+void OnCurrentDeferral() {
+  if (Deferral* deferral = Deferral::Current()) (deferral->*kMethod)();
 }
 
 bool RecordsCopy(nb::handle dst, nb::handle src) {
@@ -202,13 +203,9 @@ void DefineMerging(nb::module_& module) {
       .def(nb::init<nb::handle>(), "plan"_a.none())
       .def("__enter__", EnterBlock<Deferral>, kGuard)
       .def("__exit__", ExitBlock<Deferral>, kGuard);
-  module.def("flush", Flush, kGuard);
-  module.def(
-      "defer_next_call",
-      [] {
-        if (Deferral* deferral = Deferral::Current()) deferral->DeferNextCall();
-      },
-      kGuard);
+  module.def("flush", OnCurrentDeferral<&Deferral::Flush>, kGuard);
+  module.def("defer_next_call", OnCurrentDeferral<&Deferral::DeferNextCall>, kGuard);
+  module.def("stop_deferring", OnCurrentDeferral<&Deferral::StopDeferring>, kGuard);
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ _ORDINARY_DESCRIPTORS = {
     *(staticmethod, classmethod, type(vars(namedtuple("Example", "field"))["field"])),
 }
 _BOUND_BY_NANOBIND = type(Operator("", []).call)
+_DESCRIPTION = ("shape", "dtype", "ndim", "device")
 _MISSING = object()
 
 # The attributes of each type of tensor that give only its description, a view, or a method.
@@ -84,6 +85,10 @@ def in_class(kind: type, name: str) -> object:
         if name in base.__dict__:
             return base.__dict__[name]
     return _MISSING
+
+
+def has_finalizer(value: object) -> bool:
+    return type(in_class(type(value), "__del__")) is types.FunctionType
 
 
 def combines(left: object, right: object) -> bool:
@@ -143,7 +148,9 @@ def gets_attribute(owner: object, name: str) -> bool:
         found = in_class(owner, name)  # type: ignore[arg-type]
     elif kind in _ATOMS:
         return True
-    elif hasattr(kind, "__dlpack__") and name not in ("shape", "dtype", "ndim"):
+    elif has_finalizer(owner):
+        return False
+    elif in_class(kind, "__dlpack__") is not _MISSING and name not in _DESCRIPTION:
         return False  # It may be a way to the memory that outlives the tensor.
     elif kind.__getattribute__ in _ORDINARY_LOOKUPS:
         found = in_class(kind, name)
@@ -271,7 +278,7 @@ def learn_pytorch() -> None:
     tensor, nn = torch.Tensor, torch.nn
     views = "permute transpose t squeeze unsqueeze narrow select chunk split unbind unflatten detach"
     methods = f"{views} view expand size dim numel stride is_contiguous is_floating_point new_empty"
-    described = "shape dtype ndim device layout is_cuda requires_grad T mT reshape flatten contiguous"
+    described = "shape dtype ndim device layout is_cuda requires_grad data T mT reshape flatten contiguous"
     for kind in (tensor, nn.Parameter):
         _TENSOR_ATTRIBUTES[kind] = {*methods.split(), *described.split()}
     _ATOMS.update([torch.dtype, torch.device])

@@ -9,7 +9,7 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType, SimpleNamespace
+from types import CodeType, FunctionType, GeneratorType, MethodType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from opzero import _harmless, _operators
 from opzero._copying import copy_
 from opzero._elementwise import Elementwise
 from opzero._instrumenting import NO_METHOD, instrumented
-from opzero._native.core import defer_next_call, flush
+from opzero._native.core import defer_next_call, flush, stop_deferring
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -28,6 +28,7 @@ _OPERATORS = vars(_operators)
 
 # By the id of the original, since equal code can come from different files.
 _copies: dict[int, CodeType | None] = {}
+_generators: dict[int, object] = {}
 
 
 class Wrapper:
@@ -58,9 +59,26 @@ def _copy_of(function: FunctionType) -> FunctionType | None:
     return copy
 
 
+def _before_unknown_code(*operands: object) -> None:
+    """No guard sees an operand being dropped later, though that too can run its code."""
+    flush()
+    for operand in operands:
+        if _harmless.has_finalizer(operand):
+            stop_deferring()
+        elif type(operand) is GeneratorType and id(operand) not in _generators:
+            # Python calls this before it closes the generator.
+            dropped = functools.partial(_generator_dropped, id(operand))
+            _generators[id(operand)] = weakref.ref(operand, dropped)
+
+
+def _generator_dropped(key: int, _: object) -> None:
+    _generators.pop(key, None)
+    flush()
+
+
 def _checked(rule: _harmless.Rule, callee: Any, /, *args: object, **kwargs: object) -> Any:
     if not rule(*args, **kwargs):
-        flush()
+        _before_unknown_code(*args)
     return callee(*args, **kwargs)
 
 
@@ -97,14 +115,14 @@ def _attribute(owner: Any, name: str) -> Any:
     if name == "permute" and type(owner) is np.ndarray:
         # In a merge's block the same function gets virtual tensors, which have only this spelling.
         return SimpleNamespace(permute=owner.transpose)
-    flush()
+    _before_unknown_code(owner)
     return owner
 
 
 def _unless(is_harmless: Callable[..., bool]) -> Callable[..., None]:
     def guard(*operands: object) -> None:
         if not is_harmless(*operands):
-            flush()
+            _before_unknown_code(*operands)
 
     return guard
 

@@ -82,6 +82,23 @@ def test_scalars_keep_their_precision():
     assert_array_equal(opzero.add(X, np.float32(2), alpha=np.int8(3)), X + 6)
 
 
+def test_a_normal_keeps_its_mean_and_deviation_in_float64():
+    unit = opzero.normal_(np.empty(8), seed=1)
+    assert (opzero.normal_(np.empty(8), 123456789.123, 0, seed=1) == 123456789.123).all()
+    assert_close(opzero.normal_(np.empty(8), 0, 1e-60, seed=1) * 1e60, unit, rtol=1e-14, atol=0)
+
+
+@pytest.mark.parametrize("draw", [opzero.uniform_, opzero.normal_])
+def test_seeds_and_offsets_have_64_bits(draw):
+    def drawn(seed, offset=0):
+        return tuple(draw(np.empty(4), seed=seed, offset=offset))
+
+    assert drawn(2**64 - 1, np.uint64(2**63)) == drawn(-1, -(2**63))
+    assert len({drawn(0), drawn(2**63), drawn(2**63 + 1), drawn(0, 2**63)}) == 4
+    with pytest.raises(ValueError, match="seed does not fit in 64 bits"):
+        drawn(2**64)
+
+
 def test_index_select_keeps_the_rank_of_x():
     assert opzero.index_select(X, 1, np.array(2)).tolist() == [[2], [5]]
     assert opzero.index_select(np.array(7), 0, np.array([0])).tolist() == 7

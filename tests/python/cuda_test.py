@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,85 @@ def test_results_and_workspace_come_from_the_callers_allocator():
     assert_array_equal(result.numpy(), (X + 1).cumsum(-1) + 1)
 
 
+class Streamless:
+    """Another library's tensor, which frees without waiting and has no current stream."""
+
+    def __init__(self, array):
+        self.array, self.streams = array, []
+        Streamed.made.append(array)
+
+    def __dlpack__(self, *, stream=None, **options):
+        self.streams.append(stream)
+        return self.array.__dlpack__(**options)
+
+
+opzero.register_framework(Streamless, lambda _, *made: Streamless(opzero.DeviceArray(*made)))
+
+
+def is_idle(stream):
+    return CUDA.cudaStreamQuery(ctypes.c_void_p(stream)) == 0
+
+
+def test_a_library_with_no_current_stream_is_waited_for():
+    x = Streamless(opzero.to_device(X))
+    for call in (opzero.neg, opzero.merged(opzero.neg), lambda x: opzero.copy_(x, x.array)):
+        opzero.neg(x.array, out=x.array)
+        assert not is_idle(0)
+        call(x)
+        assert is_idle(0)
+
+
+def test_operands_of_other_libraries_are_ordered_with_the_launch():
+    stream = Streamed.stream = new_stream()
+    x, other = opzero.copy_(Streamed(X.shape), X), Streamless(opzero.to_device(X))
+    with opzero.merge(run=False) as calls:
+        opzero.add_(x, other)
+    for call in (calls.run, lambda: opzero.add_(x, other), lambda: opzero.copy_(x, other)):
+        other.streams.clear()
+        call()
+        assert other.streams[-1] == stream
+        assert is_idle(stream)
+    out = opzero.to_device(X)
+    assert_array_equal(opzero.neg(x, out=out).numpy(), -X)
+
+
+def test_a_pinned_array_is_held_until_its_copy_has_run():
+    Streamed.stream = new_stream()
+    address = ctypes.c_void_p()
+    assert CUDA.cudaHostAlloc(ctypes.byref(address), ctypes.c_size_t(X.nbytes), 0) == 0
+    pinned = np.frombuffer((ctypes.c_char * X.nbytes).from_address(address.value), X.dtype)
+    pinned[:] = X.flat
+    x = opzero.copy_(Streamed([X.size]), pinned, non_blocking=True)
+    pinned = weakref.ref(pinned)
+    assert pinned() is not None
+    opzero.synchronize()
+    assert pinned() is None
+    assert_array_equal(x.numpy(), X.flat)
+
+
+def test_a_merged_function_may_use_several_devices():
+    def function(x):
+        on_device = opzero.to_device(opzero.neg(x))
+        return opzero.neg(opzero.neg(on_device)), opzero.add(x, 1)
+
+    far, near = opzero.merged(function)(X)
+    assert_array_equal([far.numpy(), near], [-X, X + 1])
+
+
+def test_calls_join_the_callers_capture():
+    Streamed.stream = new_stream()
+    stream, graph, replay = ctypes.c_void_p(Streamed.stream), ctypes.c_void_p(), ctypes.c_void_p()
+    x = opzero.copy_(Streamed(X.shape), X)
+    one = opzero.to_device(np.ones(1, X.dtype))
+    assert CUDA.cudaStreamBeginCapture(stream, 0) == 0
+    result = opzero.merged(lambda x: opzero.neg(opzero.add(x, one)))(opzero.add_(x, 1))
+    assert CUDA.cudaStreamEndCapture(stream, ctypes.byref(graph)) == 0
+    assert CUDA.cudaGraphInstantiate(ctypes.byref(replay), graph, ctypes.c_uint64(0)) == 0
+    for _ in range(2):
+        assert CUDA.cudaGraphLaunch(replay, stream) == 0
+    assert_array_equal(result.numpy(), -(X + 3))
+
+
 def test_a_second_device_leaves_cudas_current_one_alone():
     far = opzero.add(opzero.to_device(X, device=1), 1)
     current = ctypes.c_int(-1)
@@ -85,7 +165,8 @@ def test_a_second_device_leaves_cudas_current_one_alone():
 
 def test_a_fault_is_raised_by_the_next_wait():
     Streamed.stream = new_stream()
-    opzero.take(opzero.copy_(Streamed(X.shape), X), 0, opzero.to_device(np.array([2])))
+    index = opzero.copy_(Streamed([1], "int64"), np.array([2]))
+    opzero.take(opzero.copy_(Streamed(X.shape), X), 0, index)
     with pytest.raises(IndexError, match="aclnnGatherV2"):
         opzero.synchronize()
     opzero.synchronize()

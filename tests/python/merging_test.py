@@ -1,3 +1,6 @@
+import asyncio
+import contextlib
+import contextvars
 import gc
 import threading
 import weakref
@@ -130,3 +133,106 @@ def test_other_threads_are_not_recorded():
         thread.start()
         thread.join()
     assert_array_equal(results, [-X])
+
+
+def test_other_contexts_are_not_recorded():
+    x = np.zeros(1)
+    with opzero.merge():
+        contextvars.Context().run(opzero.add_, x, 1)
+        inheriting = contextvars.copy_context().run
+        thread = threading.Thread(target=inheriting, args=(opzero.add_, x, 1))
+        thread.start()
+        thread.join()
+        assert x == 2
+
+
+def test_a_block_that_awaits_leaves_other_tasks_alone():
+    ours, theirs = np.zeros(1), np.zeros(1)
+
+    async def other():
+        return opzero.add_(theirs, 1).item()
+
+    async def nested():
+        opzero.add_(ours, 1)
+
+    async def main():
+        earlier = asyncio.create_task(other())
+        with opzero.merge():
+            opzero.add_(ours, 1)
+            assert await asyncio.gather(earlier, other()) == [1, 2]
+            await nested()
+            assert ours == 0
+
+    asyncio.run(main())
+    assert (ours, theirs) == (2, 2)
+
+
+def test_a_block_that_yields_leaves_its_caller_alone():
+    ours, theirs = np.zeros(1), np.zeros(1)
+
+    def steps():
+        with opzero.merge():
+            for _ in range(2):
+                yield opzero.add_(ours, 1).item()
+
+    generator = steps()
+    assert next(generator) == 0
+    assert opzero.add_(theirs, 1) == 1
+    assert contextvars.Context().run(list, generator) == [0]
+    assert (ours, theirs) == (2, 1)
+
+
+def test_a_context_manager_may_wrap_a_block():
+    @contextlib.contextmanager
+    def wrapped():
+        with opzero.merge() as calls:
+            yield calls
+
+    x = np.zeros(1)
+    with wrapped(), contextlib.ExitStack():
+        assert opzero.add_(x, 1) == 0
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(opzero.merge())
+        assert opzero.add_(x, 1) == 1
+    assert x == 2
+
+
+@pytest.mark.parametrize("use", [bool, np.sum, np.asarray, lambda x: x == 1, lambda x: x != X])
+def test_a_virtual_tensor_has_no_value(use):
+    with opzero.merge(), pytest.raises(TypeError, match="has no value"):
+        use(opzero.neg(X))
+
+
+@pytest.mark.parametrize(
+    ("library", "move"),
+    [
+        (torch, lambda x: x.resize_(100_000)),
+        (torch, lambda x: x.share_memory_()),
+        (torch, lambda x: x.untyped_storage().resize_(0)),
+        (np, lambda x: x.resize(100_000, refcheck=False)),
+    ],
+)
+def test_memory_that_has_moved_is_refused(library, move):
+    for moved in range(2):
+        x, out = tensors = library.ones(4), library.ones(4)
+        with opzero.merge() as calls:
+            opzero.neg(x, out=out)
+        plan = opzero.merged(opzero.neg).plan(x, out=out)
+        move(tensors[moved])
+        for stale in (calls, plan):
+            with pytest.raises(RuntimeError, match="memory has moved"):
+                stale.run()
+
+
+def test_a_tensor_that_refers_to_its_merge_is_collected():
+    class Tagged(np.ndarray):
+        pass
+
+    for make in (lambda: torch.ones(4), lambda: Tagged(4)):
+        x = make()
+        with opzero.merge() as x.plan:
+            opzero.zero_(x[1:])
+            opzero.zero_(x)
+        x = weakref.ref(x)
+        gc.collect()
+        assert x() is None

@@ -90,3 +90,53 @@ def test_threads_get_their_own_results_and_faults():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
+
+
+DAEMONS = """
+import atexit, threading, time
+atexit.register(lambda: (go.set(), last.join()))
+import numpy as np, opzero
+x = np.ones(2**12)
+def slow_empty(_, shape, dtype):
+    time.sleep(0.001)
+    return np.empty(shape, dtype)
+class Slow(np.ndarray): pass
+opzero.register_framework(Slow, slow_empty)
+def repeat(function, x):
+    while True:
+        function(x)
+for work in [(opzero.sort, x), (opzero.merged(opzero.exp), x), (opzero.neg, x.view(Slow))]:
+    threading.Thread(target=repeat, args=work, daemon=True).start()
+go = threading.Event()
+last = threading.Thread(target=lambda: (go.wait(), print(opzero.sum(x))), daemon=True)
+last.start()
+time.sleep(0.05)
+"""
+
+
+def test_the_interpreter_may_end_while_threads_are_in_calls():
+    for _ in range(3):
+        assert run_python(DAEMONS) == "4096.0\n"
+
+
+DEFINITIONS = """
+import ctypes, gc, numpy as np, opzero
+class Counts(ctypes.Structure):
+    _fields_ = [("before", ctypes.c_int * 7), ("in_use", ctypes.c_int), ("after", ctypes.c_int * 2)]
+mallinfo = ctypes.CDLL(None).mallinfo
+mallinfo.restype = Counts
+x = np.zeros(1)
+for _ in range(2):
+    for number in range(1500):
+        def formula(x):
+            return x + number
+        formula.__name__ = f"plus_{number}_{_}"
+        assert opzero.elementwise(formula)(x) == number
+    gc.collect()
+    print(mallinfo().in_use)
+"""
+
+
+def test_a_definition_is_freed_with_its_function():
+    first, second = map(int, run_python(DEFINITIONS).split())
+    assert second - first < 1500 * 20

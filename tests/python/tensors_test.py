@@ -5,7 +5,11 @@ import opzero
 import pytest
 import torch
 from numpy.testing import assert_array_equal
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
+from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils.flop_counter import FlopCounterMode
 
 DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 VIEWS = [
@@ -115,3 +119,89 @@ def test_copy_casts_and_broadcasts():
     assert dst.tolist() == [[2, 2], [1, 1], [0, 0]]
     with pytest.raises(ValueError, match=r"opzCopy: src has shape \[3\]"):
         opzero.copy_(dst, np.arange(3))
+
+
+def test_arrays_that_mean_more_than_their_memory_are_refused(tmp_path):
+    class WithUnits(np.ndarray):
+        def __array_ufunc__(self, *_, **__):
+            raise NotImplementedError
+
+    with pytest.raises(ValueError, match="x has masked elements"):
+        opzero.sum(np.ma.array([1.0, 1e20, 3.0], mask=[0, 1, 0]))
+    with pytest.raises(ValueError, match="x is a WithUnits"):
+        opzero.sum(np.ones(2).view(WithUnits))
+    assert opzero.sum(np.ma.array([1.0, 3.0])) == 4
+    assert opzero.sum(opzero.fill_(np.memmap(tmp_path / "file", "f", "w+", shape=2), 2)) == 4
+
+
+def test_tensors_with_no_memory_of_their_own_are_refused():
+    x, freed = torch.ones(4), torch.ones(4)[2:]
+    freed.untyped_storage().resize_(0)
+    for tensor in (TwoTensor(x, x)[2:], freed, torch._efficientzerotensor(4)[2:]):
+        with pytest.raises(ValueError, match=r"is a TwoTensor|has no memory"):
+            opzero.neg(tensor)
+    for transform in (torch.func.functionalize, torch.vmap):
+        with pytest.raises((ValueError, RuntimeError)):
+            transform(lambda x: opzero.neg(x[2:]))(torch.ones(4, 4))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_what_a_trace_or_a_tangent_would_miss_is_refused():
+    x = torch.ones(2)
+
+    def function(v):
+        return opzero.neg(v) + 1
+
+    for trace in (
+        make_fx(function),
+        make_fx(function, pre_dispatch=True),
+        lambda v: torch.jit.trace(function, v),
+    ):
+        with pytest.raises(ValueError, match="x is being traced"):
+            trace(x)
+    with forward_ad.dual_level(), FlopCounterMode(display=False):
+        assert function(x).tolist() == [0, 0]
+        with pytest.raises(ValueError, match="x has a tangent"):
+            function(forward_ad.make_dual(x, x))
+
+
+def planned_write(x):
+    with opzero.merge(run=False) as calls:
+        opzero.zero_(x)
+    return calls.run
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda x: lambda: opzero.mul_(x, 10),
+        lambda x: lambda: opzero.neg(np.ones(1), out=x[1:]),
+        lambda x: lambda: opzero.copy_(x, np.zeros(2)),
+        lambda x: lambda: opzero.merged(opzero.zero_)(x),
+        planned_write,
+    ],
+)
+def test_autograd_notices_a_write(prepare):
+    weight, x = torch.ones(2, requires_grad=True), torch.ones(2)
+    write = prepare(x)
+    loss = (weight * x).sum()
+    opzero.neg(x)
+    with pytest.raises(ValueError, match="shape"):
+        opzero.add_(x, torch.ones(3))
+    loss.backward(retain_graph=True)
+    write()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_an_inference_tensor_may_be_written():
+    with torch.inference_mode():
+        assert opzero.merged(opzero.add_)(opzero.add_(torch.ones(1), 1), 1) == 3
+
+
+def test_inference_only_reads_running_statistics():
+    x, mean, variance = np.full((2, 3), 5.0), np.ones(3), np.full(3, 4.0)
+    mean.flags.writeable = variance.flags.writeable = False
+    assert_array_equal(opzero.batch_norm(x, None, None, mean, variance, eps=0), np.full((2, 3), 2))
+    with pytest.raises(ValueError, match="running_mean is read-only"):
+        opzero.batch_norm(x, None, None, mean, variance, training=True)
