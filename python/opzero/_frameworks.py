@@ -97,22 +97,20 @@ def _pytorch(torch: Any) -> Framework:
         return int(torch.cuda.current_stream(like.device).cuda_stream)
 
     forward_ad = torch.autograd.forward_ad
-    jit_trace = torch._C._get_tracing_state
+    is_jit_tracing = torch._C._is_tracing
     dispatch_modes = torch._C._len_torch_dispatch_stack
     function_modes = torch._C._len_torch_function_stack
 
-    def is_tracing() -> bool:
-        if not (dispatch_modes() or function_modes()):
-            return jit_trace() is not None
+    def is_fx_tracing() -> bool:
         tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
-        return jit_trace() is not None or bool(tracer and tracer.get_proxy_mode())
+        return bool(tracer and tracer.get_proxy_mode())
 
     def check(tensor: Any) -> str | None:
         if tensor.requires_grad and torch.is_grad_enabled():
             return "requires grad, which opzero does not record; use detach() or torch.no_grad()"
         if tensor.is_conj() or tensor.is_neg():
             return "is a lazy conjugate or negation; use resolve_conj() and resolve_neg()"
-        if is_tracing():
+        if is_jit_tracing() or ((dispatch_modes() or function_modes()) and is_fx_tracing()):
             return "is being traced, and the trace would leave out opzero's calls"
         if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
             return "has a tangent, which opzero does not carry; use detach()"

@@ -9,7 +9,7 @@ from opzero._harmless import allow_special_method
 from opzero._native import core
 from opzero._operators import assign_
 from opzero._types import Tensor
-from opzero._watching import Wrapper, watched
+from opzero._watching import Wrapper, call_watched
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -54,8 +54,7 @@ class MergedFunction(Wrapper, Generic[_P, _R]):
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if core.is_merging():
             return self._function(*args, **kwargs)
-        with core.Deferral(None):
-            return watched(self._function)(*args, **kwargs)
+        return call_watched(self._function, args, kwargs, plan=None)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
@@ -65,8 +64,7 @@ class MergedFunction(Wrapper, Generic[_P, _R]):
     def plan(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Merge:
         """What a call would run. The function runs, but opzero writes none of its tensors."""
         calls = Merge()
-        with core.Deferral(calls):
-            _held_until_the_end = watched(self._function)(*args, **kwargs)
+        call_watched(self._function, args, kwargs, plan=calls)
         return calls
 
 

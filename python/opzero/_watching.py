@@ -18,9 +18,9 @@ from opzero import _harmless, _operators
 from opzero._copying import copy_
 from opzero._elementwise import Elementwise
 from opzero._instrumenting import NO_METHOD, instrumented
-from opzero._native.core import defer_next_call, flush, stop_deferring
+from opzero._native.core import Deferral, Merge, defer_next_call, flush, stop_deferring
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+_R = TypeVar("_R")
 
 # Watching these would only slow them. contextlib wraps the functions that it decorates.
 _NOT_WATCHED = sys.stdlib_module_names - {"contextlib"} | {"numpy", "opzero"}
@@ -28,7 +28,8 @@ _OPERATORS = vars(_operators)
 
 # By the id of the original, since equal code can come from different files.
 _copies: dict[int, CodeType | None] = {}
-_generators: dict[int, object] = {}
+_generators: dict[int, object] = {}  # Weak references, by id.
+_uncompiled: list[Any] = []
 
 
 class Wrapper:
@@ -37,10 +38,21 @@ class Wrapper:
     _function: Callable[..., Any]
 
 
-def watched(function: _F) -> _F:
-    """What to call, at once, in place of `function`."""
+def call_watched(function: Callable[..., _R], args: Any, kwargs: Any, plan: Merge | None) -> _R:
+    """With a plan, the calls go there and write none of their operands."""
+    run = _run
+    if "torch._dynamo" in sys.modules:
+        # torch.compile would try to compile the guards.
+        if not _uncompiled:
+            _uncompiled.append(sys.modules["torch"].compiler.disable(_run))
+        run = _uncompiled[0]
+    return run(function, args, kwargs, plan)  # type: ignore[no-any-return]
+
+
+def _run(function: Any, args: Any, kwargs: Any, plan: Merge | None) -> Any:
     _harmless.learn_pytorch()
-    return _callee(function)  # type: ignore[no-any-return]
+    with Deferral(plan):
+        return _callee(function)(*args, **kwargs)
 
 
 def _copy_of(function: FunctionType) -> FunctionType | None:

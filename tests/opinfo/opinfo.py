@@ -1,22 +1,22 @@
-"""Usage: opinfo.py host PAGE | opinfo.py cuda_sim
+"""Usage: opinfo.py host [--refresh] | opinfo.py cuda_sim
 
-Runs PyTorch's OpInfo samples through the Python package. On host it runs all, and checks the counts
-in the page. On cuda_sim it runs OPZERO_TEST_SAMPLES of each form, which is 1 by default.
+Runs PyTorch's OpInfo samples through the Python package. On host it runs all, and checks what each
+form leaves out against refusals.txt, or rewrites that. On cuda_sim it runs OPZERO_TEST_SAMPLES of
+each form, which is 1 by default.
 """
 
 import itertools
 import os
 import random
-import re
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import opzero
+import refusals
 import torch
 from comparison import MATCHES, Case, cases_of, outcome_of
 from opzero import _operators
@@ -53,14 +53,18 @@ def watch_operators() -> set[str]:
     return waiting
 
 
-def outcomes(cases: Iterable[Case], module: Any) -> Iterator[str]:
+def outcomes(cases: Iterable[Case], module: Any) -> Iterator[tuple[Case, str]]:
     for case in cases:
         try:
             if outcome := outcome_of(case, module):
-                yield outcome
+                yield case, outcome
         except Exception as error:
             print(f"{FAILED}: {case}\n{error!r}\n")
-            yield FAILED
+            yield case, FAILED
+
+
+def counted(results: Iterable[tuple[Case, str]]) -> Counter[str]:
+    return Counter(outcome for _, outcome in results)
 
 
 def some_matching(form: Form, cases: Iterable[Case], count: int) -> Iterator[Case]:
@@ -82,39 +86,31 @@ def report(title: str, counts: Counter[str]) -> None:
         print(f"| {outcome} | {count:,} |")
 
 
-def pooled(counts: Counter[str]) -> Counter[str]:
-    """How samples divide between the kinds of match depends on the CPU."""
-    pool: Counter[str] = Counter()
-    for outcome, count in counts.items():
-        pool["match" if outcome in MATCHES else outcome] += count
-    return pool
-
-
-def documented(page: Path) -> Counter[str]:
-    table = page.read_text().partition("| On host | Samples |")[2].partition("\n\n")[0]
-    rows = re.findall(r"^\| (.*) \| ([\d,]+) \|$", table, re.MULTILINE)
-    return Counter({outcome: int(count.replace(",", "")) for outcome, count in rows})
-
-
 def all_match(title: str, counts: Counter[str]) -> list[str]:
     report(title, counts)
-    return [] if set(pooled(counts)) == {"match"} else [f"{title}: some samples do not match"]
+    return [] if counts and set(counts) <= set(MATCHES) else [f"{title}: some samples do not match"]
 
 
-def run_on_host(page: Path) -> list[str]:
+def run_on_host(*, refresh: bool) -> list[str]:
     counts: Counter[str] = Counter()
     merged: Counter[str] = Counter()
+    left_out: list[str] = []
     for form in FORMS:
         cases = list(cases_of(form))
-        own = Counter(outcomes(cases, opzero))
+        results = list(outcomes(cases, opzero))
+        left_out += refusals.lines_for(form, results)
+        own = counted(results)
         counts += own
         if FAILED not in own:
-            merged.update(outcomes(some_matching(form, cases, MERGED_SAMPLES), Merged()))
+            merged += counted(outcomes(some_matching(form, cases, MERGED_SAMPLES), Merged()))
     report("On host", counts)
     problems = all_match("On host, merged", merged)
-    if pooled(counts) != pooled(documented(page)):
-        problems.append(f"the counts on host are not those in {page.name}")
-    return problems
+    if counts[FAILED]:
+        return [*problems, "some samples do not match"]
+    if refresh:
+        refusals.write(left_out)
+        return problems
+    return problems + refusals.changes(left_out)
 
 
 def run_on_simulator(waiting: set[str]) -> list[str]:
@@ -124,13 +120,16 @@ def run_on_simulator(waiting: set[str]) -> list[str]:
     chosen = [case for form in FORMS for case in some_matching(form, cases_of(form), count)]
     # Choosing ran them on host.
     waiting |= unrun
-    return all_match("On cuda_sim", Counter(outcomes(chosen, OnDevice())))
+    return all_match("On cuda_sim", counted(outcomes(chosen, OnDevice())))
 
 
-def main(flavor: str, *page: str) -> int:
+def main(flavor: str, *options: str) -> int:
     warnings.simplefilter("ignore")
     waiting = watch_operators()
-    problems = run_on_host(Path(*page)) if flavor == "host" else run_on_simulator(waiting)
+    if flavor == "host":
+        problems = run_on_host(refresh="--refresh" in options)
+    else:
+        problems = run_on_simulator(waiting)
     if waiting != WITHOUT_ENTRY:
         problems.append(f"these ran or did not, unexpectedly: {sorted(waiting ^ WITHOUT_ENTRY)}")
     print(f"\n{len({form.entry for form in FORMS})} entries in {len(FORMS)} forms")

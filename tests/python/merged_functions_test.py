@@ -145,6 +145,14 @@ def test_pytorchs_modules_fuse():
         assert function.plan(x).launch_count == 1
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_compiled_function_may_call_a_merged_one():
+    def outer(x):
+        return add_(merged_scaled(x * 2)[1:], 1) + 1
+
+    assert torch.compile(outer, backend="eager")(torch.ones(3)).tolist() == [6, 6]
+
+
 def test_only_results_that_are_in_use_keep_memory():
     x = np.ones(2**17)
 
