@@ -52,7 +52,8 @@ op::Elementwise Built(const Definition& plain) {
   }
   for (const int step : plain.results) definition.results.push_back(steps.at(step));
   // The brackets keep it from taking the kernels of a level-0 op of the same name.
-  op::Elementwise elementwise(std::string(LastingName(plain.name)) + "()", definition, std::move(options));
+  op::Elementwise elementwise(std::string(LastingName(plain.name)) + "()", definition,
+                              std::move(options));
   // Freeing a chain that is far past the limit through its last term would overflow the stack.
   definition = {};
   while (!steps.empty()) steps.pop_back();

@@ -17,7 +17,7 @@ bool Launch::Minds(const Place& place, const Operand& operand) {
          MayHaveAnotherStream(place, operand);
 }
 
-Launch::Launch(const Place& place, std::span<const Operand> operands) 
+Launch::Launch(const Place& place, std::span<const Operand> operands)
     : place_(place), operands_(operands) {
   if (place.device == kCpu) {
     stream_ = host_stream_.emplace(*place.flavor);

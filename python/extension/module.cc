@@ -170,8 +170,7 @@ void DefineVirtual(nb::module_& module) {
   for (const char* method : {"__bool__", "__eq__", "__ne__", "__array__"}) {
     type.def(method, RefuseValue);
   }
-  type
-      .def_prop_ro("shape", ShapeOf)
+  type.def_prop_ro("shape", ShapeOf)
       .def_prop_ro("dtype", DtypeOf)
       .def_prop_ro("ndim", [](const Virtual& self) { return self.tensor().rank(); })
       .def("reshape", [](const Virtual& self,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <ranges>
 
 namespace opzero::python {
 namespace {
@@ -14,9 +15,9 @@ std::optional<Integers> DenseOrder(const DLTensor& view) {
   if (view.strides == nullptr) return order;
   std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return view.strides[axis]; });
   int64_t step = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (view.shape[*axis] != 1 && view.strides[*axis] != step) return std::nullopt;
-    step *= view.shape[*axis];
+  for (const int64_t axis : std::views::reverse(order)) {
+    if (view.shape[axis] != 1 && view.strides[axis] != step) return std::nullopt;
+    step *= view.shape[axis];
   }
   return order;
 }

@@ -49,10 +49,10 @@ const Framework* Framework::Of(nb::handle object) {
   }
   const nb::object found = nb::module_::import_("opzero._frameworks").attr("framework_of")(type);
   if (found.is_none()) return nullptr;
-  auto* framework = new Framework{
-      nb::borrow(type),        found.attr("empty"),      found.attr("current_stream"),
-      found.attr("check"),     found.attr("note_write"), found.attr("alias"),
-      found.attr("memory_of"), found.attr("extent_of")};
+  auto* framework =
+      new Framework{nb::borrow(type),        found.attr("empty"),      found.attr("current_stream"),
+                    found.attr("check"),     found.attr("note_write"), found.attr("alias"),
+                    found.attr("memory_of"), found.attr("extent_of")};
   if (nb::cast<bool>(found.attr("exchanges"))) framework->exchange = ExchangeOf(type);
   return KnownFrameworks()[type.ptr()] = framework;
 }

@@ -21,12 +21,18 @@ class Step:
     @property
     def caches(self) -> int:
         return int(
-            _CACHES.get(self.name, 0) if isinstance(_CACHES, dict) else _CACHES[dis.opmap[self.name]]
+            _CACHES.get(self.name, 0)
+            if isinstance(_CACHES, dict)
+            else _CACHES[dis.opmap[self.name]]
         )
 
     @property
     def prefixes(self) -> int:
-        return _JUMP_PREFIXES if self.target is not None else (self.argument >> 8).bit_length() + 7 >> 3
+        return (
+            _JUMP_PREFIXES
+            if self.target is not None
+            else (self.argument >> 8).bit_length() + 7 >> 3
+        )
 
     @property
     def units(self) -> int:

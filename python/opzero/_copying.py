@@ -22,8 +22,8 @@ _ORDERED_STREAMS = (None, -1, 1)
 def copy_(dst: _T, src: Tensor, *, non_blocking: bool = False) -> _T:
     """dst = src, for any dtypes, strides and devices, with src broadcast. Returns dst.
 
-    A copy to or from host memory waits, unless that is pinned and `non_blocking` is set. In a merge's
-    block it is `assign_`, and so stays on one device.
+    A copy to or from host memory waits, unless that is pinned and `non_blocking` is set. In a block
+    of `merge` it is `assign_`, and so stays on one device.
     """
     if core.records_copy(dst, src):
         return assign_(dst, src)

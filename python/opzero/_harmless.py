@@ -18,14 +18,15 @@ Rule = Callable[..., bool]
 
 # Values that hold no tensor's memory. NumPy's void scalar may be a view.
 _ATOMS: set[type] = {type(None), type(...), bool, int, float, complex, str, range, type}
-_ATOMS |= {kind for code in "?bhilqBHILQefdFD" for kind in (np.dtype(code).type, type(np.dtype(code)))}
+_ATOMS |= {
+    kind for code in "?bhilqBHILQefdFD" for kind in (np.dtype(code).type, type(np.dtype(code)))
+}
 _SEQUENCES: set[type] = {tuple, list}
 _MAPPINGS = {dict, OrderedDict}
-_ITERABLES = {range, *_MAPPINGS, *(type(iter(example)) for example in ((), [], range(0)))}
-_ITERABLES |= {type(reversed([]))}
+_EXAMPLES: list[Any] = [(), [], range(0), reversed([])]
 for _mapping in _MAPPINGS:
-    for _view in (_mapping().keys(), _mapping().values(), _mapping().items()):
-        _ITERABLES |= {type(_view), type(iter(_view))}
+    _EXAMPLES += [_mapping(), _mapping().keys(), _mapping().values(), _mapping().items()]
+_ITERABLES = {kind for example in _EXAMPLES for kind in (type(example), type(iter(example)))}
 _ADAPTERS = {enumerate, zip, reversed, type(iter(np.empty(0)))}
 
 _ORDINARY_LOOKUPS = {
@@ -36,7 +37,7 @@ _ORDINARY_DESCRIPTORS = {
     *(types.FunctionType, types.MethodDescriptorType, types.MemberDescriptorType),
     *(staticmethod, classmethod, type(vars(namedtuple("Example", "field"))["field"])),
 }
-_BOUND_BY_NANOBIND = type(Operator("", []).call)
+_BOUND_BY_NANOBIND: Any = type(Operator("", []).call)
 _DESCRIPTION = ("shape", "dtype", "ndim", "device")
 _MISSING = object()
 
@@ -71,7 +72,9 @@ def are_plain(*values: object, **named: object) -> bool:
 
 def _is_array(value: Any) -> bool:
     kind = type(value)
-    return kind is np.ndarray or (kind in _pytorch_tensors and value.layout is _pytorch_tensors[kind])
+    return kind is np.ndarray or (
+        kind in _pytorch_tensors and value.layout is _pytorch_tensors[kind]
+    )
 
 
 def _is_ordinary(value: object, method: str) -> bool:
@@ -276,9 +279,13 @@ def learn_pytorch() -> None:
     if _pytorch_tensors or torch is None or not hasattr(torch, "compile"):
         return
     tensor, nn = torch.Tensor, torch.nn
-    views = "permute transpose t squeeze unsqueeze narrow select chunk split unbind unflatten detach"
+    views = (
+        "permute transpose t squeeze unsqueeze narrow select chunk split unbind unflatten detach"
+    )
     methods = f"{views} view expand size dim numel stride is_contiguous is_floating_point new_empty"
-    described = "shape dtype ndim device layout is_cuda requires_grad data T mT reshape flatten contiguous"
+    described = (
+        "shape dtype ndim device layout is_cuda requires_grad data T mT reshape flatten contiguous"
+    )
     for kind in (tensor, nn.Parameter):
         _TENSOR_ATTRIBUTES[kind] = {*methods.split(), *described.split()}
     _ATOMS.update([torch.dtype, torch.device])

@@ -67,7 +67,11 @@ class _Instrumenter:
         if name == "LOAD_ATTR":
             return self._attribute_guard(instruction) + own
         if name == "STORE_ATTR":
-            named = [self._guard("attribute_store"), Step("COPY", 2), self._load(instruction.argval)]
+            named = [
+                self._guard("attribute_store"),
+                Step("COPY", 2),
+                self._load(instruction.argval),
+            ]
             return [*named, *self._call(2), Step("POP_TOP"), *own]
         if name == "BINARY_OP" and instruction.argrepr == "[]":
             return self._check("item", [2, 1]) + own
@@ -92,7 +96,11 @@ class _Instrumenter:
         if _VERSION >= (3, 13):
             steps = [self._guard("callee"), Step("COPY", above + 3), *self._call(1)]
         else:
-            steps = [self._guard("method_or_callee"), *[Step("COPY", above + 3)] * 2, *self._call(2)]
+            steps = [
+                self._guard("method_or_callee"),
+                *[Step("COPY", above + 3)] * 2,
+                *self._call(2),
+            ]
             steps += [Step("SWAP", above + 2), Step("POP_TOP"), Step("PUSH_NULL")]
         steps += [Step("SWAP", above + 3), Step("POP_TOP")]
         if call.opname == "CALL_FUNCTION_EX":

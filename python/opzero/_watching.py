@@ -62,7 +62,7 @@ def _copy_of(function: FunctionType) -> FunctionType | None:
     if id(code) not in _copies:
         is_watched = str(names.get("__name__")).partition(".")[0] not in _NOT_WATCHED
         # The entry must not outlive the code, even if an interrupt comes between these two.
-        weakref.finalize(code, _copies.pop, id(code), None).atexit = False
+        weakref.finalize(code, _copies.pop, id(code), None)
         _copies[id(code)] = instrumented(code, _GUARDS) if is_watched else None
     if (guarded := _copies[id(code)]) is None:
         return None

@@ -136,8 +136,7 @@ def test_pytorchs_modules_fuse():
     def in_a_block(x):
         with torch.no_grad():
             doubled = model[0](x)
-            result = model[1](model[2](doubled))
-        return result
+            return model[1](model[2](doubled))
 
     x = torch.from_numpy(X)
     for function in (merged(torch.no_grad()(model)), merged(in_a_block)):
