@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import load
 import report
 import torch
 from contest import Bench
@@ -113,48 +114,82 @@ def run_all(options: argparse.Namespace) -> list[Run]:
         return list(pool.map(run_once, [options] * options.runs))
 
 
+def run_under_load(options: argparse.Namespace) -> int:
+    bench = load.LoadBench(start(options).driver, options.threads, options.rounds, options.turn)
+    results, failures = {}, []
+    for name in options.names or WORKLOADS:
+        workload = WORKLOADS[name]
+        if workload.timed is Timed.NEW_SHAPES:
+            continue
+        try:
+            results[name] = bench.measure(workload.case(), workload.timed, options.load)
+        except (RefusedError, MismatchError) as error:
+            failures.append(f"{name}: {error}")
+            continue
+        for kind, times in results[name].items():
+            print(f"{name:20}{kind:8}{times.slowdown:.2f}", file=sys.stderr, flush=True)
+            if times.slowdown > load.MOST_SLOWDOWN:
+                failures.append(f"{name}: {times.slowdown:.2f} times one thread's time when {kind}")
+    text = f"{describe(options)}.\n\n{load.table(results, options.load)}"
+    print(f"\n{text}")
+    for failure in failures:
+        print(f"FAILED {failure}")
+    if options.write and not failures:
+        report.rewrite(docs_folder() / "performance.md", "load", text)
+    return 1 if failures else 0
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", help="default: " + " ".join(WORKLOADS))
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--variants", nargs="*", choices=VARIANTS, help="these or all variants, beside eager")
+    add("--load", nargs="*", choices=load.LOADS, help="these or all loads, beside one thread")
     add("--eager-only", action="store_true", help="no peer but PyTorch eager")
     add("--cpu-time", action="store_true", help="CPU time on one thread, for a busy machine")
     add("--avx2", action="store_true", help="no side but ONNX Runtime uses AVX-512")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--runs", type=int, default=1, help="report the medians of so many runs")
     add("--rounds", type=int, help="default: 5, or 3 for variants")
-    add(
-        "--turn", type=float, help="seconds per side and round; default: 0.04, or half for variants"
-    )
+    add("--turn", type=float, help="seconds per side and round; 0.04, variants 0.02, load 0.08")
     add("--write", action="store_true", help="put the table and chart in docs/performance.md")
     add("--drivers", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.variants == []:
         options.variants = list(VARIANTS)
-    options.eager_only |= bool(options.variants)
+    if options.load == []:
+        options.load = list(load.LOADS)
+    options.eager_only |= bool(options.variants or options.load)
     if options.cpu_time:
         options.threads = 1
     if options.rounds is None:
         options.rounds = 3 if options.variants else 5
     if options.turn is None:
-        options.turn = 0.02 if options.variants else 0.04
+        options.turn = 0.02 if options.variants else 0.08 if options.load else 0.04
     if unknown := [name for name in options.names if name not in WORKLOADS]:
         parser.error(f"no workload is called {', '.join(unknown)}; --help lists them")
     if min(options.threads, options.runs, options.rounds) < 1:
         parser.error("--threads, --runs and --rounds must be positive")
     if (options.cpu_time or options.avx2) and options.device == "cuda":
         parser.error("--cpu-time and --avx2 are not for a GPU")
-    whole = options.variants == list(VARIANTS) or not options.eager_only
+    other_mode = options.variants or options.cpu_time or options.device == "cuda"
+    if options.load and (other_mode or options.runs > 1):
+        parser.error("--load does not go with --variants, --cpu-time, --runs or a GPU")
+    whole = options.variants == list(VARIANTS) or options.load == list(load.LOADS)
+    whole |= not options.eager_only
     if options.write and (options.names or options.device == "cuda" or not whole):
-        parser.error("--write takes a whole table, of the host's workloads or variants")
+        parser.error("--write takes a whole table, of the host's workloads, variants or loads")
     return options
+
+
+def docs_folder() -> Path:
+    return Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", ".")) / "docs"
 
 
 def write_docs(results: report.Results, text: str, variants: bool) -> None:
     """Each instruction set has its own tables and chart."""
-    docs = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", ".")) / "docs"
+    docs = docs_folder()
     instructions = torch.backends.cpu.get_cpu_capability().lower()
     table = "variants" if variants else "results"
     report.rewrite(docs / "performance.md", f"{instructions} {table}", text)
@@ -168,6 +203,8 @@ def main() -> int:
     options = parse_options()
     # For the runs' processes, since OpenBLAS reads it as it loads.
     os.environ["OPENBLAS_NUM_THREADS"] = str(options.threads)
+    if options.load:
+        return run_under_load(options)
     runs = run_all(options)
     failures = dict.fromkeys(failure for run in runs for failure in run.failures)
     finished = [key for key in runs[0].results if all(key in run.results for run in runs)]

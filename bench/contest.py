@@ -213,9 +213,7 @@ class Bench:
         tensors = make_tensors(case, placement, self.device)
         if timed is Timed.NEW_SHAPES:
             return self.measure_new_shapes(case, tensors)
-        calls = case.calls(*tensors)
-        mode = Mode.MERGED if len(calls) > 1 else Mode.EACH
-        run = self.driver.prepare(calls, Mode.LAUNCH_ONLY if timed is Timed.LAUNCH_ONLY else mode)
+        run = self.driver.prepare_case(case.calls(*tensors), timed is Timed.LAUNCH_ONLY)
         workspace: list[int] = []
         ours = Side("opzero", run, lambda: workspace.append(run(1)))
         peers = list(self.peers(name, case, tensors))

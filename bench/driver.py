@@ -98,6 +98,11 @@ class Driver:
 
         return run
 
+    def prepare_case(self, calls: Sequence[Call], launch_only: bool) -> Callable[[int], int]:
+        """As `prepare`, with several calls merged."""
+        mode = Mode.MERGED if len(calls) > 1 else Mode.EACH
+        return self.prepare(calls, Mode.LAUNCH_ONLY if launch_only else mode)
+
     def move_bytes(self, memory: torch.Tensor, inputs: int, stores: Stores, repeats: int) -> None:
         """See limits.h. Each row of `memory` is an array."""
         address, length = c_void_p(memory.data_ptr()), c_int64(memory.shape[1])

@@ -7,8 +7,10 @@ namespace {
 
 constinit std::mutex mutex;
 
-[[maybe_unused]] const int kForkHandlers =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+// Before the library's other handlers, so that a fork takes this lock after theirs, as threads do.
+[[gnu::constructor(101)]] void HoldAcrossForks() {
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+}
 
 }  // namespace
 

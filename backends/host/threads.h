@@ -13,9 +13,8 @@ int ThreadCount();
 // How many threads are worth waking for `work`, counted in elements moved or added.
 int SharesFor(double work);
 
-// Calls `run` for each share in [0, shares). Where no threads are to be had, as in a forked child
-// or a caller's parallel region, this thread takes them in turn; so results depend only on
-// `shares`.
+// Calls `run` for each share in [0, shares). Any thread may take any of them, and this one may take
+// them all in turn, so no share may wait for another, and results must depend only on `shares`.
 void RunShares(int shares, absl::FunctionRef<void(int)> run);
 
 struct Range {

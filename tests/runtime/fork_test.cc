@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <latch>
 #include <thread>
 
 #include "tests/runtime/fixture.h"
@@ -50,6 +51,26 @@ TEST_F(ForkTest, AChildWorksOrIsRefusedWhileAnotherThreadHoldsLocks) {
   };
   for (int round = 0; round < 30; ++round) ASSERT_TRUE(PassesInChild(use_runtime));
   EXPECT_EQ(Read(memory, 8), Pattern(8));
+}
+
+TEST_F(ForkTest, AChildInitialisesAStaticThatAnotherThreadHadBegun) {
+  std::latch begun(1);
+  std::latch forked(1);
+  const auto first_of = [&](int value, bool waits) {
+    static const int kFirst = [&] {
+      if (waits) {
+        begun.count_down();
+        forked.wait();
+      }
+      return value;
+    }();
+    return kFirst;
+  };
+  const std::jthread slow([&] { EXPECT_EQ(first_of(1, true), 1); });
+  begun.wait();
+  EXPECT_TRUE(PassesInChild([&] { return first_of(2, false) == 2 && first_of(3, false) == 2; }));
+  forked.count_down();
+  EXPECT_EQ(first_of(4, false), 1);
 }
 
 }  // namespace

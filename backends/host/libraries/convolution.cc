@@ -304,7 +304,7 @@ std::unique_ptr<BoundKernel> BindOnOneDnn(const op::KernelCall& call) {
   if (!SuitsOneDnn(grouped) || grouped.HasShortY(call)) return nullptr;
   const ConvolutionTiles tiles(grouped);
   if (!SuitsOneDnn(tiles)) return nullptr;
-  const onednn::OneThread one_thread;
+  const onednn::Visit visit;
   const dnnl::primitive_desc description = DescribeBest(tiles, call);
   if (!IsUsable(description, tiles)) return nullptr;
   auto kernel = std::make_unique<Convolution>(call, tiles, description);

@@ -1,6 +1,7 @@
 #include "backends/host/libraries/onednn.h"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <array>
 #include <new>
@@ -11,6 +12,14 @@
 
 namespace opzero::host::onednn {
 namespace {
+
+// Visits share it. A fork that waits goes ahead of new ones, or busy threads would starve it.
+constexpr pthread_rwlock_t kOpenGate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+constinit pthread_rwlock_t fork_gate = kOpenGate;
+
+[[maybe_unused]] const int kForkHandlers =
+    pthread_atfork([] { pthread_rwlock_wrlock(&fork_gate); },
+                   [] { pthread_rwlock_unlock(&fork_gate); }, [] { fork_gate = kOpenGate; });
 
 struct Stream {
   dnnl::stream stream{Engine()};
@@ -35,8 +44,16 @@ dnnl::primitive Create(const dnnl::primitive_desc_base& description) {
 
 }  // namespace
 
-OneThread::OneThread() : before_(omp_get_max_threads()) { omp_set_num_threads(1); }
-OneThread::~OneThread() { omp_set_num_threads(before_); }
+// OpenMP is called outside the gate, since a fork may hold OpenMP's locks while it waits there.
+Visit::Visit() : before_(omp_get_max_threads()) {
+  omp_set_num_threads(1);
+  pthread_rwlock_rdlock(&fork_gate);
+}
+
+Visit::~Visit() {
+  pthread_rwlock_unlock(&fork_gate);
+  omp_set_num_threads(before_);
+}
 
 const dnnl::engine& Engine() {
   // Never destroyed, so that it outlasts every cached kernel.
@@ -95,6 +112,7 @@ int64_t Primitive::scratchpad_size() const {
 // oneDNN's memory objects hold addresses, so threads cannot share them. Keeping a set for each
 // thread would not free a launch of the heap: dnnl_primitive_execute builds a map of its arguments.
 void Primitive::Run(std::initializer_list<std::byte*> addresses) const {
+  const Visit visit;
   constexpr size_t kMostArguments = 4;
   std::array<dnnl::memory, kMostArguments> memories;
   std::array<dnnl_exec_arg_t, kMostArguments> bound;
@@ -106,7 +124,6 @@ void Primitive::Run(std::initializer_list<std::byte*> addresses) const {
     bound[count] = {argument.number, memories[count].get()};
     ++count;
   }
-  const OneThread one_thread;
   dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), PerThread<Stream>().stream.get(),
                                                  count, bound.data()),
                           "oneDNN could not run a primitive");

@@ -1,6 +1,6 @@
 // oneDNN's primitives, each made for and run on one thread. A kernel cuts its work into tiles and
-// shares those out itself, because a primitive that was made for several threads hangs in a forked
-// child, and counts on getting them all inside a caller's parallel region.
+// shares those out itself, because a primitive that was made for several threads waits for them
+// all, even on a busy machine, in a forked child or inside a caller's parallel region.
 #pragma once
 
 #include <cstddef>
@@ -13,13 +13,14 @@
 
 namespace opzero::host::onednn {
 
-// While it lives, oneDNN sees one thread. Descriptions and primitives are to be made under it.
-class OneThread {
+// While it lives, oneDNN sees one thread, and a fork waits, so that no child inherits one of
+// oneDNN's locks held. oneDNN is to be asked, and primitives made, only under one. They do not nest.
+class Visit {
  public:
-  OneThread();
-  OneThread(const OneThread&) = delete;
-  OneThread& operator=(const OneThread&) = delete;
-  ~OneThread();
+  Visit();
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit();
 
  private:
   int before_;

@@ -57,16 +57,19 @@ dnnl::memory::desc LayoutOf(const Matrix& matrix, Extent extent) {
 }  // namespace
 
 bool SuitsOneDnn(const Product& product) {
-  // As of oneDNN 3.13, its kernels for AVX2 are a tenth or two slower than the panels.
-  using enum dnnl::cpu_isa;
-  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
-  if (isa == avx2 || isa == avx2_vnni || isa == avx2_vnni_2) return false;
   // It compiles for each shape, which only a product of a millisecond or more repays.
   constexpr double kLeastTerms = 1 << 26;
   constexpr int64_t kLeastLength = 64;
   const auto results = static_cast<double>(product.rows() * product.cols());
-  return std::min({product.rows(), product.cols(), product.depth()}) >= kLeastLength &&
-         results * static_cast<double>(product.depth()) >= kLeastTerms;
+  if (std::min({product.rows(), product.cols(), product.depth()}) < kLeastLength ||
+      results * static_cast<double>(product.depth()) < kLeastTerms) {
+    return false;
+  }
+  // As of oneDNN 3.13, its kernels for AVX2 are a tenth or two slower than the panels.
+  using enum dnnl::cpu_isa;
+  const onednn::Visit visit;
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  return isa != avx2 && isa != avx2_vnni && isa != avx2_vnni_2;
 }
 
 std::unique_ptr<BoundKernel> BindOneDnn(Product product, MathMode math_mode) {
@@ -79,7 +82,7 @@ std::unique_ptr<BoundKernel> BindOneDnn(Product product, MathMode math_mode) {
   constexpr int64_t kMostLength = 512;
   product.Cut({product.rows(), kGranule, kMostLength}, {product.cols(), 4 * kGranule, kMostLength});
   const auto [rows, cols] = product.tile();
-  const onednn::OneThread one_thread;
+  const onednn::Visit visit;
   const dnnl::matmul::primitive_desc description(
       onednn::Engine(), LayoutOf(a, {rows, depth}), LayoutOf(b, {depth, cols}),
       LayoutOf({nullptr, op::DataType::kFloat32, cols, 1}, {rows, cols}),

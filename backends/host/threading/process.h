@@ -1,0 +1,18 @@
+// What Linux says of this process. None of these allocates.
+#pragma once
+
+#include <climits>
+
+namespace opzero::host {
+
+inline constexpr int kNoQuota = INT_MAX;
+
+// How many cores' time the process's cgroups and their ancestors allow it, rounded up. `root`
+// stands before /proc and /sys.
+int QuotaInCores(const char* root = "");
+
+// False in a child of a fork until it calls exec, even one that was forked before this library was
+// loaded, and false if the system does not tell.
+bool IsSurelyUnforked();
+
+}  // namespace opzero::host
