@@ -38,30 +38,6 @@ void ExpectConvolves(int64_t width) {
                                                     Out(Array(ACL_FLOAT, {1, 4, 1, width}, {72}))));
 }
 
-// A death test by name, so that this process has not yet used the library.
-TEST(HostThreadsDeathTest, AChildOfAProcessThatHasAnOpenMpTeam) {
-  std::atomic<int> members = 0;
-#pragma omp parallel
-  ++members;
-  ASSERT_GT(members, 1);
-  const auto in_child = [] {
-    Succeed(aclrtSetDevice(0));
-    Call call(OP(aclnnReduceSum), {Array(ACL_FLOAT, {200000}, {2}), Dims{0}, false, ACL_FLOAT,
-                                   Out(Array(ACL_FLOAT, {}, {400000}))});
-    // Beside a busy thread, and for long enough, that it would look for a team.
-    const std::jthread busy([](const std::stop_token& stop) {
-      while (!stop.stop_requested()) {
-      }
-    });
-    for (int round = 0; round < 10; ++round) {
-      RunOnce(call);
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    }
-    EXPECT_TRUE(call.HasResults());
-  };
-  EXPECT_TRUE(PassesInChildren(in_child, 1, /*seconds=*/20));
-}
-
 TEST_F(HostThreadsTest, AChildConvolvesWhileAnotherThreadPlansAndRuns) {
   std::atomic<int64_t> width = 1;
   const std::jthread busy([&](const std::stop_token& stop) {

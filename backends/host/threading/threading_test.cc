@@ -163,6 +163,9 @@ TEST(RunShares, StartsHelpersByOpenMpsCountAndTheCores) {
 }
 
 TEST(RunShares, AForkedChildStartsItsOwnHelpers) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "under ThreadSanitizer a child starts none";
+#endif
   omp_set_num_threads(2);
   RunShares(2, [](int) {});
   ExpectInChild([] {
