@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from contest import BATCH_SECONDS, let_pools_sleep
@@ -46,9 +47,9 @@ def one_core() -> Iterator[None]:
     """Every thread of this process is pinned to the same core."""
 
     def pin(cores: set[int]) -> None:
-        for thread in os.listdir("/proc/self/task"):
+        for thread in Path("/proc/self/task").iterdir():
             with suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread), cores)
+                os.sched_setaffinity(int(thread.name), cores)
 
     cores = os.sched_getaffinity(0)
     pin({min(cores)})

@@ -82,10 +82,10 @@ TEST_F(HostThreadsTest, CallsFinishWithTheSameBitsWhenNoHelperGetsToRun) {
       OP(aclnnIndexAdd),
       {square, 0, RandomWhole(ACL_INT64, {1000}, 0, 299), rows, 1, Blank(ACL_FLOAT, {300, 300})});
   ExpectSameBitsWithoutHelpers(OP(aclnnMatmul), {rows, square, Blank(ACL_FLOAT, {1000, 300}), 0});
-  ExpectSameBitsWithoutHelpers(OP(aclnnConvolution),
-                               ConvolutionOf(Random(ACL_FLOAT, {4, 32, 16, 16}),
-                                             Random(ACL_FLOAT, {32, 32, 3, 3}),
-                                             Blank(ACL_FLOAT, {4, 32, 14, 14})));
+  ExpectSameBitsWithoutHelpers(
+      OP(aclnnConvolution),
+      ConvolutionOf(Random(ACL_FLOAT, {4, 32, 16, 16}), Random(ACL_FLOAT, {32, 32, 3, 3}),
+                    Blank(ACL_FLOAT, {4, 32, 14, 14})));
 }
 
 }  // namespace

@@ -14,7 +14,8 @@
 namespace opzero::host::onednn {
 
 // While it lives, oneDNN sees one thread, and a fork waits, so that no child inherits one of
-// oneDNN's locks held. oneDNN is to be asked, and primitives made, only under one. They do not nest.
+// oneDNN's locks held. oneDNN is to be asked, and primitives made, only under one. They do not
+// nest.
 class Visit {
  public:
   Visit();

@@ -48,7 +48,8 @@ extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attribute
   if (holder == nullptr) return create(thread, attributes, body, argument);
   const std::shared_future<void> released = holder->Admit();
   if (!released.valid()) return EAGAIN;
-  return create(thread, attributes, RunOnRelease, new HeldThread{released, body, argument});
+  auto held = std::make_unique<HeldThread>(released, body, argument);
+  return create(thread, attributes, RunOnRelease, held.release());
 }
 
 }  // namespace opzero::host

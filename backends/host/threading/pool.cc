@@ -44,7 +44,9 @@ void Wake(std::atomic<uint32_t>& word, uint32_t sleepers) {
 }
 
 constexpr uint32_t BitOf(int lot) { return 1U << lot % 32; }
-constexpr uint32_t BitsBelow(int count) { return count >= 32 ? ~0U : BitOf(std::max(count, 0)) - 1; }
+constexpr uint32_t BitsBelow(int count) {
+  return count >= 32 ? ~0U : BitOf(std::max(count, 0)) - 1;
+}
 
 // Under OMP_PROC_BIND the caller is bound to one place, which its helpers must not inherit.
 bool FindOpenMpPlaces(cpu_set_t& cores) {

@@ -47,7 +47,7 @@ int64_t NumberAt(string_view words, int position) {
 
 int Cores(int64_t quota, int64_t period) {
   if (quota <= 0 || period <= 0) return kNoQuota;
-  return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, kNoQuota));
+  return static_cast<int>(std::clamp<int64_t>((quota + period / 2) / period, 1, kNoQuota));
 }
 
 int QuotaOfVersion1(const char* root, string_view group) {

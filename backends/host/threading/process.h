@@ -7,8 +7,8 @@ namespace opzero::host {
 
 inline constexpr int kNoQuota = INT_MAX;
 
-// How many cores' time the process's cgroups and their ancestors allow it, rounded up. `root`
-// stands before /proc and /sys.
+// How many cores' time the process's cgroups and their ancestors allow it. It is rounded to the
+// nearest, since a helper's spinning uses the quota up too. `root` stands before /proc and /sys.
 int QuotaInCores(const char* root = "");
 
 // False in a child of a fork until it calls exec, even one that was forked before this library was

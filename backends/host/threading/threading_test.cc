@@ -51,6 +51,16 @@ void RunTogether(Pool& pool, int threads, Share run) {
   });
 }
 
+// To the n-th of those that this thread may use.
+void PinToCore(int n) {
+  cpu_set_t cores;
+  sched_getaffinity(0, sizeof cores, &cores);
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &cores) && n-- != 0) CPU_CLR(core, &cores);
+  }
+  sched_setaffinity(0, sizeof cores, &cores);
+}
+
 void ExpectInChild(absl::FunctionRef<bool()> passes) {
   EXPECT_EXIT(
       {
@@ -147,15 +157,15 @@ TEST(RunShares, Nests) {
 
 TEST(RunShares, StartsHelpersByOpenMpsCountAndTheCores) {
   const auto helpers = [](int threads, bool pinned) {
-    return std::async(std::launch::async, [=] {
-             omp_set_num_threads(threads);
-             cpu_set_t one{};
-             CPU_SET(sched_getcpu(), &one);
-             if (pinned) sched_setaffinity(0, sizeof one, &one);
-             const HeldThreads held;
-             RunShares(8, [](int) {});
-             return held.count();
-           }).get();
+    return std::async(std::launch::async,
+                      [=] {
+                        omp_set_num_threads(threads);
+                        if (pinned) PinToCore(0);
+                        const HeldThreads held;
+                        RunShares(8, [](int) {});
+                        return held.count();
+                      })
+        .get();
   };
   EXPECT_EQ(helpers(1, false), 0);
   EXPECT_EQ(helpers(4, true), 0);
@@ -198,15 +208,20 @@ TEST(OpenMpTeam, IsLeftAloneOnceItSleepsAndInAForkedChild) {
 
 TEST(OpenMpTeam, TakesTheWorkWhileItSpins) {
   if (omp_get_num_procs() < 2 || !IsSurelyUnforked()) GTEST_SKIP() << "no team can be seen to spin";
-  omp_set_num_threads(2);
   std::vector<int> members(5, -1);
   const auto note = [&](int share) { members[share] = omp_get_thread_num(); };
-  Job job(5, 5, note);
-  for (bool ran = false; !ran;) {
-    OpenMpTeam team;
-    team.Meet();
-    ran = team.TryToRun(job, Clock::now());
-  }
+  std::jthread([&] {
+    omp_set_num_threads(2);
+    // A busy machine might keep both on one core, where they never run at once.
+#pragma omp parallel
+    PinToCore(omp_get_thread_num());
+    Job job(5, 5, note);
+    for (bool ran = false; !ran;) {
+      OpenMpTeam team;
+      team.Meet();
+      ran = team.TryToRun(job, Clock::now());
+    }
+  }).join();
   EXPECT_EQ(members, (std::vector{0, 1, 0, 1, 0}));
 }
 
@@ -225,7 +240,8 @@ int QuotaGiven(const std::string& groups, std::map<std::string, std::string> fil
 
 TEST(Quota, IsTheLeastOfTheGroupAndItsAncestors) {
   EXPECT_EQ(QuotaGiven("0::/a/b", {{"a/b/cpu.max", "max 100000"}}), kNoQuota);
-  EXPECT_EQ(QuotaGiven("0::/a/b", {{"a/b/cpu.max", "50000 100000"}}), 1);
+  EXPECT_EQ(QuotaGiven("0::/a/b", {{"a/b/cpu.max", "20000 100000"}}), 1);
+  EXPECT_EQ(QuotaGiven("0::/a/b", {{"a/b/cpu.max", "110000 100000"}}), 1);
   EXPECT_EQ(QuotaGiven("0::/a/b", {{"a/b/cpu.max", "8000 1000"}, {"a/cpu.max", "2500 1000"}}), 3);
   EXPECT_EQ(QuotaGiven("0::/", {{"cpu.max", "200000 100000"}, {"a/cpu.max", "1 1"}}), 2);
   EXPECT_EQ(QuotaGiven("nonsense\n0::a", {{"cpu.max", "1 0"}}), kNoQuota);
@@ -233,9 +249,9 @@ TEST(Quota, IsTheLeastOfTheGroupAndItsAncestors) {
 
 TEST(Quota, OfTheFirstVersion) {
   const auto quota = [](const std::string& folder, const std::string& microseconds) {
-    return QuotaGiven("3:cpuset:/other\n2:cpu,cpuacct:/docker/x\n0::/",
-                      {{folder + "/cpu.cfs_quota_us", microseconds},
-                       {folder + "/cpu.cfs_period_us", "100000"}});
+    return QuotaGiven(
+        "3:cpuset:/other\n2:cpu,cpuacct:/docker/x\n0::/",
+        {{folder + "/cpu.cfs_quota_us", microseconds}, {folder + "/cpu.cfs_period_us", "100000"}});
   };
   EXPECT_EQ(quota("cpu/docker/x", "400000"), 4);
   EXPECT_EQ(quota("cpu", "150000"), 2);
