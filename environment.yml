@@ -9,6 +9,7 @@ dependencies:
   - libabseil=20260107.1
   - libboost-devel=1.91.0
   - libcurl=8
+  - libexif=0.6
   - libhwy=1.4.0
   - libjpeg-turbo=3
   - libpng=1.6

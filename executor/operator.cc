@@ -47,7 +47,10 @@ void CheckArgument(const Parameter& parameter, void* argument) {
   } else if (parameter.is_tensor()) {
     const opzero::Descriptor& tensor = opzero::DescriptorOf(PointerAt<const aclTensor>(argument));
     if (parameter.is_read()) tensor.CheckUsable(parameter.name);
-    if (parameter.is_written()) tensor.CheckWritable(parameter.name);
+    // Whether an OptionalInOut is written depends on the other arguments.
+    if (parameter.is_written() && parameter.kind != kOptionalInOut) {
+      tensor.CheckWritable(parameter.name);
+    }
   } else if (parameter.kind == kInputList) {
     const std::vector<const aclTensor*>& members = PointerAt<const aclTensorList>(argument)->values;
     for (size_t i = 0; i < members.size(); ++i) {

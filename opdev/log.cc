@@ -1,5 +1,7 @@
 #include "opdev/log.h"
 
+#include <pthread.h>
+
 #include <cstdlib>
 #include <memory>
 #include <string_view>
@@ -7,6 +9,16 @@
 #include "spdlog/sinks/stdout_sinks.h"
 
 namespace opzero {
+namespace {
+
+// First of all handlers, so that a fork takes this lock last: a thread may log under any other.
+[[gnu::constructor(101)]] void HoldAcrossForks() {
+  using Console = spdlog::details::console_mutex;
+  const auto release = [] { Console::mutex().unlock(); };
+  pthread_atfork([] { Console::mutex().lock(); }, release, release);
+}
+
+}  // namespace
 
 spdlog::logger& Log() {
   static spdlog::logger* const kLogger = [] {

@@ -1,5 +1,4 @@
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include "acl/acl_rt.h"
@@ -9,6 +8,7 @@
 #include "api/acl/handle_table.h"
 #include "api/acl/queues.h"
 #include "opdev/last_error.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 namespace {
@@ -86,12 +86,12 @@ class EventState {
 
  private:
   Mark GetMark() const {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = LockProcessTables();
     return mark_;
   }
 
   void SetMark(Mark mark) {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = LockProcessTables();
     mark_ = std::move(mark);
   }
 
@@ -117,7 +117,6 @@ class EventState {
   const int device_;
   const bool keeps_time_;
   const std::unique_ptr<Event> event_;
-  mutable std::mutex mutex_;
   Mark mark_;
 };
 

@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "api/acl/fault_word.h"
 #include "api/acl/handle_table.h"
 #include "opdev/device.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 
@@ -80,7 +80,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   // The buffers that tensor copies on this stream take turns with.
   struct CopyStaging {
-    std::mutex mutex;
+    ObjectMutex mutex;
     std::shared_ptr<void> contents;
   };
   CopyStaging& copy_staging() { return copy_staging_; }

@@ -6,6 +6,7 @@
 #include "level0/axpy.h"
 #include "level0/batch_norm.h"
 #include "level0/muls.h"
+#include "opdev/descriptor.h"
 
 namespace {
 
@@ -54,6 +55,9 @@ OPZ_STATELESS_OPERATOR(
     const int64_t least = runningVar == nullptr ? 1 : 2;
     op::Require(count >= least, "x has shape ", x->shape(), ", but training needs ", least,
                 " or more values per channel");
+    for (const NamedTensor running : {runningMean, runningVar}) {
+      if (running != nullptr) opzero::DescriptorOf(running).CheckWritable(running.name);
+    }
   } else {
     ExpectStatistics(runningMean, runningVar, training);
   }

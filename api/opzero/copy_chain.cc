@@ -87,6 +87,11 @@ std::byte* Chain::PinnedBuffer(size_t turn) {
 Chain::Staging& Chain::staging() {
   runtime::Queue::CopyStaging& slot = home_.copy_staging();
   if (!lock_) lock_ = std::unique_lock(slot.mutex);
+  if (slot.mutex.was_abandoned()) {
+    // The old buffers may be half made, so they are never destroyed.
+    std::construct_at(&slot.contents);
+    slot.mutex.forget_abandonment();
+  }
   if (slot.contents == nullptr) slot.contents = std::make_shared<Staging>();
   return *static_cast<Staging*>(slot.contents.get());
 }

@@ -46,7 +46,7 @@ class Chain {
   runtime::Queue& home_;
   runtime::Queue* current_;
   bool under_way_ = false;
-  std::unique_lock<std::mutex> lock_;
+  std::unique_lock<ObjectMutex> lock_;
   std::vector<runtime::Block> own_buffers_;
 };
 

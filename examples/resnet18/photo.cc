@@ -1,5 +1,6 @@
 #include "examples/resnet18/photo.h"
 
+#include <libexif/exif-data.h>
 #include <turbojpeg.h>
 
 #include <algorithm>
@@ -16,6 +17,35 @@ using example::Image;
 
 constexpr int64_t kChannels = Image::kChannels;
 
+// From 1, for a picture that is stored upright, to 8.
+int OrientationOf(const unsigned char* jpeg, size_t size) {
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
+      exif_data_new_from_data(jpeg, static_cast<unsigned>(size)), exif_data_unref);
+  if (exif == nullptr) return 1;
+  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->size < sizeof(ExifShort)) return 1;
+  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
+}
+
+Image Upright(const Image& stored, int orientation) {
+  const bool transposed = orientation > 4;
+  const bool last_column_first = std::ranges::count(std::array{2, 3, 7, 8}, orientation) > 0;
+  const bool last_row_first = std::ranges::count(std::array{3, 4, 6, 7}, orientation) > 0;
+  Image image = stored;
+  if (transposed) std::swap(image.height, image.width);
+  for (int64_t row = 0; row < stored.height; ++row) {
+    for (int64_t column = 0; column < stored.width; ++column) {
+      const int64_t y = last_row_first ? stored.height - 1 - row : row;
+      const int64_t x = last_column_first ? stored.width - 1 - column : column;
+      const int64_t target = transposed ? x * image.width + y : y * image.width + x;
+      std::copy_n(&stored.pixels[(row * stored.width + column) * kChannels], kChannels,
+                  &image.pixels[target * kChannels]);
+    }
+  }
+  return image;
+}
+
 Image DecodeJpeg(const std::filesystem::path& path, const std::string& bytes) {
   const std::unique_ptr<void, decltype(&tj3Destroy)> decoder(tj3Init(TJINIT_DECOMPRESS),
                                                              tj3Destroy);
@@ -30,7 +60,7 @@ Image DecodeJpeg(const std::filesystem::path& path, const std::string& bytes) {
   if (image.height * image.width > 1 << 28) throw FileError(path, "it has more than 2^28 pixels");
   image.pixels.resize(image.height * image.width * kChannels);
   check(tj3Decompress8(decoder.get(), data, bytes.size(), image.pixels.data(), 0, TJPF_RGB));
-  return image;
+  return Upright(image, OrientationOf(data, bytes.size()));
 }
 
 // Keys' cubic, with a = -1/2.

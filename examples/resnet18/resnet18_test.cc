@@ -264,6 +264,27 @@ TEST_F(ResNet, ReadsAJpeg) {
   for (size_t i = 0; i < read.pixels.size(); ++i) ASSERT_NEAR(read.pixels[i], image_.pixels[i], 5);
 }
 
+// Red is the stored column and green the stored row, so a corner says where it came from.
+TEST_F(ResNet, TurnsAJpegUpright) {
+  example::Image stored{16, 24};
+  for (int i = 0; i < 16 * 24; ++i) {
+    stored.pixels.insert(stored.pixels.end(), {static_cast<uint8_t>(i % 24 < 12 ? 0 : 255),
+                                               static_cast<uint8_t>(i / 24 < 8 ? 0 : 255), 0});
+  }
+  // For each orientation: whether the top left is of the last stored column, and of the last row.
+  constexpr bool kCorners[8][2] = {{false, false}, {true, false}, {true, true}, {false, true},
+                                   {false, false}, {false, true}, {true, true}, {true, false}};
+  for (char orientation = 1; orientation <= 8; ++orientation) {
+    using std::string_literals::operator""s;
+    const std::string exif = "\xFF\xE1\0\42Exif\0\0MM\0*\0\0\0\10\0\1\1\22\0\3\0\0\0\1\0"s +
+                             orientation + std::string(6, '\0');
+    const example::Image read = ReadPhoto(Write("photo.jpg", Jpeg(stored).insert(2, exif)));
+    EXPECT_EQ(read.width, orientation > 4 ? 16 : 24);
+    EXPECT_EQ(read.pixels[0] > 128, kCorners[orientation - 1][0]) << +orientation;
+    EXPECT_EQ(read.pixels[1] > 128, kCorners[orientation - 1][1]) << +orientation;
+  }
+}
+
 // Red is the column and green the row, so each sample says where it was taken.
 TEST(Preprocess, SamplesTheMiddleSquare) {
   example::Image image{200, 256};

@@ -7,6 +7,7 @@
 #include "tests/fused_ops/fixture.h"
 #include "tests/harness/expect.h"
 #include "tests/harness/simulator.h"
+#include "tests/stress/children.h"
 
 namespace harness::fused {
 namespace {
@@ -307,6 +308,24 @@ TEST_F(FusedInterface, ThreadsShareAPlan) {
   };
   const std::jthread other(work);
   work();
+}
+
+TEST_F(FusedInterface, AChildNeverWaitsForAPlanOfItsParent) {
+  const Config config = FullConfig(kLayer);
+  const Plan plan(config);
+  const std::jthread busy([&](const std::stop_token& stop) {
+    const char* text = nullptr;
+    while (!stop.stop_requested()) Succeed(opzDescribeFusedPlan(plan.get(), "text", &text));
+  });
+  for (int round = 0; round < 20; ++round) {
+    EXPECT_TRUE(PassesInChildren(
+        [&] {
+          uint64_t size = 0;
+          if (opzGetFusedWorkspaceSize(plan.get(), &size) == ACL_SUCCESS) return;
+          EXPECT_TRUE(LastErrorMentions({"forked", "create it again"}));
+        },
+        1, /*seconds=*/20));
+  }
 }
 
 }  // namespace

@@ -25,8 +25,10 @@ bool PassesInChild(const std::function<bool()>& body) {
 
 TEST_F(ForkTest, AChildWorksOrIsRefusedWhileAnotherThreadHoldsLocks) {
   uint8_t* memory = DeviceMemory(Pattern(8));
-  const std::jthread busy([](const std::stop_token& stop) {
+  aclrtEvent event = NewEvent();
+  const std::jthread busy([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
+      EXPECT_OK(aclrtRecordEvent(event, nullptr));
       void* block = nullptr;
       EXPECT_OK(aclrtMalloc(&block, 64, ACL_MEM_MALLOC_HUGE_FIRST));
       EXPECT_OK(aclrtFree(block));
@@ -37,6 +39,7 @@ TEST_F(ForkTest, AChildWorksOrIsRefusedWhileAnotherThreadHoldsLocks) {
     aclmdlRI graph = nullptr;
     const std::vector<aclError> statuses = {
         aclrtMalloc(&block, 64, ACL_MEM_MALLOC_HUGE_FIRST),
+        aclrtRecordEvent(event, stream()),
         aclmdlRICaptureBegin(stream(), ACL_MODEL_RI_CAPTURE_MODE_GLOBAL),
         Launch(stream(), [](uint32_t* /*fault*/) {}),
         IsCuda() ? aclrtSynchronizeDevice() : aclmdlRICaptureEnd(stream(), &graph),

@@ -9,6 +9,7 @@
 #include "api/opzero/fused_ops/pack.h"
 #include "executor/executor.h"
 #include "opdev/last_error.h"
+#include "opdev/process_lock.h"
 
 namespace fused = opzero::fused;
 
@@ -27,7 +28,7 @@ struct opzFusedPlan {
   Executor::Owner executor;
   std::vector<Label> tensors;  // Of the executor's arguments, in order.
   std::vector<ScalarSlot> scalars;
-  mutable std::mutex mutex;
+  mutable opzero::ObjectMutex mutex;
 };
 
 namespace {
@@ -128,6 +129,8 @@ aclnnStatus WithExecutor(const char* function, const opzFusedPlan* plan, const B
   return Guard(function, [&] {
     Require(plan != nullptr, "plan is null");
     const std::scoped_lock lock(plan->mutex);
+    Require(!plan->mutex.was_abandoned(),
+            "another thread was using plan when this process was forked; create it again");
     body(*plan->executor);
   });
 }
@@ -143,6 +146,11 @@ aclnnStatus opzCreateFusedPlan(const opzFusedOpConfig* config, opzFusedPlan** pl
 }
 
 aclnnStatus opzDestroyFusedPlan(opzFusedPlan* plan) {
+  if (plan == nullptr) return ACL_SUCCESS;
+  {
+    const std::scoped_lock lock(plan->mutex);
+    if (plan->mutex.was_abandoned()) return ACL_SUCCESS;  // Its parts may be half made.
+  }
   delete plan;
   return ACL_SUCCESS;
 }

@@ -4,9 +4,10 @@
 #include <chrono>
 #include <cstring>
 #include <functional>
-#include <mutex>
 #include <utility>
 #include <vector>
+
+#include "opdev/process_lock.h"
 
 namespace opzero::runtime {
 namespace {
@@ -24,7 +25,7 @@ class Recorder {
   bool open() const { return open_; }
 
   void Add(std::function<void()> step) {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = LockProcessTables();
     list_->steps.push_back(std::move(step));
   }
 
@@ -35,7 +36,6 @@ class Recorder {
 
  private:
   std::atomic<bool> open_ = true;
-  std::mutex mutex_;
   std::unique_ptr<StepList> list_ = std::make_unique<StepList>();
 };
 
@@ -50,7 +50,7 @@ struct InlineEvent final : Event {
   }
 
   std::atomic<Clock::time_point> time;
-  std::atomic<std::shared_ptr<Recorder>> recorder;
+  std::shared_ptr<Recorder> recorder;  // Under the tables' lock.
 };
 
 void CopyRows(const Transfer& transfer) {
@@ -82,10 +82,12 @@ class InlineStream final : public Stream {
   void Record(Event& event) override {
     auto& recorded = static_cast<InlineEvent&>(event);
     recorded.time = Clock::now();
+    const auto lock = LockProcessTables();
     recorded.recorder = capturing() ? recorder_ : nullptr;
   }
 
   void Follow(const Event& event) override {
+    const auto lock = LockProcessTables();
     std::shared_ptr<Recorder> recorder = static_cast<const InlineEvent&>(event).recorder;
     if (recorder != nullptr) recorder_ = std::move(recorder);
   }

@@ -1,12 +1,12 @@
 #include "backends/host/threading/crew.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
 #include "backends/host/threading/process.h"
+#include "opdev/process_lock.h"
 
 namespace opzero::host {
 namespace {
@@ -16,20 +16,16 @@ using namespace std::chrono_literals;
 // Affinity and quotas may change at any time. Reading them takes some tens of microseconds.
 constexpr auto kSurveyInterval = 50ms;
 
-// How many forks lie between the process that loaded this library and this one.
-constinit uint32_t forks = 0;
-[[maybe_unused]] const int kCountsForks = pthread_atfork(nullptr, nullptr, [] { ++forks; });
-
 // ThreadSanitizer does not follow threads that a forked child starts.
 #ifdef __SANITIZE_THREAD__
-bool MayStartThreads() { return forks == 0; }
+bool MayStartThreads() { return ForkDepth() == 0; }
 #else
 bool MayStartThreads() { return true; }
 #endif
 
 }  // namespace
 
-Crew::Crew() : forks_(forks) {}
+Crew::Crew() : forks_(ForkDepth()) {}
 
 Crew::~Crew() { ForgetParent(); }
 
@@ -53,8 +49,8 @@ void Crew::Run(int shares, int threads, absl::FunctionRef<void(int)> run) {
 }
 
 void Crew::ForgetParent() {
-  if (forks_ == forks) return;
-  forks_ = forks;
+  if (forks_ == ForkDepth()) return;
+  forks_ = ForkDepth();
   pool_.ForgetThreads();
   team_ = {};
   next_survey_ = {};

@@ -116,6 +116,18 @@ TEST_F(BatchNormTest, InferenceIsOneMapEvenInPlace) {
              kOneLaunch);
 }
 
+TEST_F(BatchNormTest, OnlyTrainingNeedsStatisticsThatCanBeWritten) {
+  const Array x(ACL_FLOAT, {2, 2}, {5, 7, 9, 11});
+  const Tensor threes = In(Vector(ACL_FLOAT, {3})).View({2}, {0});
+  const auto call = [&](bool training, const Tensor& out) {
+    return Arguments{x,   nullptr, nullptr, threes,  threes, training,
+                     0.1, 1.0,     out,     nullptr, nullptr};
+  };
+  ExpectRuns(OP(aclnnBatchNorm), call(false, Out(Array(ACL_FLOAT, {2, 2}, {1, 2, 3, 4}))));
+  ExpectRefused(OP(aclnnBatchNorm), call(true, Blank(ACL_FLOAT, {2, 2})),
+                {"runningMean", "stride 0"});
+}
+
 TEST_F(BatchNormTest, PyTorchsGradients) {
   const auto near = [](const Array& values) { return Out(Within(values, 1e-5)); };
   ExpectRuns(
