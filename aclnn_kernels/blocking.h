@@ -2,7 +2,7 @@
 // [batch, rows, columns, depth, area] is stored as [batch, depth, columns / C0, area, rows, C0].
 #pragma once
 
-#include "opdev/graph.h"
+#include "opdev/graph/graph.h"
 #include "opdev/tensor.h"
 
 namespace opzero {

@@ -1,7 +1,6 @@
 #include "aclnn_kernels/cast.h"
 #include "aclnn_kernels/contiguous.h"
 #include "aclnn_kernels/lowering.h"
-#include "level0/tensor_move.h"
 
 namespace l0op {
 namespace {
@@ -10,21 +9,9 @@ constexpr op::OpTraits kAnyLayout = {.aliases = true, .takes_blocked = true};
 
 const op::Op kContiguous("Contiguous", op::kAllTypes, kAnyLayout);
 const op::Op kViewCopy("ViewCopy", op::kAllTypes, kAnyLayout);
-const op::Op kTensorMove("TensorMove", op::kAllTypes, kAnyLayout);
 const op::Op kCast("Cast", op::kAllTypes, {.takes_blocked = true});
 const op::Op kCastOnlyForConvBackward("CastOnlyForConvBackward", op::kAllTypes,
                                       {.takes_blocked = true});
-
-const aclTensor* Move(Recorder& recorder, const aclTensor* x, const aclTensor* y) {
-  op::ExpectType({y, "y"}, {x->dtype()});
-  if (x->is_blocked() || y->is_blocked()) {
-    Require(x->storage_format() == y->storage_format() && x->storage_shape() == y->storage_shape(),
-            "y is stored as ", y->storage_format(), " ", y->storage_shape(), ", but x as ",
-            x->storage_format(), " ", x->storage_shape());
-  }
-  recorder.Write(y, recorder.Read(x));
-  return y;
-}
 
 const aclTensor* CastWith(const op::Op& op, const aclTensor* self, DataType dtype,
                           aclOpExecutor* executor) {
@@ -53,17 +40,7 @@ const aclTensor* ViewCopy(const aclTensor* x, const aclTensor* y, aclOpExecutor*
                 [&](Recorder& recorder, Graph&) {
                   Require(x->shape() == y->shape(), "y has shape ", y->shape(),
                           ", but x has shape ", x->shape());
-                  return Move(recorder, x, y);
-                });
-}
-
-const aclTensor* TensorMove(const aclTensor* x, const aclTensor* y, aclOpExecutor* executor) {
-  return Record(kTensorMove, executor, {{"x", x}, {"y", y, kDestination}},
-                [&](Recorder& recorder, Graph&) {
-                  Require(IsDense(y), "y is not dense: it has strides ", y->strides());
-                  Require(x->num_elements() == y->num_elements(), "y has ", y->num_elements(),
-                          " elements, but x has ", x->num_elements());
-                  return Move(recorder, x, y);
+                  return WriteAsStored(recorder, x, y);
                 });
 }
 

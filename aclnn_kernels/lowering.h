@@ -1,7 +1,7 @@
 // What the built-in ops' lowerings share.
 #pragma once
 
-#include "opdev/recorder.h"
+#include "opdev/recording/recorder.h"
 
 namespace l0op {
 
@@ -55,6 +55,18 @@ inline const aclTensor* WriteExactly(Recorder& recorder, op::NamedTensor destina
           ", but the result has shape ", shape);
   recorder.Write(destination, value);
   return destination;
+}
+
+// Copies the storage of `x`, blocked or not, into `y`.
+inline const aclTensor* WriteAsStored(Recorder& recorder, const aclTensor* x, const aclTensor* y) {
+  op::ExpectType({y, "y"}, {x->dtype()});
+  if (x->is_blocked() || y->is_blocked()) {
+    Require(x->storage_format() == y->storage_format() && x->storage_shape() == y->storage_shape(),
+            "y is stored as ", y->storage_format(), " ", y->storage_shape(), ", but x as ",
+            x->storage_format(), " ", x->storage_shape());
+  }
+  recorder.Write(y, recorder.Read(x));
+  return y;
 }
 
 // A list argument as a shape.

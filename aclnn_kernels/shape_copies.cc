@@ -1,8 +1,7 @@
-// Transpose, Slice and BroadcastTo, which each return a copy or write a destination.
+// Transpose and Slice, which each return a copy or write a destination.
 #include "aclnn_kernels/lowering.h"
 #include "aclnn_kernels/slice.h"
 #include "aclnn_kernels/transpose.h"
-#include "level0/broadcast_to.h"
 
 namespace l0op {
 namespace {
@@ -11,7 +10,6 @@ using Integers = std::span<const int64_t>;
 
 const op::Op kTranspose("Transpose", op::kAllTypes);
 const op::Op kSlice("Slice", op::kAllTypes);
-const op::Op kBroadcastTo("BroadcastTo", op::kAllTypes);
 
 Value Transposed(Recorder& recorder, const aclTensor* x, Integers perm) {
   op::Dims order;
@@ -32,15 +30,6 @@ Value Sliced(Recorder& recorder, const aclTensor* x, Integers offsets, const cha
             " for axis ", axis, ", which has ", length - starts[axis], " after its offset");
   }
   return recorder.graph().Slice(recorder.Read(x), starts, op::Dims::Filled(x->rank(), 1), shape);
-}
-
-Value Broadcasted(Recorder& recorder, const aclTensor* x, Integers lengths) {
-  const op::Shape shape = DimsOf(lengths, "shape");
-  op::NumElements(shape);
-  op::Shape common;
-  Require(op::BroadcastShapes(x->shape(), shape, common) && common == shape, "shape is ", shape,
-          ", to which x of shape ", x->shape(), " does not broadcast");
-  return recorder.graph().Broadcast(recorder.Read(x), shape);
 }
 
 }  // namespace
@@ -79,24 +68,6 @@ const aclTensor* Slice(const aclTensor* x, const aclIntArray* offsets, const acl
                 [&](Recorder& recorder, Graph&) {
                   return recorder.Result(
                       Sliced(recorder, x, offsets->values, "offsets", size->values), x);
-                });
-}
-
-const aclTensor* BroadcastTo(const aclTensor* x, const aclTensor* y, const aclTensor* shape,
-                             aclOpExecutor* executor) {
-  return Record(
-      kBroadcastTo, executor, {{"x", x}, {"y", y, kDestination}, {"shape", shape, kTensor}},
-      [&](Recorder& recorder, Graph&) {
-        return WriteExactly(recorder, {y, "y"},
-                            Broadcasted(recorder, x, recorder.ConstantIntegers(shape, "shape")));
-      });
-}
-
-const aclTensor* BroadcastTo(const aclTensor* x, const aclIntArray* shape,
-                             aclOpExecutor* executor) {
-  return Record(kBroadcastTo, executor, {{"x", x}, {"shape", shape}},
-                [&](Recorder& recorder, Graph&) {
-                  return recorder.Result(Broadcasted(recorder, x, shape->values), x);
                 });
 }
 

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "absl/container/fixed_array.h"
-#include "executor/geometry.h"
 #include "executor/hash_tables.h"
-#include "executor/workspace.h"
+#include "executor/planner/geometry.h"
+#include "executor/planner/workspace.h"
 #include "opdev/error.h"
-#include "opdev/profiler.h"
+#include "opdev/process/profiler.h"
 
 namespace opzero {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "executor/libraries.h"
-#include "executor/plan.h"
+#include "executor/planner/plan.h"
+#include "executor/rewrites/libraries.h"
 
 namespace opzero {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "executor/describe.h"
-#include "opdev/log.h"
-#include "opdev/profiler.h"
-#include "opdev/queue.h"
+#include "executor/describe/describe.h"
+#include "opdev/process/log.h"
+#include "opdev/process/profiler.h"
+#include "runtime/submit.h"
 
 namespace opzero {
 namespace {

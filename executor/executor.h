@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "executor/bound_plan.h"
-#include "executor/forwarding.h"
-#include "executor/overlap.h"
 #include "executor/plan_cache.h"
+#include "executor/planner/overlap.h"
 #include "executor/recent_calls.h"
-#include "opdev/recorder.h"
+#include "executor/rewrites/forwarding.h"
+#include "opdev/recording/recorder.h"
 
 namespace opzero {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "executor/executor.h"
-#include "opdev/per_thread.h"
-#include "opdev/process_lock.h"
+#include "opdev/process/per_thread.h"
+#include "opdev/process/process_lock.h"
 
 namespace opzero {
 namespace {

@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "executor/bounded_cache.h"
-#include "executor/overlap.h"
 #include "executor/plan_cache.h"
-#include "executor/planner.h"
-#include "executor/workspace.h"
+#include "executor/planner/overlap.h"
+#include "executor/planner/planner.h"
+#include "executor/planner/workspace.h"
+#include "opdev/backend/device.h"
+#include "opdev/backend/work.h"
 #include "opdev/error.h"
-#include "opdev/queue.h"
 
 namespace opzero {
 namespace {
@@ -200,6 +201,6 @@ const Backend& ActiveBackend() {
 
 const char* FlavorName() { return "limited"; }
 
-void Submit(aclrtStream /*stream*/, const Work& /*work*/) { FAIL() << "nothing here launches"; }
+runtime::Runtime& ActiveRuntime() { op::Fail("nothing here launches"); }
 
 }  // namespace opzero

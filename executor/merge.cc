@@ -3,7 +3,7 @@
 
 #include "executor/executor.h"
 #include "executor/hash_tables.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero {
 namespace {

@@ -9,9 +9,9 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
 #include "executor/executor.h"
-#include "opdev/last_error.h"
-#include "opdev/process_lock.h"
-#include "opdev/profiler.h"
+#include "opdev/process/last_error.h"
+#include "opdev/process/process_lock.h"
+#include "opdev/process/profiler.h"
 
 namespace op {
 namespace {

@@ -8,10 +8,10 @@
 
 #include "absl/base/no_destructor.h"
 #include "executor/bounded_cache.h"
-#include "executor/planner.h"
-#include "opdev/per_thread.h"
-#include "opdev/process_lock.h"
-#include "opdev/profiler.h"
+#include "executor/planner/planner.h"
+#include "opdev/process/per_thread.h"
+#include "opdev/process/process_lock.h"
+#include "opdev/process/profiler.h"
 
 namespace opzero {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "executor/bound_plan.h"
-#include "executor/overlap.h"
+#include "executor/planner/overlap.h"
 
 namespace opzero {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "absl/hash/hash.h"
-#include "opdev/per_thread.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
+#include "opdev/process/per_thread.h"
 
 namespace opzero {
 namespace {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "executor/bound_plan.h"
-#include "executor/overlap.h"
+#include "executor/planner/overlap.h"
 #include "opdev/operator.h"
-#include "opdev/recorder.h"
+#include "opdev/recording/recorder.h"
 
 namespace opzero {
 

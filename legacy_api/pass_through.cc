@@ -1,10 +1,10 @@
 // What the legacy flavor registers: each op returns one of its arguments, so no graph has a kernel.
 #include <mutex>
 
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
+#include "opdev/backend/registry.h"
 #include "opdev/error.h"
-#include "opdev/log.h"
-#include "opdev/registry.h"
+#include "opdev/process/log.h"
 
 namespace opzero {
 namespace {

@@ -8,10 +8,11 @@
 namespace l0op {
 namespace {
 
-constexpr op::DataTypeSet kTypes = op::kHalfTypes | op::DataTypeSet{DataType::kFloat32};
+constexpr op::DataTypeSet kAttentionTypes = op::kHalfTypes | op::DataTypeSet{DataType::kFloat32};
 
-const op::Op kAttention("Attention", kTypes);
-const op::Op kAttentionFamily(opzero::AttentionCall::kName, kTypes, {.needs_kernel = true});
+const op::Op kAttention("Attention", kAttentionTypes);
+const op::Op kAttentionFamily(opzero::AttentionCall::kName, kAttentionTypes,
+                              {.needs_kernel = true});
 
 struct Lengths {
   int64_t batches;
@@ -37,7 +38,7 @@ Lengths LengthsOf(op::NamedTensor tensor, AttentionLayout layout, op::Named<int6
 AttentionShapes AttentionRule(op::NamedTensor query, op::NamedTensor key, op::NamedTensor value,
                               op::NamedTensor scoreBias, op::NamedTensor mask,
                               const AttentionOptions& options) {
-  op::ExpectType(query, kTypes);
+  op::ExpectType(query, kAttentionTypes);
   op::ExpectType(key, {query->dtype()});
   op::ExpectType(value, {query->dtype()});
   Require(options.heads >= 1, "heads is ", options.heads, ", but must be positive");
@@ -57,7 +58,7 @@ AttentionShapes AttentionRule(op::NamedTensor query, op::NamedTensor key, op::Na
                             .scores = {q.batches, options.heads, q.tokens, k.tokens}};
   shapes.out.back() = op::NumElements({shapes.out.back() / q.head_size, v.head_size});
   if (scoreBias != nullptr) {
-    op::ExpectType(scoreBias, kTypes);
+    op::ExpectType(scoreBias, kAttentionTypes);
     op::ExpectBroadcastsTo(scoreBias, shapes.scores);
   }
   if (mask != nullptr) {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "opdev/library.h"
+#include "opdev/backend/library.h"
 
 namespace opzero {
 

@@ -2,8 +2,8 @@
 
 #include <ostream>
 
-#include "opdev/element.h"
 #include "opdev/error.h"
+#include "opdev/graph/element.h"
 
 namespace op {
 

@@ -1,14 +1,14 @@
 #include "acl/acl_mdl.h"
 #include "api/acl/arguments.h"
-#include "api/acl/captures.h"
-#include "api/acl/queues.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
+#include "runtime/captures.h"
+#include "runtime/queues.h"
 
 namespace opzero::runtime {
 namespace {
 
-Graph& EndedGraph(aclmdlRI handle) {
-  Graph& graph = graphs[handle];
+CapturedGraph& EndedGraph(aclmdlRI handle) {
+  CapturedGraph& graph = graphs[handle];
   if (graph.open) op::FailWith(ACL_ERROR_RT_STREAM_CONTEXT, "the graph's capture has not ended");
   return graph;
 }
@@ -36,7 +36,7 @@ aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* statu
                                 aclmdlRI* graph) {
   return Guard(__func__, [&] {
     RequireNotNull(status, "status");
-    const Graph* capture = QueueOf(stream).capture();
+    const CapturedGraph* capture = QueueOf(stream).capture();
     if (capture == nullptr) {
       *status = ACL_MODEL_RI_CAPTURE_STATUS_NONE;
     } else {
@@ -49,7 +49,7 @@ aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* statu
 
 aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream) {
   return Guard(__func__, [&] {
-    const Graph& recorded = EndedGraph(graph);
+    const CapturedGraph& recorded = EndedGraph(graph);
     Queue& queue = QueueOf(stream);
     if (queue.device() != recorded.device) {
       op::FailWith(ACL_ERROR_RT_STREAM_CONTEXT, "the graph is of device ", recorded.device,

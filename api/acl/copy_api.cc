@@ -3,12 +3,12 @@
 #include <cstring>
 
 #include "acl/acl_rt.h"
-#include "api/acl/allocations.h"
 #include "api/acl/arguments.h"
-#include "api/acl/devices.h"
-#include "api/acl/queues.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
 #include "opzero/runtime.h"
+#include "runtime/allocations.h"
+#include "runtime/devices.h"
+#include "runtime/queues.h"
 
 namespace opzero::runtime {
 namespace {
@@ -57,7 +57,7 @@ void RequireReplayable(const void* dst) {
 }
 
 // The caller may free pageable memory as soon as the call returns, so the graph reads a copy.
-Transfer FromSnapshot(Transfer transfer, Graph& graph) {
+Transfer FromSnapshot(Transfer transfer, CapturedGraph& graph) {
   const Block snapshot =
       ActiveRuntime().AllocatePinned(graph.device, transfer.width * transfer.rows);
   for (size_t row = 0; row < transfer.rows; ++row) {
@@ -81,7 +81,7 @@ void Copy(Transfer transfer, HostSides host, Queue& queue) {
   }
   if (transfer.dst == transfer.src && transfer.dst_pitch == transfer.src_pitch) return;
   RequireApart(transfer);
-  if (Graph* graph = queue.capture()) {
+  if (CapturedGraph* graph = queue.capture()) {
     if (host.dst) RequireReplayable(transfer.dst);
     if (host.src && IsPageable(transfer.src)) transfer = FromSnapshot(transfer, *graph);
   }
@@ -98,7 +98,7 @@ void Fill(void* dst, size_t capacity, int32_t value, size_t count, Queue& queue)
   RequireCapacity(count, capacity);
   if (count == 0) return;
   RequireRows("dst", dst, count, count, 1);
-  if (Graph* graph = queue.capture()) {
+  if (CapturedGraph* graph = queue.capture()) {
     RequireReplayable(dst);
     graph->KeepMemoryAt(dst);
   }

@@ -5,12 +5,12 @@
 
 #include "acl/acl_rt.h"
 #include "api/acl/arguments.h"
-#include "api/acl/captures.h"
-#include "api/acl/devices.h"
-#include "api/acl/handle_table.h"
-#include "api/acl/queues.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
 #include "opzero/runtime.h"
+#include "runtime/captures.h"
+#include "runtime/devices.h"
+#include "runtime/handle_table.h"
+#include "runtime/queues.h"
 
 namespace opzero::runtime {
 namespace {

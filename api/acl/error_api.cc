@@ -1,5 +1,5 @@
 #include "acl/acl.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
 #include "opzero/runtime.h"
 
 const char* aclGetRecentErrMsg() { return opzero::LastErrorMessage(); }

@@ -2,12 +2,12 @@
 
 #include "acl/acl.h"
 #include "api/acl/arguments.h"
-#include "api/acl/captures.h"
+#include "opdev/backend/device.h"
 #include "opdev/data_type.h"
-#include "opdev/device.h"
-#include "opdev/element.h"
-#include "opdev/last_error.h"
+#include "opdev/graph/element.h"
+#include "opdev/process/last_error.h"
 #include "opzero/runtime.h"
+#include "runtime/captures.h"
 
 namespace opzero::runtime {
 namespace {

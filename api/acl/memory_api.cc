@@ -1,9 +1,9 @@
 #include "acl/acl_rt.h"
-#include "api/acl/allocations.h"
 #include "api/acl/arguments.h"
-#include "api/acl/captures.h"
-#include "api/acl/devices.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
+#include "runtime/allocations.h"
+#include "runtime/captures.h"
+#include "runtime/devices.h"
 
 namespace opzero::runtime {
 namespace {

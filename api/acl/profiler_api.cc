@@ -1,5 +1,5 @@
-#include "opdev/last_error.h"
-#include "opdev/profiler.h"
+#include "opdev/process/last_error.h"
+#include "opdev/process/profiler.h"
 #include "opzero/runtime.h"
 
 aclError opzProfilerStart(const char* tracePath) {

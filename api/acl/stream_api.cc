@@ -6,12 +6,12 @@
 
 #include "acl/acl_rt.h"
 #include "api/acl/arguments.h"
-#include "api/acl/captures.h"
-#include "api/acl/devices.h"
-#include "api/acl/queues.h"
-#include "opdev/last_error.h"
-#include "opdev/log.h"
+#include "opdev/process/last_error.h"
+#include "opdev/process/log.h"
 #include "opzero/runtime.h"
+#include "runtime/captures.h"
+#include "runtime/devices.h"
+#include "runtime/queues.h"
 
 namespace opzero::runtime {
 namespace {

@@ -9,13 +9,13 @@
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "acl/acl_rt.h"
-#include "api/acl/allocations.h"
 #include "api/acl/arguments.h"
-#include "api/acl/captures.h"
-#include "api/acl/devices.h"
-#include "api/acl/handle_table.h"
-#include "opdev/last_error.h"
-#include "opdev/process_lock.h"
+#include "opdev/process/last_error.h"
+#include "opdev/process/process_lock.h"
+#include "runtime/allocations.h"
+#include "runtime/captures.h"
+#include "runtime/devices.h"
+#include "runtime/handle_table.h"
 
 namespace opzero::runtime {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "aclnn/aclnn_base.h"
-#include "opdev/descriptor.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
+#include "opdev/recording/descriptor.h"
 #include "opdev/rules.h"
 #include "opdev/scalar.h"
 

@@ -5,7 +5,7 @@
 
 #include "aclnn/acl_meta.h"
 #include "executor/executor.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
 
 namespace {
 

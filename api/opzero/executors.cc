@@ -5,7 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "executor/executor.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
 #include "opzero/opzero.h"
 
 using op::Require;

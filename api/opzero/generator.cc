@@ -7,13 +7,13 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "api/acl/arguments.h"
-#include "api/acl/devices.h"
-#include "api/acl/queues.h"
 #include "level0/philox/philox.h"
-#include "opdev/last_error.h"
-#include "opdev/process_lock.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
+#include "opdev/process/last_error.h"
+#include "opdev/process/process_lock.h"
 #include "opzero/runtime.h"
+#include "runtime/devices.h"
+#include "runtime/queues.h"
 
 namespace opzero::runtime {
 namespace {

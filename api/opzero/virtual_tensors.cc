@@ -2,8 +2,8 @@
 #include <memory>
 #include <span>
 
-#include "opdev/descriptor.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
+#include "opdev/recording/descriptor.h"
 #include "opdev/rules.h"
 #include "opzero/opzero.h"
 

@@ -1,9 +1,9 @@
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 #include "absl/base/no_destructor.h"
 #include "backends/cuda/fused/fused_kernel.h"
 #include "backends/cuda/upload.h"
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero {
 namespace {

@@ -1,11 +1,11 @@
 // Shows opzero's spans to NVIDIA's profilers, which can lay them over the device's own timeline.
-#include "opdev/profiler.h"
+#include "opdev/process/profiler.h"
 
 #include <cuda_profiler_api.h>
 #include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
 
-#include "opdev/log.h"
+#include "opdev/process/log.h"
 
 namespace opzero::cuda {
 namespace {

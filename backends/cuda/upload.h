@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 namespace opzero::cuda {
 

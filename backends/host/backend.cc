@@ -1,12 +1,12 @@
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 #include <cstring>
 #include <memory>
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "backends/host/interpreted_kernel.h"
-#include "backends/host/tabulated_kernel.h"
+#include "backends/host/fused/interpreted_kernel.h"
+#include "backends/host/fused/tabulated_kernel.h"
 #include "backends/host/threads.h"
 
 namespace opzero {

@@ -1,5 +1,5 @@
 // Large kernels, threads, and what the back end promises besides values.
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "backends/host/testing/test_kernel.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "backends/host/threading/crew.h"
-#include "opdev/per_thread.h"
+#include "opdev/process/per_thread.h"
 
 namespace opzero::host {
 

@@ -1,6 +1,6 @@
 #include "backends/common/copy/engine.h"
 #include "backends/common/runtime/host_runtime.h"
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero {
 

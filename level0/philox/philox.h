@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "opdev/backend.h"
-#include "opdev/element.h"
+#include "opdev/backend/backend.h"
+#include "opdev/graph/element.h"
 
 namespace opzero {
 namespace element {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "opdev/op_executor.h"
-#include "opdev/process_lock.h"
+#include "opdev/process/process_lock.h"
 #include "tests/harness/harness.h"
 
 namespace {

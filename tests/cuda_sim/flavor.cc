@@ -1,4 +1,4 @@
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 namespace opzero {
 

@@ -3,7 +3,7 @@
 #include <new>
 #include <thread>
 
-#include "opdev/queue.h"
+#include "runtime/submit.h"
 #include "tests/runtime/fixture.h"
 
 namespace opzero::runtime_test {

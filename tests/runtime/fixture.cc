@@ -7,9 +7,9 @@
 #include <thread>
 #include <utility>
 
-#include "opdev/last_error.h"
-#include "opdev/queue.h"
+#include "opdev/process/last_error.h"
 #include "opzero/opzero.h"
+#include "runtime/submit.h"
 
 // Null in the flavors that do not link CUDA.
 extern "C" [[gnu::weak]] int cudaLaunchHostFunc(void* stream, void (*function)(void*), void* data);

@@ -10,7 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
 #include "tests/merge/calls.h"
 #include "tests/stress/children.h"
 

@@ -1,7 +1,7 @@
 // Prints each op that this flavor can run, and marks those that it has registered nothing for.
 #include <iostream>
 
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 int main() {
   for (const opzero::RegistryEntry* entry : opzero::DeclaredOps()) {

@@ -8,8 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "opdev/backend/registry.h"
 #include "opdev/operator.h"
-#include "opdev/registry.h"
 
 namespace {
 

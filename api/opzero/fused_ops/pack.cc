@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "opdev/last_error.h"
+#include "opdev/process/last_error.h"
 
 namespace {
 

@@ -8,8 +8,8 @@
 #include "api/opzero/fused_ops/graphs.h"
 #include "api/opzero/fused_ops/pack.h"
 #include "executor/executor.h"
-#include "opdev/last_error.h"
-#include "opdev/process_lock.h"
+#include "opdev/process/last_error.h"
+#include "opdev/process/process_lock.h"
 
 namespace fused = opzero::fused;
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::copy {
 namespace {

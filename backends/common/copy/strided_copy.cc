@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "opdev/layout.h"
+#include "opdev/graph/layout.h"
 
 namespace opzero::copy {
 namespace {

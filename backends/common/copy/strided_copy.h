@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <optional>
 
+#include "opdev/backend/device.h"
 #include "opdev/data_type.h"
-#include "opdev/device.h"
 #include "opdev/shape.h"
 
 namespace opzero::copy {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero::runtime {
 

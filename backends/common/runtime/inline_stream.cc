@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "opdev/process_lock.h"
+#include "opdev/process/process_lock.h"
 
 namespace opzero::runtime {
 namespace {

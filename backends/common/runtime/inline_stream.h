@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero::runtime {
 

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace opzero {
 namespace {

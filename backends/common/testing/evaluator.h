@@ -1,11 +1,11 @@
 #pragma once
 
-#include "opdev/backend.h"
-#include "opdev/program.h"
+#include "opdev/backend/backend.h"
+#include "opdev/graph/program.h"
 
 namespace opzero {
 
-// Does what opdev/program.h says, one point and one instruction at a time.
+// Does what opdev/graph/program.h says, one point and one instruction at a time.
 void EvaluatePlainly(const Program& program, const Geometry& geometry,
                      const KernelArguments& arguments);
 

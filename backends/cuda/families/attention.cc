@@ -6,7 +6,7 @@
 #include "backends/cuda/families/products.h"
 #include "backends/cuda/fused/schedule.h"
 #include "level0/attention_families.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::cuda {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "backends/cuda/families/arguments.h"
 #include "backends/cuda/jit/device_kernel.h"
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 #include "opdev/data_type.h"
 
 namespace opzero::cuda {

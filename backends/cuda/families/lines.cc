@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "opdev/layout.h"
+#include "opdev/graph/layout.h"
 
 namespace opzero::cuda {
 

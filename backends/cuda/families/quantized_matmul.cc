@@ -5,7 +5,7 @@
 #include "backends/cuda/families/products.h"
 #include "backends/cuda/fused/schedule.h"
 #include "level0/quantized_families.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::cuda {
 namespace {

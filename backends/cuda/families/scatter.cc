@@ -10,7 +10,7 @@
 #include "backends/cuda/families/lines.h"
 #include "backends/cuda/families/pair_sort.h"
 #include "level0/families.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::cuda {
 namespace {

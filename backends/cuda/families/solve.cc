@@ -5,7 +5,7 @@
 #include "backends/cuda/families/launch.h"
 #include "backends/cuda/families/lines.h"
 #include "level0/solve_families.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::cuda {
 namespace {

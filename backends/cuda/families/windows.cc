@@ -8,8 +8,8 @@
 #include "backends/common/windows/taps.h"
 #include "backends/cuda/families/launch.h"
 #include "backends/cuda/families/lines.h"
-#include "opdev/layout.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
+#include "opdev/graph/layout.h"
 
 namespace opzero::cuda {
 namespace {

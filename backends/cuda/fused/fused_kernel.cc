@@ -14,7 +14,7 @@
 #include "backends/cuda/fused/source.h"
 #include "backends/cuda/jit/device_kernel.h"
 #include "backends/cuda/runtime/check.h"
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 #include "opdev/error.h"
 
 namespace opzero::cuda {

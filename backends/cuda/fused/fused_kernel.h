@@ -4,8 +4,8 @@
 #include <string>
 
 #include "backends/cuda/fused/schedule.h"
-#include "opdev/backend.h"
-#include "opdev/program.h"
+#include "opdev/backend/backend.h"
+#include "opdev/graph/program.h"
 
 namespace opzero::cuda {
 

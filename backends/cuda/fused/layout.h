@@ -6,7 +6,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "backends/cuda/fused/parameters.h"
-#include "opdev/program.h"
+#include "opdev/graph/program.h"
 
 namespace opzero::cuda {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/fused/layout.h"
-#include "opdev/program.h"
+#include "opdev/graph/program.h"
 
 namespace opzero::cuda {
 

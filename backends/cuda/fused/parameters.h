@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "opdev/program.h"
+#include "opdev/graph/program.h"
 #include "opdev/scalar.h"
 
 namespace opzero::cuda {

@@ -7,7 +7,7 @@
 #include "backends/cuda/fused/layout.h"
 #include "backends/cuda/fused/packing.h"
 #include "backends/cuda/fused/parameters.h"
-#include "opdev/program.h"
+#include "opdev/graph/program.h"
 
 namespace opzero::cuda {
 

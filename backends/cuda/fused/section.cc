@@ -5,8 +5,8 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "opdev/element.h"
 #include "opdev/error.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::cuda {
 namespace {

@@ -12,7 +12,7 @@
 #include "backends/cuda/fused/code_writer.h"
 #include "backends/cuda/fused/layout.h"
 #include "backends/cuda/fused/packing.h"
-#include "opdev/program.h"
+#include "opdev/graph/program.h"
 
 namespace opzero::cuda {
 

@@ -3,7 +3,7 @@
 #include "backends/cuda/fused/layout.h"
 #include "backends/cuda/fused/packing.h"
 #include "backends/cuda/jit/compiler.h"
-#include "opdev/program.h"
+#include "opdev/graph/program.h"
 
 namespace opzero::cuda {
 

@@ -10,10 +10,10 @@
 #include "backends/cuda/jit/disk_cache.h"
 #include "backends/cuda/runtime/beside_capture.h"
 #include "backends/cuda/runtime/check.h"
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 #include "opdev/error.h"
-#include "opdev/log.h"
-#include "opdev/profiler.h"
+#include "opdev/process/log.h"
+#include "opdev/process/profiler.h"
 
 namespace opzero::cuda {
 namespace {

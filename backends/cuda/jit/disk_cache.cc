@@ -9,7 +9,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
-#include "opdev/log.h"
+#include "opdev/process/log.h"
 
 namespace opzero::cuda {
 namespace {

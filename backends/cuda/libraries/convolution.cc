@@ -12,7 +12,7 @@
 #include "backends/cuda/libraries/offer.h"
 #include "backends/cuda/libraries/own_kernel.h"
 #include "backends/cuda/runtime/beside_capture.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::cuda::libraries {
 namespace {

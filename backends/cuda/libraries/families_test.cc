@@ -12,8 +12,8 @@
 #include "backends/cuda/testing/device_buffer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "opdev/element.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
+#include "opdev/graph/element.h"
 #include "tests/cuda_sim/control.h"
 #include "tests/cuda_sim/libraries/control.h"
 

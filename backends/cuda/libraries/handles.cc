@@ -5,8 +5,8 @@
 #include "absl/base/no_destructor.h"
 #include "backends/cuda/libraries/cudnn.h"
 #include "backends/cuda/libraries/gemm.h"
-#include "opdev/device.h"
-#include "opdev/per_thread.h"
+#include "opdev/backend/device.h"
+#include "opdev/process/per_thread.h"
 
 namespace opzero::cuda::libraries {
 namespace {

@@ -11,8 +11,8 @@
 #include "backends/cuda/libraries/offer.h"
 #include "backends/cuda/libraries/own_kernel.h"
 #include "backends/cuda/runtime/beside_capture.h"
-#include "opdev/log.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
+#include "opdev/process/log.h"
 
 namespace opzero::cuda::libraries {
 namespace {

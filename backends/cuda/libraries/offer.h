@@ -11,10 +11,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "backends/cuda/libraries/operands.h"
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 #include "opdev/error.h"
-#include "opdev/log.h"
-#include "opdev/per_thread.h"
+#include "opdev/process/log.h"
+#include "opdev/process/per_thread.h"
 
 namespace opzero::cuda::libraries {
 

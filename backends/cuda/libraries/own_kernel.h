@@ -5,7 +5,7 @@
 
 #include "backends/cuda/jit/device_kernel.h"
 #include "backends/cuda/libraries/contraction.h"
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 namespace opzero::cuda::libraries {
 

@@ -7,7 +7,7 @@
 #include "backends/cuda/fused/section.h"
 #include "backends/cuda/jit/device_kernel.h"
 #include "level0/philox/philox.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <exception>
 
-#include "opdev/log.h"
+#include "opdev/process/log.h"
 
 namespace opzero::cuda {
 

@@ -11,7 +11,7 @@
 #include "backends/cuda/runtime/owned.h"
 #include "backends/cuda/runtime/stream.h"
 #include "backends/cuda/runtime/virtual_memory.h"
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero {
 namespace cuda {

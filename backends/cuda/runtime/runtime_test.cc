@@ -7,7 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gtest/gtest.h"
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero::cuda {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "opdev/device.h"
+#include "opdev/backend/device.h"
 
 namespace opzero::cuda {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "opdev/program.h"
+#include "opdev/graph/program.h"
 #include "opdev/scalar.h"
 
 namespace opzero::cuda {

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::cuda {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::host {
 

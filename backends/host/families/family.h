@@ -7,8 +7,8 @@
 #include <memory>
 #include <string_view>
 
-#include "opdev/backend.h"
-#include "opdev/registry.h"
+#include "opdev/backend/backend.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::host {
 

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "backends/host/loops/simd_targets.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/host/families/sort_words.cc"

@@ -14,7 +14,7 @@
 #include "backends/host/libraries/onednn.h"
 #include "backends/host/libraries/view.h"
 #include "backends/host/threads.h"
-#include "opdev/layout.h"
+#include "opdev/graph/layout.h"
 
 namespace opzero::host {
 namespace {

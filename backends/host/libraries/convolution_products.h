@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 namespace opzero::host {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/host/libraries/matrix.h"
-#include "opdev/library.h"
+#include "opdev/backend/library.h"
 
 namespace opzero::host {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "opdev/library.h"
-#include "opdev/registry.h"
+#include "opdev/backend/library.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::host {
 

@@ -19,8 +19,8 @@
 #include "backends/host/libraries/onednn_matmul.h"
 #include "backends/host/testing/test_kernel.h"
 #include "level0/library_families.h"
-#include "opdev/element.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::host {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "opdev/backend/library.h"
 #include "opdev/data_type.h"
-#include "opdev/library.h"
 
 namespace opzero::host {
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "backends/host/loops/loop.h"
-#include "opdev/per_thread.h"
+#include "opdev/process/per_thread.h"
 
 namespace opzero::host::onednn {
 namespace {

@@ -7,7 +7,7 @@
 #include "backends/host/libraries/epilogue.h"
 #include "backends/host/libraries/split.h"
 #include "backends/host/libraries/view.h"
-#include "opdev/backend.h"
+#include "opdev/backend/backend.h"
 
 namespace opzero::host {
 

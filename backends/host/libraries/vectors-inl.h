@@ -10,7 +10,7 @@
 
 #include "backends/host/loops/simd_loop-inl.h"
 #include "hwy/highway.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opzero::host::HWY_NAMESPACE {

@@ -7,8 +7,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "backends/host/libraries/matrix.h"
+#include "opdev/backend/library.h"
 #include "opdev/kernel.h"
-#include "opdev/library.h"
 
 namespace opzero::host {
 

@@ -1,6 +1,6 @@
 #include "backends/host/loops/plain_loop.h"
 #include "backends/host/loops/providers.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::host {
 

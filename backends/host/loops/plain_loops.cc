@@ -3,7 +3,7 @@
 
 #include "backends/host/loops/plain_loop.h"
 #include "backends/host/loops/providers.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::host {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "backends/host/loops/loop.h"
 #include "hwy/highway.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 #if OPZ_SIMD
 HWY_BEFORE_NAMESPACE();

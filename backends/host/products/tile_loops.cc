@@ -1,7 +1,7 @@
 #include "backends/host/products/tile_loops.h"
 
 #include "backends/host/loops/simd_targets.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/host/products/tile_loops.cc"

@@ -9,7 +9,7 @@
 
 #include "backends/host/loops/simd_targets.h"
 #include "hwy/targets.h"
-#include "opdev/element.h"
+#include "opdev/graph/element.h"
 
 namespace opzero::host::products {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "backends/host/threads.h"
 #include "level0/philox/philox.h"
-#include "opdev/registry.h"
+#include "opdev/backend/registry.h"
 
 namespace opzero::host {
 namespace {

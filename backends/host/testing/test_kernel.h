@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "backends/common/testing/elements.h"
-#include "opdev/backend.h"
-#include "opdev/program.h"
+#include "opdev/backend/backend.h"
+#include "opdev/graph/program.h"
 
 namespace opzero::host {
 

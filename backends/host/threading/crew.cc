@@ -6,7 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "backends/host/threading/process.h"
-#include "opdev/process_lock.h"
+#include "opdev/process/process_lock.h"
 
 namespace opzero::host {
 namespace {

@@ -1,0 +1,203 @@
+// Each primitive and conversion by itself.
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "backends/host/testing/test_kernel.h"
+#include "opdev/graph/element.h"
+
+namespace opzero::host {
+namespace {
+
+using op::DataType;
+using op::Primitive;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+#define OPZ_ENUMERATOR(enumerator, type) DataType::enumerator,
+constexpr std::array kTypes = {OPZ_ELEMENT_TYPES(OPZ_ENUMERATOR)};
+#undef OPZ_ENUMERATOR
+
+bool IsApproximate(Primitive primitive, DataType dtype) {
+  return dtype == DataType::kFloat32 &&
+         (primitive == Primitive::kPow ||
+          (primitive >= Primitive::kExp && primitive <= Primitive::kErf));
+}
+
+int32_t LoadRandom(TestKernel& kernel, DataType dtype, std::mt19937_64& random) {
+  const int64_t count = kernel.geometry().extents[0];
+  return kernel.Load(kernel.AddBuffer(dtype, RandomElements(dtype, count, random)), kernel.Dense());
+}
+
+TEST(Math, ExactPrimitivesMatchOnEveryType) {
+  std::mt19937_64 random(1);
+  for (size_t number = 1; number < std::size(op::kPrimitives); ++number) {
+    const auto primitive = static_cast<Primitive>(number);
+    const bool selects = primitive == Primitive::kSelect;
+    for (const DataType dtype : kTypes) {
+      if (!op::InfoOf(primitive).types.Contains(dtype) || IsApproximate(primitive, dtype)) continue;
+      if (op::kHalfTypes.Contains(dtype) && !selects) continue;
+      TestKernel kernel({dtype == DataType::kFloat32 ? 100003 : 2003});
+      std::array<int32_t, 3> args = {kNoValue, kNoValue, kNoValue};
+      for (int i = 0; i < op::InfoOf(primitive).arity; ++i) {
+        args[i] = LoadRandom(kernel, selects && i == 0 ? DataType::kBool : dtype, random);
+      }
+      kernel.Output(kernel.Apply(primitive, args[0], args[1], args[2]));
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+TEST(Math, EveryCastMatches) {
+  std::mt19937_64 random(2);
+  for (const DataType from : kTypes) {
+    for (const DataType to : kTypes) {
+      TestKernel kernel({5003});
+      kernel.Output(kernel.Cast(LoadRandom(kernel, from, random), to));
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+// Where a processor cannot convert float16, Highway's stand-in loses infinities and NaN.
+TEST(Math, EverySixteenBitValueSurvivesCastsLoopsAndChains) {
+  std::vector<uint16_t> patterns(65536);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  for (const DataType dtype : {DataType::kFloat16, DataType::kBFloat16}) {
+    for (int steps = 0; steps < 3; ++steps) {
+      TestKernel kernel({std::ssize(patterns)});
+      int32_t value = kernel.Load(kernel.AddBuffer(dtype, BytesOf(patterns)), kernel.Dense());
+      if (steps == 0) kernel.Output(kernel.Cast(value, DataType::kFloat32));
+      for (int i = 0; i < std::max(steps, 1); ++i) {
+        value = kernel.Cast(value, DataType::kFloat32);
+        if (steps > 0) value = kernel.Apply(Primitive::kMul, value, kernel.Scalar(1.5F));
+        value = kernel.Cast(value, dtype);
+      }
+      kernel.Output(value);
+      EXPECT_TRUE(kernel.MatchesEvaluator());
+    }
+  }
+}
+
+TEST(Math, MovesKeepTheBitsOfEveryNaN) {
+  std::vector<uint32_t> patterns(65536);
+  for (uint32_t i = 0; i < patterns.size(); ++i) patterns[i] = i * 0x10001;
+  for (const DataType dtype : {DataType::kFloat16, DataType::kBFloat16, DataType::kFloat32}) {
+    TestKernel kernel({std::ssize(patterns) * 4 / op::SizeOf(dtype)});
+    const int32_t x = kernel.Load(kernel.AddBuffer(dtype, BytesOf(patterns)), kernel.Dense());
+    const int32_t chosen = kernel.Apply(Primitive::kSelect, kernel.Scalar(true), x, x);
+    const int out = kernel.Output(kernel.Cast(chosen, dtype));
+    ForEachTarget([&] { EXPECT_TRUE(kernel.Run().buffers[out] == BytesOf(patterns)) << dtype; });
+  }
+}
+
+// The error in units of the last place. A wrong NaN, infinity or sign of zero is infinitely wrong.
+double Ulps(float actual, double exact) {
+  const auto nearest = static_cast<float>(exact);
+  if (std::isnan(exact)) return std::isnan(actual) ? 0 : kInfinity;
+  if (std::isnan(actual) || std::signbit(actual) != std::signbit(exact)) return kInfinity;
+  if (std::isinf(nearest) || exact == 0) return actual == nearest ? 0 : kInfinity;
+  return std::abs(actual - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23);
+}
+
+std::vector<float> Edges() {
+  std::vector<float> edges;
+  for (const float edge :
+       {0.0F, 1e-45F, 1e-38F, 0.5F, 1.0F, 2.0F, 3.0F, 86.0F, 88.72283F, 88.72284F, 103.97F, 104.0F,
+        1e5F, 0x1p24F, 3.4e38F, kInfinity, std::nanf("")}) {
+    edges.insert(edges.end(), {edge, -edge});
+  }
+  return edges;
+}
+
+std::vector<float> Apply(Primitive primitive, const std::vector<float>& a,
+                         const std::vector<float>& b = {}) {
+  TestKernel kernel({std::ssize(a)});
+  const auto load = [&](const std::vector<float>& x) {
+    return x.empty()
+               ? kNoValue
+               : kernel.Load(kernel.AddBuffer(DataType::kFloat32, BytesOf(x)), kernel.Dense());
+  };
+  const int out = kernel.Output(kernel.Apply(primitive, load(a), load(b)));
+  return ElementsOf<float>(kernel.Run().buffers[out]);
+}
+
+struct Function {
+  Primitive primitive;
+  double (*exact)(double);
+};
+
+constexpr std::array<Function, 8> kFunctions = {{{Primitive::kExp, std::exp},
+                                                 {Primitive::kExpm1, std::expm1},
+                                                 {Primitive::kLog, std::log},
+                                                 {Primitive::kLog1p, std::log1p},
+                                                 {Primitive::kSin, std::sin},
+                                                 {Primitive::kCos, std::cos},
+                                                 {Primitive::kTanh, std::tanh},
+                                                 {Primitive::kErf, std::erf}}};
+
+TEST(Math, TranscendentalsAreAccurateOverTheWholeRange) {
+  std::vector<float> x = Edges();
+  for (uint64_t bits = 0; bits >> 32 == 0; bits += 10007) {
+    x.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  }
+  for (const Function& function : kFunctions) {
+    // The baseline uses the C library, whose tanhf is up to 2.2 ulp out.
+    const double limit = function.primitive == Primitive::kTanh ? 2.2 : 2;
+    ForEachTarget([&] {
+      const std::vector<float> y = Apply(function.primitive, x);
+      for (size_t i = 0; i < x.size(); ++i) {
+        ASSERT_LE(Ulps(y[i], function.exact(x[i])), limit)
+            << op::InfoOf(function.primitive).name << " of " << x[i] << " gave " << y[i];
+      }
+    });
+  }
+}
+
+TEST(Math, PowIsAccurateAndRightAtTheEdges) {
+  std::vector<float> base;
+  std::vector<float> exponent;
+  for (const float a : Edges()) {
+    for (const float b : Edges()) {
+      base.push_back(a);
+      exponent.push_back(b);
+    }
+  }
+  std::mt19937_64 random(3);
+  std::uniform_real_distribution<float> uniform(-40, 40);
+  for (int i = 0; i < 50000; ++i) {
+    base.push_back(uniform(random));
+    exponent.push_back(i % 2 == 0 ? uniform(random) : std::round(uniform(random)));
+  }
+  ForEachTarget([&] {
+    const std::vector<float> y = Apply(Primitive::kPow, base, exponent);
+    for (size_t i = 0; i < y.size(); ++i) {
+      ASSERT_LE(Ulps(y[i], std::pow(double{base[i]}, double{exponent[i]})), 1)
+          << base[i] << " to the " << exponent[i] << " gave " << y[i];
+    }
+  });
+}
+
+TEST(Math, AResultDependsOnNeitherItsPlaceNorItsNeighbours) {
+  std::vector<float> calm(1003);
+  for (size_t i = 0; i < calm.size(); ++i) calm[i] = 0.17F * static_cast<float>(i) - 85;
+  std::vector<float> mixed;
+  for (const float x : calm) mixed.insert(mixed.end(), {x, -1e30F, kInfinity});
+  for (const Function& function : kFunctions) {
+    ForEachTarget([&] {
+      const std::vector<float> alone = Apply(function.primitive, calm);
+      const std::vector<float> among = Apply(function.primitive, mixed);
+      for (size_t i = 0; i < calm.size(); ++i) {
+        ASSERT_EQ(std::bit_cast<uint32_t>(alone[i]), std::bit_cast<uint32_t>(among[3 * i]))
+            << op::InfoOf(function.primitive).name << " of " << calm[i];
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace opzero::host
