@@ -1,8 +1,11 @@
 // Packs, plans and what they refuse.
+#include <omp.h>
+
 #include <cstring>
 #include <set>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "acl/acl.h"
 #include "tests/fused_ops/fixture.h"
 #include "tests/harness/expect.h"
@@ -246,6 +249,10 @@ TEST_F(FusedInterface, RefusesAShortWorkspace) {
 }
 
 TEST_F(FusedInterface, OnePlanServesManyPacksAndPlansNothing) {
+  // A helper thread's first share, whenever that comes, fills a cache of malloc's.
+  const int threads = omp_get_max_threads();
+  omp_set_num_threads(1);
+  const absl::Cleanup restore = [&] { omp_set_num_threads(threads); };
   const Stream stream;
   for (const opzFusedOp op : kAllOps) {
     const Config config = FullConfig(op);
