@@ -62,6 +62,7 @@ struct ThreadCache {
 Prepared Prepare(const Graph& graph, std::span<const Overlap> overlaps) {
   ThreadCache& cache = PerThread<ThreadCache>();
   const Backend& backend = ActiveBackend();
+  if (!backend.computes() && graph.size() > 0) return Prepare(Graph(), {});
   const uint64_t context = backend.BindingContext();
   const CacheKey key = JoinKey(cache.key, std::span(&context, 1), graph.nodes(), graph.words(),
                                graph.call_operands(), overlaps);

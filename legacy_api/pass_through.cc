@@ -1,4 +1,4 @@
-// What the legacy flavor registers: each op returns one of its arguments, so no graph has a kernel.
+// What the legacy flavor registers: each op returns one of its arguments, and nothing is launched.
 #include <mutex>
 
 #include "opdev/backend/backend.h"
@@ -9,12 +9,24 @@
 namespace opzero {
 namespace {
 
-[[maybe_unused]] const bool kFirstTensor = RegisterPassThroughForAll();
-[[maybe_unused]] const bool kFillReturnsValue = RegisterPassThrough("Fill", 1);
+template <int kNumber>
+op::Results ReturnTensor(std::span<const op::Argument> arguments) {
+  int number = 0;
+  for (const op::Argument& argument : arguments) {
+    if (argument.is_tensor() && number++ == kNumber) {
+      return {argument.tensor, argument.tensor, argument.tensor, argument.tensor};
+    }
+  }
+  return {};
+}
+
+[[maybe_unused]] const bool kFirstTensor = RegisterDefaultPassThrough(ReturnTensor<0>);
+[[maybe_unused]] const bool kFillReturnsValue = RegisterPassThrough("Fill", ReturnTensor<1>);
 
 class LegacyBackend final : public Backend {
  public:
   std::string_view name() const override { return "legacy"; }
+  bool computes() const override { return false; }
 
   uint64_t BindingContext() const override {
     static std::once_flag warned;

@@ -35,7 +35,7 @@ template <typename... Parts>
 }
 
 template <typename... Parts>
-[[gnu::always_inline]] inline void Require(bool condition, const Parts&... parts) {
+[[gnu::always_inline]] constexpr void Require(bool condition, const Parts&... parts) {
   if (!condition) [[unlikely]] {
     Fail(parts...);
   }

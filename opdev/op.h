@@ -96,7 +96,8 @@ class Op {
   Results Record(aclOpExecutor* executor, std::span<const Argument> arguments,
                  const std::function<Results()>& lower) const;
 
-  bool PassesThrough() const;
+  // Whether this flavor has registered a pass-through, which a call in this executor would get.
+  bool PassesThrough(aclOpExecutor* executor = nullptr) const;
   std::string_view name() const;
 
  private:

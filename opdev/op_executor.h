@@ -43,6 +43,10 @@ struct aclOpExecutor {
   // Of rank 0.
   const aclTensor* ConvertToTensor(const op::Scalar& value, op::DataType dtype);
 
+  // How many calls on tensor handles are under way. They are lowered on every flavor, for their
+  // shapes.
+  int formula_depth = 0;
+
  protected:
   aclOpExecutor() = default;
   ~aclOpExecutor() = default;

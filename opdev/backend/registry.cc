@@ -13,10 +13,14 @@ namespace {
 struct Registry {
   std::map<std::string, RegistryEntry, std::less<>> entries;
   std::deque<RegisteredKernel> kernels;
+  PassThrough default_pass_through = nullptr;
 
   RegistryEntry& Entry(std::string_view name) {
     const auto [position, added] = entries.try_emplace(std::string(name));
-    if (added) position->second.name = name;
+    if (added) {
+      position->second.name = name;
+      position->second.pass_through = default_pass_through;
+    }
     return position->second;
   }
 };
@@ -26,7 +30,6 @@ Registry& TheRegistry() {
   return *registry;
 }
 
-std::atomic<bool> ops_pass_through = false;
 std::atomic<int32_t> kernel_count = 0;
 
 class BoundUserKernel final : public BoundKernel {
@@ -92,16 +95,22 @@ const RegisteredKernel& KernelByNumber(int32_t number) {
   return registry.kernels[number];
 }
 
-bool RegisterPassThroughForAll() { return ops_pass_through = true; }
-
-bool RegisterPassThrough(std::string_view op, int returned_tensor) {
+bool RegisterPassThrough(std::string_view op, PassThrough pass_through) {
   Registry& registry = TheRegistry();
   const auto lock = LockProcessTables();
-  registry.Entry(op).returned_tensor = returned_tensor;
+  registry.Entry(op).pass_through = pass_through;
   return true;
 }
 
-bool OpsPassThrough() { return ops_pass_through.load(std::memory_order_relaxed); }
+bool RegisterDefaultPassThrough(PassThrough pass_through) {
+  Registry& registry = TheRegistry();
+  const auto lock = LockProcessTables();
+  registry.default_pass_through = pass_through;
+  for (auto& [name, entry] : registry.entries) {
+    if (entry.pass_through == nullptr) entry.pass_through = pass_through;
+  }
+  return true;
+}
 
 std::vector<const RegistryEntry*> DeclaredOps() {
   Registry& registry = TheRegistry();

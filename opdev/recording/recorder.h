@@ -72,6 +72,8 @@ class Recorder : public aclOpExecutor {
   const Descriptor* StandInFor(const Descriptor& given, bool is_read, bool is_written);
   // Gives a stand-in the shape and dtype that it awaits.
   static void Settle(const aclTensor* stand_in, const op::Shape& shape, op::DataType dtype);
+  // A temporary that takes its shape and dtype from the first result that it is set to.
+  aclTensor* NewInferred();
   // An empty list that does not own its members.
   aclTensorList& NewList();
 
@@ -138,7 +140,8 @@ class Recorder : public aclOpExecutor {
   std::vector<std::pair<const aclTensor*, Value>> recent_loads_;
   std::vector<RecordedOp> recorded_ops_;
   std::optional<op::Error> first_error_;
-  int op_depth_ = 0;  // How many lowerings are under way.
+  bool has_gaps_ = false;  // An op passed through, so what it would have written has no value.
+  int op_depth_ = 0;       // How many lowerings are under way.
 };
 
 }  // namespace opzero

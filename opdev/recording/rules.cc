@@ -21,7 +21,7 @@ double LargestFinite(DataType dtype) {
   return std::numeric_limits<double>::max();
 }
 
-bool Holds(DataType dtype, const Scalar& value) {
+bool CanHold(DataType dtype, const Scalar& value) {
   if (dtype == DataType::kBool) return true;
   const auto number = std::bit_cast<std::complex<double>>(value.To(DataType::kComplex128).bits());
   if (number.imag() != 0 && !kComplexTypes.Contains(dtype)) return false;
@@ -44,7 +44,7 @@ bool Holds(DataType dtype, const Scalar& value) {
 
 }  // namespace
 
-Shape BroadcastShape(std::initializer_list<NamedTensor> tensors) {
+Shape BroadcastShape(std::span<const NamedTensor> tensors) {
   Shape shape = (*tensors.begin())->shape();
   for (const NamedTensor& tensor : tensors) {
     Require(tensor->shape() == shape || BroadcastShapes(shape, tensor->shape(), shape), tensor.name,
@@ -53,7 +53,7 @@ Shape BroadcastShape(std::initializer_list<NamedTensor> tensors) {
   return shape;
 }
 
-DataType ResultType(std::initializer_list<NamedTensor> tensors) {
+DataType ResultType(std::span<const NamedTensor> tensors) {
   DataType ranked = DataType::kUndefined;
   DataType unranked = DataType::kUndefined;
   for (const NamedTensor& tensor : tensors) {
@@ -79,7 +79,7 @@ Scalar FactorArgument(Named<const aclScalar*> factor, DataType dtype) {
 }
 
 Scalar ElementArgument(Named<const aclScalar*> value, DataType dtype) {
-  Require(Holds(dtype, *value), value.name, " is ", *value, ", which ", dtype, " cannot hold");
+  Require(CanHold(dtype, *value), value.name, " is ", *value, ", which ", dtype, " cannot hold");
   return value->To(dtype);
 }
 

@@ -7,6 +7,7 @@
 namespace opzero::python {
 namespace {
 
+using op::Holds;
 using enum op::ParameterKind;
 
 template <typename T>
@@ -21,11 +22,6 @@ Word Narrowed(nb::handle value, std::string_view name) {
   const int64_t integer = ToInteger(value, name);
   op::Require(std::in_range<T>(integer), name, " is ", integer, ", which is out of range");
   return Packed(static_cast<T>(integer));
-}
-
-bool IsOutput(op::ParameterKind kind) {
-  const op::Parameter parameter{kind, ""};
-  return parameter.is_written() && !parameter.is_read();
 }
 
 bool IsSequence(nb::handle value) {
@@ -47,9 +43,23 @@ Word SeedBits(nb::handle value, std::string_view name) {
   return ToScalar(integer, name).bits().words[0];
 }
 
-void AppendTensor(const aclTensor& tensor, Arguments::Key& key) {
-  key.push_back(static_cast<uint64_t>(tensor.dtype()) << 8 | tensor.rank());
-  for (const int64_t length : tensor.shape()) key.push_back(length);
+constexpr uint64_t kAbsent = std::numeric_limits<uint64_t>::max();
+
+void Append(const aclTensor* tensor, Arguments::Key& key) {
+  if (tensor == nullptr) return key.push_back(kAbsent);
+  key.push_back(static_cast<uint64_t>(tensor->dtype()) << 8 | tensor->rank());
+  for (const int64_t length : tensor->shape()) key.push_back(length);
+}
+
+void Append(const aclScalar* scalar, Arguments::Key& key) {
+  key.push_back(static_cast<uint64_t>(scalar->dtype()));
+  key.insert(key.end(), scalar->bits().words.begin(), scalar->bits().words.end());
+}
+
+template <typename T>
+void AppendMembers(const std::vector<const T*>& members, Arguments::Key& key) {
+  key.push_back(members.size());
+  for (const T* member : members) Append(member, key);
 }
 
 template <typename Range>
@@ -63,7 +73,7 @@ void AppendEntries(const Range& entries, Arguments::Key& key) {
 bool Arguments::ReadsValues(const Definition& definition, const nb::tuple& values) {
   for (size_t i = 0; i < std::min(values.size(), definition.parameters.size()); ++i) {
     const nb::handle value = PyTuple_GetItem(values.ptr(), i);
-    if (definition.parameters[i].second <= kInputList || IsPlain(value)) continue;
+    if (InfoOf(definition.parameters[i].second).has_tensors() || IsPlain(value)) continue;
     if (!IsSequence(value)) return true;
     for (const nb::handle entry : value) {
       if (!IsPlain(entry)) return true;
@@ -99,29 +109,33 @@ void Arguments::ReadAll(const nb::tuple& values, nb::handle out) {
   if (place_.flavor == nullptr) place_ = Place::Default();
   // The words point into it.
   scalars_.reserve(std::ranges::count_if(parameters_, [](const auto& parameter) {
-    return parameter.second == kScalar || parameter.second == kOptionalScalar;
+    return InfoOf(parameter.second).holds == Holds::kScalar;
   }));
   for (size_t i = 0; i < parameters_.size(); ++i) {
     const auto& [name, kind] = parameters_[i];
-    if (kind > kInputList) words_[i] = ReadSetting(kind, PyTuple_GetItem(values.ptr(), i), name);
+    if (InfoOf(kind).has_tensors()) continue;
+    words_[i] = ReadSetting(kind, PyTuple_GetItem(values.ptr(), i), name);
   }
 }
 
 void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
-  absl::InlinedVector<size_t, 4> wanted;
+  absl::InlinedVector<std::pair<size_t, size_t>, 4> wanted;  // Parameters and members.
   for (size_t i = 0; i < parameters_.size(); ++i) {
     const auto& [name, kind] = parameters_[i];
-    if (kind > kInputList) continue;
-    const op::Parameter parameter{kind, ""};
+    const op::KindInfo& info = InfoOf(kind);
+    if (!info.has_tensors()) continue;
     const nb::handle value = PyTuple_GetItem(values.ptr(), i);
-    if (IsOutput(kind)) {
-      if (ToBool(value, name)) wanted.push_back(i);
-    } else if (kind == kInputList) {
-      words_[i] = Packed(List(value, name));
-    } else if (!value.is_none() || !parameter.is_optional()) {
+    if (kind == kOutputList) {
+      const size_t count = nb::len(values[0]);
+      output_list_.emplace(std::vector<const aclTensor*>(count));
+      for (size_t member = 0; member < count; ++member) wanted.emplace_back(i, member);
+    } else if (!info.is_read()) {
+      if (ToBool(value, name)) wanted.emplace_back(i, 0);
+    } else if (!value.is_none() || !info.is_optional) {
       // Inference only reads a norm's running statistics.
-      const bool written = parameter.is_written() && (kind != kOptionalInOut || IsTraining(values));
-      words_[i] = Packed(Tensor(value, name, written));
+      const bool written = info.is_written() && (kind != kOptionalInOut || IsTraining(values));
+      words_[i] = info.holds == Holds::kTensorList ? Packed(List(value, name, written))
+                                                   : Packed(Tensor(value, name, written));
       if (written && !first_written_) first_written_ = value;
     }
   }
@@ -130,26 +144,38 @@ void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
   op::Require(out.is_none() || given == wanted.size(), "out has ", given,
               " tensors, but the call has ", wanted.size(), " results");
   for (size_t i = 0; i < wanted.size(); ++i) {
-    ReadOutput(wanted[i], several ? nb::object(out[i]) : nb::borrow(out));
+    ReadOutput(wanted[i].first, wanted[i].second, several ? nb::object(out[i]) : nb::borrow(out));
   }
 }
 
-void Arguments::ReadOutput(size_t parameter, nb::handle given) {
+void Arguments::ReadOutput(size_t parameter, size_t member, nb::handle given) {
   if (given.is_none()) {
-    missing_.push_back({parameter, results_.size()});
+    missing_.push_back({parameter, member, results_.size()});
   } else {
-    words_[parameter] = Packed(Tensor(given, parameters_[parameter].first, /*for_writing=*/true));
+    PassOutput(parameter, member,
+               Tensor(given, parameters_[parameter].first, /*for_writing=*/true));
   }
   results_.push_back(nb::borrow(given));
 }
 
+void Arguments::PassOutput(size_t parameter, size_t member, const aclTensor* tensor) {
+  if (output_list_) {
+    output_list_->values[member] = tensor;
+    words_[parameter] = Packed(&*output_list_);
+  } else {
+    words_[parameter] = Packed(tensor);
+  }
+}
+
 Word Arguments::ReadSetting(op::ParameterKind kind, nb::handle value, std::string_view name) {
-  if (value.is_none() && op::Parameter{kind, ""}.is_optional()) return 0;
+  if (value.is_none() && InfoOf(kind).is_optional) return 0;
   const Engine& engine = place_.flavor->engine();
   switch (kind) {
     case kScalar:
     case kOptionalScalar:
       return Packed(&scalars_.emplace_back(aclScalar{ToScalar(value, name)}));
+    case kScalarList:
+      return Packed(Numbers(value, name));
     case kIntArray:
     case kOptionalIntArray: {
       const Integers integers = ToIntegers(value, name);
@@ -221,12 +247,12 @@ const aclTensor* Arguments::Tensor(nb::handle value, std::string_view name, bool
   return tensors_.emplace_back(Describe(value, name, for_writing)).get();
 }
 
-const aclTensorList* Arguments::List(nb::handle value, std::string_view name) {
+const aclTensorList* Arguments::List(nb::handle value, std::string_view name, bool for_writing) {
   if (!IsSequence(value)) FailExpected(name, value, "a list of tensors");
   std::vector<Owned<aclTensor>> members;
   std::vector<const aclTensor*> pointers;
   for (const nb::handle member : value) {
-    pointers.push_back(members.emplace_back(Describe(member, name, /*for_writing=*/false)).get());
+    pointers.push_back(members.emplace_back(Describe(member, name, for_writing)).get());
   }
   op::Require(!members.empty(), name, " is an empty list");
   const Engine& engine = place_.flavor->engine();
@@ -234,6 +260,16 @@ const aclTensorList* Arguments::List(nb::handle value, std::string_view name) {
       place_.flavor->Checked(engine.aclCreateTensorList(pointers.data(), pointers.size()));
   for (Owned<aclTensor>& member : members) std::ignore = member.release();
   return Keep(list, engine.aclDestroyTensorList);
+}
+
+const aclScalarList* Arguments::Numbers(nb::handle value, std::string_view name) {
+  if (!IsSequence(value)) FailExpected(name, value, "a list of numbers");
+  const auto kept = std::make_shared<std::pair<std::vector<aclScalar>, aclScalarList>>();
+  auto& [numbers, list] = *kept;
+  for (const nb::handle number : value) numbers.push_back({ToScalar(number, name)});
+  for (const aclScalar& number : numbers) list.values.push_back(&number);
+  arrays_.push_back(kept);
+  return &list;
 }
 
 template <typename T>
@@ -247,14 +283,14 @@ void Arguments::InferMissing() {
   for (Missing& output : missing_) {
     output.inferred = {place_.flavor->Checked(engine.opzCreateInferredTensor()),
                        engine.aclDestroyTensor};
-    words_[output.parameter] = Packed(output.inferred.get());
+    PassOutput(output.parameter, output.member, output.inferred.get());
   }
 }
 
 void Arguments::Supply(const Missing& output, nb::object tensor) {
   const std::string& name = parameters_[output.parameter].first;
-  words_[output.parameter] =
-      tensor.is_none() ? 0 : Packed(Tensor(tensor, name, /*for_writing=*/true));
+  PassOutput(output.parameter, output.member,
+             tensor.is_none() ? nullptr : Tensor(tensor, name, /*for_writing=*/true));
   SetResult(output, std::move(tensor));
 }
 
@@ -266,25 +302,23 @@ Arguments::Key Arguments::MakeKey() const {
   Key key = {Packed(place_.flavor)};
   for (const Missing& output : missing_) key.push_back(output.parameter);
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    const op::ParameterKind kind = parameters_[i].second;
+    const Holds holds = InfoOf(parameters_[i].second).holds;
     const auto* pointer = std::bit_cast<const void*>(words_[i]);
-    if (kind > kText) {
+    if (holds == Holds::kValue) {
       key.push_back(words_[i]);
     } else if (pointer == nullptr) {
-      key.push_back(std::numeric_limits<uint64_t>::max());
-    } else if (kind <= kInOut) {
-      AppendTensor(*static_cast<const aclTensor*>(pointer), key);
-    } else if (kind == kInputList) {
-      const auto& members = static_cast<const aclTensorList*>(pointer)->values;
-      key.push_back(members.size());
-      for (const aclTensor* member : members) AppendTensor(*member, key);
-    } else if (kind <= kOptionalScalar) {
-      const auto& scalar = *static_cast<const aclScalar*>(pointer);
-      key.push_back(static_cast<uint64_t>(scalar.dtype()));
-      key.insert(key.end(), scalar.bits().words.begin(), scalar.bits().words.end());
-    } else if (kind == kBoolArray) {
+      key.push_back(kAbsent);
+    } else if (holds == Holds::kTensor) {
+      Append(static_cast<const aclTensor*>(pointer), key);
+    } else if (holds == Holds::kTensorList) {
+      AppendMembers(static_cast<const aclTensorList*>(pointer)->values, key);
+    } else if (holds == Holds::kScalar) {
+      Append(static_cast<const aclScalar*>(pointer), key);
+    } else if (holds == Holds::kScalarList) {
+      AppendMembers(static_cast<const aclScalarList*>(pointer)->values, key);
+    } else if (holds == Holds::kBoolArray) {
       AppendEntries(static_cast<const aclBoolArray*>(pointer)->values, key);
-    } else if (kind == kText) {
+    } else if (holds == Holds::kText) {
       AppendEntries(std::string_view(static_cast<const char*>(pointer)), key);
     } else {
       AppendEntries(static_cast<const aclIntArray*>(pointer)->values, key);
@@ -295,10 +329,10 @@ Arguments::Key Arguments::MakeKey() const {
 
 nb::object Arguments::Results() const {
   if (results_.empty()) return first_written_ ? nb::borrow(first_written_) : nb::none();
-  if (results_.size() == 1) return results_.front();
+  if (results_.size() == 1 && !output_list_) return results_.front();
   nb::list results;
   for (const nb::object& result : results_) results.append(result);
-  return nb::tuple(results);
+  return output_list_ ? nb::object(results) : nb::tuple(results);
 }
 
 }  // namespace opzero::python

@@ -1,6 +1,7 @@
 // The arguments of one call, as its phase-1 function takes them.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +20,7 @@ class Arguments {
     bool is_written() const { return inferred->dtype() != op::DataType::kUndefined; }
 
     size_t parameter;
+    size_t member;  // Of a list.
     size_t result;
     Owned<aclTensor> inferred{nullptr, nullptr};
   };
@@ -63,13 +65,15 @@ class Arguments {
   void ReadAll(const nb::tuple& values, nb::handle out);
   bool IsTraining(const nb::tuple& values) const;
   void ReadTensors(const nb::tuple& values, nb::handle out);
-  void ReadOutput(size_t parameter, nb::handle given);
+  void ReadOutput(size_t parameter, size_t member, nb::handle given);
+  void PassOutput(size_t parameter, size_t member, const aclTensor* tensor);
   Word ReadSetting(op::ParameterKind kind, nb::handle value, std::string_view name);
   aclDataType DefaultType() const;
 
   Owned<aclTensor> Describe(nb::handle value, std::string_view name, bool for_writing);
   const aclTensor* Tensor(nb::handle value, std::string_view name, bool for_writing);
-  const aclTensorList* List(nb::handle value, std::string_view name);
+  const aclTensorList* List(nb::handle value, std::string_view name, bool for_writing);
+  const aclScalarList* Numbers(nb::handle value, std::string_view name);
   template <typename T>
   const T* Keep(T* descriptor, aclnnStatus (*destroy)(const T*));
 
@@ -86,6 +90,8 @@ class Arguments {
   absl::InlinedVector<Owned<aclTensor>, 8> tensors_;
   absl::InlinedVector<aclScalar, 4> scalars_;
   std::vector<std::shared_ptr<const void>> arrays_;
+  // Of an OutputList, which has as many members as the first list. It owns none of them.
+  std::optional<aclTensorList> output_list_;
   absl::InlinedVector<nb::object, 4> results_;
   absl::InlinedVector<Missing, 4> missing_;
   nb::handle first_written_;

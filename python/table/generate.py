@@ -3,18 +3,19 @@
 Writes a Python function for each name in the operator table, their stubs, and the engine's list.
 """
 
+import json
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from signatures import TENSORS, Operator, Parameter, snake_case
+from signatures import Operator, Parameter, snake_case
 
 MODULE = '''"""The operators. Generated from the operator table."""
 
 from opzero._native.core import Operator
-from opzero._types import NUMBERS, dtype_name
+from opzero._types import NUMBERS, are_numbers, dtype_name
 '''
 
 STUBS = """from collections.abc import Sequence
@@ -31,7 +32,9 @@ TYPES = {
     "Input": "Tensor",
     "InOut": "Tensor",
     "InputList": "Sequence[Tensor]",
+    "InOutList": "Sequence[Tensor]",
     "Scalar": "Number",
+    "ScalarList": "Sequence[Number]",
     "IntArray": "Integers",
     "BoolArray": "Sequence[bool]",
     "Text": "str",
@@ -45,17 +48,8 @@ TYPES = {
 }
 
 
-def scalar_choice(forms: Sequence[Operator]) -> str | None:
-    """The parameter that is a tensor in the first form and a scalar in the second."""
-    if len(forms) == 1:
-        return None
-    first, second = forms
-    ((tensor, scalar),) = (
-        pair for pair in zip(first.parameters, second.parameters, strict=True) if pair[0] != pair[1]
-    )
-    if (tensor.kind, scalar) != ("Input", Parameter("Scalar", tensor.name)):
-        raise ValueError(f"{first.c_name} and {second.c_name} cannot share the name {first.name}")
-    return tensor.name
+# Whether an argument asks for the form that has this kind of second parameter.
+CHOICES = {"Scalar": "isinstance({}, NUMBERS)", "ScalarList": "are_numbers({})"}
 
 
 def argument(operator: Operator, parameter: Parameter) -> str:
@@ -87,14 +81,15 @@ def function(forms: Sequence[Operator]) -> Iterator[str]:
         yield f"_{form.c_name} = Operator({form.c_name!r}, {parameters}).call"
     operator = forms[0]
     positional, keywords = (
-        [p.name + (f"={text}" if (text := operator.default_of(p)) else "") for p in group]
+        [p.name + (f"={text}" if (text := p.default) else "") for p in group]
         for group in operator.split_inputs()
     )
     keywords += [f"{flag}=False" for flag in operator.flags]
     keywords += ["out=None"] if operator.outputs else []
     callee = f"_{operator.c_name}"
-    if choice := scalar_choice(forms):
-        callee = f"(_{forms[1].c_name} if isinstance({choice}, NUMBERS) else {callee})"
+    for form in forms[1:]:
+        choice = CHOICES[str(form.second)].format(form.parameters[1].name)
+        callee = f"(_{form.c_name} if {choice} else {callee})"
     values = "".join(f"{argument(operator, parameter)}, " for parameter in operator.parameters)
     yield f"def {operator.name}({joined(positional, keywords)}):"
     yield f"    {docstring(forms)!r}"
@@ -103,14 +98,15 @@ def function(forms: Sequence[Operator]) -> Iterator[str]:
 
 def stub(forms: Sequence[Operator]) -> Iterator[str]:
     operator = forms[0]
-    leader = next((p for p in operator.inputs if p.kind in TENSORS), None)
+    leader = next((p for p in operator.inputs if p.is_read), None)
 
     def declared(parameter: Parameter) -> str:
-        default = operator.default_of(parameter)
+        default = parameter.default
         annotation = TYPES[parameter.kind.removeprefix("Optional")]
         if parameter == leader:
             annotation = annotation.replace("Tensor", "_T")
-        annotation += " | Number" if parameter.name == scalar_choice(forms) else ""
+        if forms[1:] and parameter == operator.parameters[1]:
+            annotation += "".join(f" | {TYPES[str(form.second)]}" for form in forms[1:])
         annotation += " | None" if default == "None" else ""
         return f"{parameter.name}: {annotation}" + (f" = {default}" if default else "")
 
@@ -118,7 +114,9 @@ def stub(forms: Sequence[Operator]) -> Iterator[str]:
     result = "_T" if leader else "NDArray[Any]"
     count = len(operator.outputs) - len(operator.flags)
     several = "out: Sequence[Tensor | None] | None = None"
-    if count > 1:
+    if operator.foreach:
+        variants = [([several], "list[_T]")] if count else [([], "Sequence[_T]")]
+    elif count > 1:
         each = result + (" | None" if operator.chooses_outputs else "")
         variants = [([several], f"tuple[{', '.join([each] * count)}]")]
     elif count == 1 and leader:
@@ -139,12 +137,18 @@ def stub(forms: Sequence[Operator]) -> Iterator[str]:
 
 
 def main(table: Path, module: Path, stubs: Path, engine_list: Path) -> None:
-    operators = [Operator.parse(line) for line in table.read_text().splitlines()]
+    operators = [Operator.parse(entry) for entry in json.loads(table.read_text())]
     named: dict[str, list[Operator]] = defaultdict(list)
-    for operator in sorted(operators, key=lambda o: sum(p.kind == "Scalar" for p in o.parameters)):
+    forms: dict[str, dict[str, str]] = defaultdict(dict)
+    for operator in sorted(operators, key=lambda o: o.second is not None):
+        for other in named[operator.name]:
+            if other.defined_as != operator.defined_as:
+                raise ValueError(f"{other.c_name} or {operator.c_name} needs a Python(name)")
         named[operator.name].append(operator)
+        forms[operator.plain_name][operator.form] = operator.name
     for path, opening, write in [(module, MODULE, function), (stubs, STUBS, stub)]:
         parts = [opening, f"__all__ = {sorted(named)}"]
+        parts += [f"FORMS: dict[str, dict[str, str]] = {dict(forms)}"]
         parts += ["\n".join(write(named[name])) for name in sorted(named)]
         path.write_text("\n\n".join(parts) + "\n")
     engine_list.write_text("".join(f"OPZ_EACH_OPERATOR({o.c_name})\n" for o in operators))

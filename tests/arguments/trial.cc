@@ -11,6 +11,18 @@ namespace {
 constexpr double kMaxElements = 1 << 14;
 constexpr uint64_t kMaxWorkspace = 1 << 26;
 
+aclScalar* ScalarOf(ref::Real number) {
+  const auto real = static_cast<double>(number);
+  if (!(std::abs(number) <= INT64_MAX) || std::trunc(real) != real)
+    return aclCreateScalar(&real, ACL_DOUBLE);
+  const auto whole = static_cast<int64_t>(number);
+  return aclCreateScalar(&whole, ACL_INT64);
+}
+
+const aclTensor* TensorIn(const Handle& handle) {
+  return handle.list != nullptr ? handle.list->values.front() : handle.tensor;
+}
+
 }  // namespace
 
 Trial::Trial(const Sample& sample) : sample_(sample) {
@@ -27,6 +39,7 @@ Trial::~Trial() {
     aclDestroyIntArray(handle.ints);
     aclDestroyBoolArray(handle.flags);
     aclDestroyScalar(handle.scalar);
+    aclDestroyScalarList(handle.scalars);
   }
 }
 
@@ -41,34 +54,35 @@ aclTensor* Trial::InMemory(size_t position, const Slot& slot) {
   const Array values = RandomWhole(is_plain ? slot.dtype : ACL_INT64, held, 0, 1);
   const DeviceBuffer& buffer =
       buffers_
-          .try_emplace(position, slot.parameter.is_read() ? values.bytes()
-                                                          : Bytes(values.bytes().size(), kPoison))
+          .try_emplace(position, slot.parameter.info().is_read()
+                                     ? values.bytes()
+                                     : Bytes(values.bytes().size(), kPoison))
           .first->second;
   return aclCreateTensor(slot.dims.data(), slot.dims.size(), slot.dtype, nullptr, 0, ACL_FORMAT_ND,
                          nullptr, 0, slot.has_data ? buffer.data() : nullptr);
 }
 
 Handle Trial::CreateHandle(size_t position) {
-  using enum op::ParameterKind;
+  using enum op::Holds;
   Slot& slot = sample_.slots[position];
   if (slot.is_null) return {};
-  if (slot.parameter.is_tensor())
-    return {.tensor = slot.is_inferred ? opzCreateInferredTensor() : InMemory(position, slot)};
-  switch (slot.parameter.kind) {
-    case kInputList: {
-      const aclTensor* member = InMemory(position, slot);
+  const auto tensor = [&] {
+    return slot.is_inferred ? opzCreateInferredTensor() : InMemory(position, slot);
+  };
+  switch (slot.parameter.info().holds) {
+    case kTensor:
+      return {.tensor = tensor()};
+    case kTensorList: {
+      const aclTensor* member = tensor();
       return {.list = aclCreateTensorList(&member, 1)};
     }
     case kScalar:
-    case kOptionalScalar: {
-      const auto real = static_cast<double>(slot.number);
-      if (!(std::abs(slot.number) <= INT64_MAX) || std::trunc(real) != real)
-        return {.scalar = aclCreateScalar(&real, ACL_DOUBLE)};
-      const auto whole = static_cast<int64_t>(slot.number);
-      return {.scalar = aclCreateScalar(&whole, ACL_INT64)};
+      return {.scalar = ScalarOf(slot.number)};
+    case kScalarList: {
+      const aclScalar* member = ScalarOf(slot.number);
+      return {.scalars = aclCreateScalarList(&member, 1)};
     }
     case kIntArray:
-    case kOptionalIntArray:
       return {.ints = aclCreateIntArray(slot.dims.data(), slot.dims.size())};
     case kBoolArray: {
       constexpr bool kFlags[] = {true, true, true, true};
@@ -86,7 +100,7 @@ Sample Trial::Settled() const {
   for (size_t position = 0; position < handles_.size(); ++position) {
     Slot& slot = settled.slots[position];
     if (!slot.is_inferred || slot.is_null) continue;
-    const aclTensor* tensor = handles_[position].tensor;
+    const aclTensor* tensor = TensorIn(handles_[position]);
     slot.is_inferred = false;
     slot.is_null = tensor->dtype() == op::DataType::kUndefined;
     slot.dims.assign(tensor->shape().begin(), tensor->shape().end());
@@ -102,7 +116,7 @@ void Trial::StoreInferred() {
     if (!sample_.slots[position].is_inferred) continue;
     aclTensor* copy = InMemory(position, settled.slots[position]);
     copies_.push_back(copy);
-    Succeed(aclnnInplaceCopyGetWorkspaceSize(copy, handles_[position].tensor, &workspace_size_,
+    Succeed(aclnnInplaceCopyGetWorkspaceSize(copy, TensorIn(handles_[position]), &workspace_size_,
                                              &calls.emplace_back()));
   }
   Succeed(opzMergeExecutors(calls.data(), calls.size(), &workspace_size_, &executor_));

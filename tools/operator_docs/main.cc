@@ -45,7 +45,7 @@ std::string Page(std::map<std::string, std::string> flavors) {
   std::ostringstream page;
   page << R"(# Operators and ops
 
-`./bazelw run //tools/operator_docs > docs/operators.md` writes this page from the operator table and
+`tools/refresh` writes this page from the operator table and
 each flavor's registry; a test fails when it is stale. [semantics.md](semantics.md) has the rules
 that all of them share.
 
@@ -54,8 +54,8 @@ that all of them share.
 Each has `NAMEGetWorkspaceSize(parameters, &workspaceSize, &executor)` and
 `NAME(workspace, workspaceSize, executor, stream)`. Every `aclnnop/` header declares all of them.
 
-| Operator | Parameters | Meaning | Header |
-|---|---|---|---|
+| Operator | Parameters | Meaning | Dtypes of the first | Header |
+|---|---|---|---|---|
 )";
   for (const op::OperatorInfo* info : op::Operators()) {
     page << "| " << info->name << " | ";
@@ -63,7 +63,9 @@ Each has `NAMEGetWorkspaceSize(parameters, &workspaceSize, &executor)` and
     for (const op::Parameter& parameter : info->parameters) {
       page << std::exchange(separator, ", ") << parameter.name;
     }
-    page << " | `" << info->meaning << "` | " << info->header << " |\n";
+    const auto& dtypes = info->parameters.front().dtypes;
+    page << " | `" << op::MeaningOf(*info) << "` | " << (dtypes ? DataTypes(*dtypes) : "") << " | "
+         << info->header << " |\n";
   }
   page << R"(
 ## Level-0 ops
@@ -74,7 +76,8 @@ complex128.
 
 A flavor registers a kernel for an op, or on `legacy` a pass-through. Where it says "lowered" it has
 neither, and the op becomes other ops and primitives, for which kernels are generated. Names in lower
-case are the kernel families that do not fuse, which have no lowering.
+case are the kernel families that do not fuse, which have no lowering. An operator's own formula, such as
+`Silu`, is an op too, under the name that its plan shows.
 
 | Op | Dtypes | Flavors |
 |---|---|---|

@@ -1,0 +1,31 @@
+#include "opdev/arguments.h"
+
+#include "opdev/recording/recorder.h"
+
+namespace op {
+
+Tensor Tensor::Number(const aclScalar* number, aclOpExecutor* executor, const char* name) {
+  Tensor tensor(executor->ConvertToTensor(*number, number->dtype()), executor, name);
+  tensor.number_ = number;
+  return tensor;
+}
+
+DataType Output::StoredType(DataType result) const {
+  if (opzero::DescriptorOf(value).awaits_shape) return result;
+  const bool is_updated = InfoOf(kind_).is_read();
+  ExpectType(*this, dtypes_ && !is_updated ? *dtypes_ | DataTypeSet{result} : kAllTypes);
+  if ((!dtypes_ || is_updated) && dtype() != result && !CanCast(result, dtype())) {
+    FailWith(ACLNN_ERR_UNSUPPORTED_TYPE, name, " has dtype ", dtype(),
+             ", which cannot hold a result of dtype ", result);
+  }
+  return dtype();
+}
+
+void Output::Expect(const Shape& shape, DataType result) const {
+  const DataType stored = StoredType(result);
+  Require(!InfoOf(kind_).is_read() || this->shape() == shape, name, " has shape ", this->shape(),
+          ", and cannot be updated in place with a result that is broadcast to ", shape);
+  ExpectOutput(*this, shape, stored);
+}
+
+}  // namespace op
