@@ -22,7 +22,8 @@ Value Repeated(Graph& graph, Value value, const op::Dims& repeats, Repetition re
   int split_rank = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {
     Require(repeats[axis] >= 0, "repeats has the negative count ", repeats[axis]);
-    result[axis] = op::NumElements({shape[axis], repeats[axis]});
+    Require(!__builtin_mul_overflow(shape[axis], repeats[axis], &result[axis]),
+            "repeats has the count ", repeats[axis], ", which overflows int64");
     split_rank += (shape[axis] != 1 ? 1 : 0) + (repeats[axis] != 1 ? 1 : 0);
   }
   if (op::NumElements(result) == 0) return graph.Zeros(result, graph.dtype(value));

@@ -71,10 +71,9 @@ OPZ_STATELESS_OPERATOR(aclnnArange, "aclnn_arange.h", "torch.arange",
           ", which cannot hold a range from start ", *start, " by step ", *step);
   const DataType dtype = whole ? DataType::kInt64 : DataType::kFloat64;
   const auto count = [](const Expr& first, const Param& by) { return first + Expr::Index(0) * by; };
-  Set(out,
-      Map("Arange", count, Full(out, {static_cast<int64_t>(length)}, *start, dtype),
-          step->To(dtype)),
-      stored);
+  const Tensor whole_range = Shaped(out, {static_cast<int64_t>(length)}, stored);
+  Write(whole_range,
+        Map("Arange", count, Full(out, whole_range.shape(), *start, dtype), step->To(dtype)));
 }
 
 }  // namespace op

@@ -15,7 +15,8 @@ OPZ_STATELESS_OPERATOR((aclnnNeg, Foreach(aclnnForeachNeg)), "aclnn_neg.h", "tor
 
 OPZ_STATELESS_OPERATOR(aclnnSign, "aclnn_sign.h", "torch.sign", (Input, x, kRealTypes),
                        (Output, out)) {
-  Set(out, Map("Sign", [](const Expr& v) { return Select(v > 0, 1, Select(v < 0, -1, 0)); }, x));
+  const auto sign = [](const Expr& v) { return Select(v > 0, 1, Select(v < 0, -1, 0)); };
+  Set(out, Map("Sign", sign, x), x.dtype());
 }
 
 OPZ_STATELESS_OPERATOR(aclnnRsqrt, "aclnn_rsqrt.h", "torch.rsqrt", (Input, x, kRealTypes),

@@ -18,6 +18,9 @@ Tensor Pad(const Tensor& x, IntList padding, const std::string& mode, const Scal
     amounts[axis] = pairs[next];
     amounts[rank + axis] = pairs[next + 1];
   }
+  // PadV3 would refuse the same, under another name.
+  PaddedShape(x.shape(), Dims(std::span(amounts).first(rank)),
+              Dims(std::span(amounts).subspan(rank, rank)), mode, padding.name);
   const aclTensor* paddings =
       x.executor()->MakeConstant(std::span(amounts).first(size_t{2} * rank));
   return Lower(l0op::PadV3, x, paddings, Full(x, {}, value, x.dtype()), mode, false);

@@ -30,7 +30,9 @@ OPZ_STATELESS_OPERATOR(aclnnTopk, "aclnn_topk.h", "torch.topk, always sorted and
                        (Input, x, kRealTypes), (Int, k), (Int, dim, Default("-1")),
                        (Bool, largest, Default("True")), (Bool, sorted, Default("True")),
                        (Output, valuesOut, kSameType), (Output, indicesOut, kIndexTypes)) {
-  const DataType positions = PositionType(indicesOut, SortedLength(x, dim));
+  const int64_t length = SortedLength(x, dim);
+  ExpectWithin(k, x.rank() == 0 ? 1 : 0, length);
+  const DataType positions = PositionType(indicesOut, length);
   const auto [values, indices] = Lower(l0op::TopK, x, k, dim, largest, positions);
   Set(valuesOut, values);
   Set(indicesOut, indices);

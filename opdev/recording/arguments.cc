@@ -1,5 +1,6 @@
 #include "opdev/arguments.h"
 
+#include "opdev/recording/forms.h"
 #include "opdev/recording/recorder.h"
 
 namespace op {
@@ -23,8 +24,11 @@ DataType Output::StoredType(DataType result) const {
 
 void Output::Expect(const Shape& shape, DataType result) const {
   const DataType stored = StoredType(result);
-  Require(!InfoOf(kind_).is_read() || this->shape() == shape, name, " has shape ", this->shape(),
-          ", and cannot be updated in place with a result that is broadcast to ", shape);
+  if (InfoOf(kind_).is_read() && this->shape() != shape) {
+    std::ostringstream message;
+    message << name << " has shape " << this->shape() << ", but the result has shape " << shape;
+    throw opzero::InPlaceMismatch(message.str(), this->shape());
+  }
   ExpectOutput(*this, shape, stored);
 }
 

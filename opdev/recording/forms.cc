@@ -50,7 +50,16 @@ void CheckAndRun(const op::OperatorInfo& definition, const op::BodyCall& call) {
       }
     }
   }
-  definition.body(call);
+  try {
+    definition.body(call);
+  } catch (const InPlaceMismatch& mismatch) {
+    // The usual cause is the better message.
+    for (size_t i = 0; i < call.parameters.size(); ++i) {
+      if (call.parameters[i].kind != op::ParameterKind::kInput) continue;
+      op::ExpectBroadcastsTo(op::detail::TensorAt(call, i), mismatch.updated);
+    }
+    throw;
+  }
 }
 
 // A derived form's call, with its definition's parameters.

@@ -62,7 +62,7 @@ TEST_F(HandleTest, AScalarFormPromotesAsANumberDoes) {
 TEST_F(HandleTest, AFormNamesWhatItRefuses) {
   const Tensor three = In(Floats({1, 2, 3}));
   const Tensor out = Blank(ACL_FLOAT, {3});
-  ExpectRefused(OP(aclnnInplaceGap), {three, Array(ACL_FLOAT, {1, 3})}, {"x", "[3]", "[1, 3]"});
+  ExpectRefused(OP(aclnnInplaceGap), {three, Array(ACL_FLOAT, {1, 3})}, {"y", "[3]", "[1, 3]"});
   ExpectRefused(OP(aclnnForeachGap), {TensorList{three, three}, TensorList{three}, TensorList{out}},
                 {"y", "1", "x", "2"});
   ExpectRefused(OP(aclnnForeachGaps),
