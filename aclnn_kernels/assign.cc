@@ -1,35 +1,13 @@
 #include "aclnn_kernels/assign.h"
 
-#include <numbers>
-
 #include "aclnn_kernels/cast.h"
 #include "aclnn_kernels/lowering.h"
 
 namespace l0op {
 namespace {
 
-using op::Expr;
-
 const op::Op kAssign("Assign", op::kAllTypes, {.aliases = true});
 const op::Op kSnapshot("Snapshot", op::kAllTypes);
-
-// No primitive reinterprets bits, so they are worked out, in float64. Its errors are far smaller
-// than the nudge, which is far smaller than the gap between the logarithms of two float32 values.
-const op::Elementwise kFloatBits(
-    "FloatBits",
-    [](const Expr& x) {
-      constexpr double kNudge = 1e-9;
-      constexpr double kQuietNan = 0x7FC00000;
-      const Expr wide = x.To(DataType::kFloat64);
-      const Expr size = op::Min(op::Abs(wide), 0x1p128);
-      const Expr exponent = op::Max(op::Floor(op::Log(size) * std::numbers::log2e + kNudge), -126);
-      const Expr significand = op::Round(size * op::Exp((23 - exponent) * std::numbers::ln2));
-      const Expr bits = (exponent + 126) * 0x1p23 + significand;
-      // The reciprocal gives a zero's sign.
-      const Expr with_sign = op::Select(wide + 1 / wide < 0, bits + 0x1p31, bits);
-      return op::Select(op::NotEqual(x, x), kQuietNan, with_sign).To(DataType::kUInt32);
-    },
-    {{DataType::kFloat32}});
 
 // Only an UnalignedOutput gets this far, and its other checks are done.
 bool IsMisaligned(const aclTensor* y) {
@@ -46,7 +24,8 @@ void AssignBytes(Recorder& recorder, const aclTensor* x, const aclTensor* y) {
     layout.strides[axis] = layout.shape[axis] == 1 ? 0 : layout.strides[axis] * kSize;
   }
   Graph& graph = recorder.graph();
-  const Value bits = recorder.Read(kFloatBits(&recorder, {Cast(x, y->dtype(), &recorder)}));
+  const Value bits =
+      graph.Bitcast(recorder.Read(Cast(x, y->dtype(), &recorder)), DataType::kUInt32);
   for (uint32_t shift = 0; shift < 8 * kSize; shift += 8, ++layout.offset) {
     opzero::Descriptor* bytes = recorder.View(y, layout);
     bytes->dtype_ = DataType::kUInt8;

@@ -44,6 +44,9 @@ class Expr {
 
   // Converts as l0op::Cast does.
   Expr To(DataType dtype) const;
+  // The same bits as another number type of the same size. Of an operand they are the bits that it
+  // stores, whatever the other operands' dtypes are.
+  Expr Bitcast(DataType dtype) const;
   // A float or complex value as it is; any other as the operands' float type, or else float32.
   Expr ToInexact() const;
 
@@ -58,13 +61,12 @@ class Expr {
 // In a definition's parameter list: a scalar that each call supplies.
 struct Param : Expr {};
 
-#define OPZ_FUNCTION(name, ...)                                                    \
-  template <typename... Arguments>                                                 \
-    requires(sizeof...(Arguments) == InfoOf(Primitive::k##name).arity &&           \
-             Primitive::k##name != Primitive::kCast &&                             \
-             (std::is_convertible_v<Arguments, Expr> && ...))                      \
-  Expr name(const Arguments&... arguments) {                                       \
-    return Expr::Apply(Primitive::k##name, std::vector<Expr>{Expr(arguments)...}); \
+#define OPZ_FUNCTION(name, ...)                                                                    \
+  template <typename... Arguments>                                                                 \
+    requires(sizeof...(Arguments) == InfoOf(Primitive::k##name).arity &&                           \
+             !IsConversion(Primitive::k##name) && (std::is_convertible_v<Arguments, Expr> && ...)) \
+  Expr name(const Arguments&... arguments) {                                                       \
+    return Expr::Apply(Primitive::k##name, std::vector<Expr>{Expr(arguments)...});                 \
   }
 OPZ_PRIMITIVES(OPZ_FUNCTION)
 #undef OPZ_FUNCTION

@@ -43,7 +43,8 @@
   X(Less, 2, kRealTypes, true)                  \
   X(LessEqual, 2, kRealTypes, true)             \
   X(Fma, 3, kFloatTypes, false)                 \
-  X(Select, 3, kAllTypes, false)
+  X(Select, 3, kAllTypes, false)                \
+  X(Bitcast, 1, kNumberTypes, false)
 
 namespace op {
 
@@ -68,6 +69,11 @@ inline constexpr PrimitiveInfo kPrimitives[] = {
 
 constexpr const PrimitiveInfo& InfoOf(Primitive primitive) {
   return kPrimitives[static_cast<int>(primitive)];
+}
+
+// Whether the caller names the dtype of its result.
+constexpr bool IsConversion(Primitive primitive) {
+  return primitive == Primitive::kCast || primitive == Primitive::kBitcast;
 }
 
 }  // namespace op

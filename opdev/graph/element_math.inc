@@ -85,6 +85,11 @@ inline To Cast(From x) {
   }
 }
 
+template <typename To, typename From>
+inline To Bitcast(From x) {
+  return __builtin_bit_cast(To, x);
+}
+
 // clang-format off
 template <typename T> inline T Add(T a, T b) { return static_cast<T>(Wrapping(a) + Wrapping(b)); }
 template <typename T> inline T Sub(T a, T b) { return static_cast<T>(Wrapping(a) - Wrapping(b)); }

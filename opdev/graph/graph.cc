@@ -178,6 +178,18 @@ Value Graph::Apply(Primitive primitive, Value a, Value b, Value c) {
   return Last();
 }
 
+Value Graph::Bitcast(Value value, DataType dtype) {
+  const DataType from = nodes_[value].dtype;
+  if (from == dtype) return value;
+  const Value cast = Apply(Primitive::kBitcast, value);
+  if (op::SizeOf(from) != op::SizeOf(dtype)) {
+    op::FailWith(ACLNN_ERR_UNSUPPORTED_TYPE, "Bitcast needs dtypes of one size, not ", from,
+                 " and ", dtype);
+  }
+  nodes_[cast].dtype = dtype;
+  return cast;
+}
+
 Value Graph::Cast(Value value, DataType dtype) {
   const Node& node = nodes_[value];
   if (node.dtype == dtype) return value;

@@ -97,6 +97,7 @@ class Graph {
   // The arguments' shapes are equal, or of rank 0.
   Value Apply(op::Primitive primitive, Value a, Value b = kNoValue, Value c = kNoValue);
   Value Cast(Value value, op::DataType dtype);
+  Value Bitcast(Value value, op::DataType dtype);
   // max(value, 0), in the form that a library's epilogue recognises.
   Value Relu(Value value);
   // A cast that is never left out, so that a kernel that does not fuse gets a dense temporary.

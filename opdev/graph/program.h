@@ -35,7 +35,7 @@ enum class Opcode : uint8_t {
   // Whether all of the access's kConstant pads are in range, as bool. Its address is unused.
   kInside,
   // `primitive` of the arguments, as in element_math.inc. Their dtypes agree, but for Select's
-  // condition. Only Cast and Select ever see float16 or bfloat16.
+  // condition. Only the conversions and Select ever see float16 or bfloat16.
   kApply,
   // args[0] over the row, combined by `primitive`: Add, Mul, Min or Max, or on bool And or Or. The
   // dtype is that of args[0], never a 16-bit float. It accumulates during pass `ready - 1`.

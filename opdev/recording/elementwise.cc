@@ -34,6 +34,11 @@ Expr Expr::To(DataType dtype) const {
   return Expr(Term{{.kind = Term::Kind::kApply, .target = dtype}, {*this}});
 }
 
+Expr Expr::Bitcast(DataType dtype) const {
+  return Expr(Term{{.kind = Term::Kind::kApply, .primitive = Primitive::kBitcast, .target = dtype},
+                   {*this}});
+}
+
 Expr Expr::ToInexact() const { return Expr(Term{{.kind = Term::Kind::kInexact}, {*this}}); }
 
 Elementwise::Elementwise(std::string_view name, const ElementwiseDefinition& definition,

@@ -48,7 +48,7 @@ class Flattener {
     const op::PrimitiveInfo& info = op::InfoOf(term.primitive);
     op::Require(std::ssize(term.arguments) == info.arity, info.name, " takes ", info.arity,
                 " arguments, not ", term.arguments.size());
-    op::Require(term.primitive != Primitive::kCast || op::kAllTypes.Contains(term.target),
+    op::Require(!op::IsConversion(term.primitive) || info.types.Contains(term.target),
                 "the definition casts to dtype ", term.target);
   }
 
@@ -82,7 +82,7 @@ class Lowering {
     if (values_[step] == kNoValue) return dtype_;
     const DataType type = graph_.dtype(values_[step]);
     const Formula::Step& last = formula_.steps[step];
-    const bool cast = last.kind == Kind::kApply && last.primitive == Primitive::kCast;
+    const bool cast = last.kind == Kind::kApply && op::IsConversion(last.primitive);
     return type == op::ComputeType(dtype_) && !cast ? dtype_ : type;
   }
 
@@ -132,10 +132,25 @@ class Lowering {
       case Kind::kInexact:
         return As(step.arguments[0], Inexact(CommonType({step.arguments.data(), 1})));
       case Kind::kApply:
-        return Apply(step);
+        return step.primitive == Primitive::kBitcast ? Bitcast(step, operands) : Apply(step);
       default:
         return kNoValue;
     }
+  }
+
+  Value Bitcast(const Formula::Step& step, std::span<const op::Argument> operands) {
+    const int argument = step.arguments[0];
+    const Formula::Step& source = formula_.steps[argument];
+    Value value = values_[argument];
+    op::Require(value != kNoValue,
+                "a literal or parameter has no bits until it is cast to a dtype");
+    if (source.kind == Kind::kOperand) {
+      value = recorder_.ReadOperand(operands[source.number].tensor, shape_);
+    } else if (op::SizeOf(ResultType(argument)) == op::SizeOf(step.target)) {
+      // Arithmetic on 16-bit floats has left a float32.
+      value = As(argument, ResultType(argument));
+    }
+    return graph_.Bitcast(value, step.target);
   }
 
   Value Apply(const Formula::Step& step) {

@@ -16,7 +16,7 @@ struct TermHead {
 
   Kind kind;
   op::Primitive primitive = op::Primitive::kCast;
-  op::DataType target = op::DataType::kUndefined;  // Of a cast.
+  op::DataType target = op::DataType::kUndefined;  // Of a conversion.
   int number = 0;                                  // The operand, parameter or axis.
   op::Scalar literal;
 };

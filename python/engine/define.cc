@@ -23,7 +23,9 @@ Expr Built(const Definition::Step& step, const std::vector<Expr>& earlier) {
   arguments.reserve(step.arguments.size());
   for (const int argument : step.arguments) arguments.push_back(earlier.at(argument));
   if (step.kind == "Inexact") return arguments.at(0).ToInexact();
-  if (step.kind == "Cast") return arguments.at(0).To(static_cast<op::DataType>(step.number));
+  const auto target = static_cast<op::DataType>(step.number);
+  if (step.kind == "Cast") return arguments.at(0).To(target);
+  if (step.kind == "Bitcast") return arguments.at(0).Bitcast(target);
   const auto* primitive = std::ranges::find(op::kPrimitives, step.kind, &op::PrimitiveInfo::name);
   return Expr::Apply(static_cast<op::Primitive>(primitive - op::kPrimitives), std::move(arguments));
 }

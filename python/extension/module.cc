@@ -54,7 +54,7 @@ Definition::Step ReadStep(nb::handle entry) {
   const nb::object value = entry[1];
   if (step.kind == "Literal") {
     step.literal = ToScalar(value, "a literal");
-  } else if (step.kind == "Cast") {
+  } else if (step.kind == "Cast" || step.kind == "Bitcast") {
     step.number = Dtype::Named(nb::cast<const char*>(value)).acl();
   } else if (!value.is_none()) {
     step.number = nb::cast<int>(value);

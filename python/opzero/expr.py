@@ -64,6 +64,10 @@ class Expr:
     def to(self, dtype: DType) -> "Expr":
         return Expr(Term("Cast", str(dtype_name(dtype)), self.term))
 
+    def bitcast(self, dtype: DType) -> "Expr":
+        """The same bits as another number type of the same size."""
+        return Expr(Term("Bitcast", str(dtype_name(dtype)), self.term))
+
     def __pos__(self) -> "Expr":
         return Expr(self.term)
 

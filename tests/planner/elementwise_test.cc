@@ -1,4 +1,6 @@
 // Elementwise ops that are defined outside the library.
+#include <cstring>
+
 #include "level0/reduce_sum_op.h"
 #include "opzero/opzero.h"
 #include "tests/harness/harness.h"
@@ -8,6 +10,7 @@ namespace harness {
 namespace {
 
 using ElementwiseTest = DeviceTest;
+using op::DataType;
 using op::Expr;
 using op::Param;
 
@@ -59,6 +62,68 @@ TEST_F(ElementwiseTest, ResultTypes) {
   ExpectResult(L0(root(e, {t[0]})), {whole}, Vector(ACL_FLOAT, {0, 2, 3}));
   ExpectResult(L0(kAffine(e, {t[0]}, {0.5, 0})), {whole}, Vector(ACL_FLOAT, {0, 2, 4.5}));
   ExpectResult(L0(gate(e, {t[0]})), {Vector(ACL_DOUBLE, {-1, 1})}, Vector(ACL_DOUBLE, {0, 0.1}));
+}
+
+Array Relabelled(const Array& x, aclDataType dtype) {
+  Array result(dtype, x.shape());
+  std::memcpy(result.element(0), x.bytes().data(), x.bytes().size());
+  return result;
+}
+
+// Integers come out, since a comparison of floats would take any NaN for any other.
+void ExpectBitsSurvive(const Array& bits, DataType first, DataType second, aclDataType result) {
+  const op::Elementwise cast("ThroughFloats", [&](const Expr& x) {
+    return x.Bitcast(first).Bitcast(second).Bitcast(op::ToDataType(result));
+  });
+  ExpectResult(L0(cast(e, {t[0]})), {In(bits, kShifted)}, Relabelled(bits, result), kOneLaunch);
+}
+
+TEST_F(ElementwiseTest, BitcastKeepsEveryBit) {
+  using enum DataType;
+  const Array halves = Iota(ACL_UINT16, {65536});
+  ExpectBitsSurvive(halves, kFloat16, kBFloat16, ACL_INT16);
+  // Each sign, exponent and kind of NaN comes up in the upper bits.
+  const Array words = ref::Muls(Iota(ACL_INT32, {65536}), 0x10001);
+  ExpectBitsSurvive(words, kFloat32, kInt32, ACL_UINT32);
+  const Array longs = ref::Muls(Iota(ACL_INT64, {65536}), int64_t{0x1000100010001});
+  ExpectBitsSurvive(longs, kFloat64, kComplex64, ACL_UINT64);
+  ExpectBitsSurvive(Iota(ACL_UINT8, {256}), kInt8, kUInt8, ACL_INT8);
+
+  const op::Elementwise bits("Bits", [](const Expr& x) { return x.Bitcast(kUInt16); });
+  for (const aclDataType dtype : {ACL_FLOAT16, ACL_BF16}) {
+    ExpectResult(L0(bits(e, {t[0]})), {In(Relabelled(halves, dtype), kGapped)}, halves, kOneLaunch);
+  }
+  const op::Elementwise pair("Pair", [](const Expr& x) { return x.Bitcast(kInt64); });
+  ExpectResult(L0(pair(e, {t[0]})), {In(Relabelled(longs, ACL_COMPLEX64), kShifted)}, longs);
+}
+
+TEST_F(ElementwiseTest, BitcastSeesAnOperandAsStoredAndAResultAsRounded) {
+  using enum DataType;
+  const op::Elementwise add(
+      "AddBits", [](const Expr& x, const Expr& bits) { return x + bits.Bitcast(kFloat32); });
+  ExpectResult(L0(add(e, {t[0], t[1]})),
+               {Vector(ACL_FLOAT, {1, 2}), Vector(ACL_INT32, {0x3F000000})},
+               Vector(ACL_FLOAT, {1.5, 2.5}), kOneLaunch);
+  const op::Elementwise third("Third", [](const Expr& x) { return (x / 3).Bitcast(kInt16); });
+  ExpectResult(L0(third(e, {t[0]})), {Vector(ACL_FLOAT16, {1, 3})},
+               Vector(ACL_INT16, {0x3555, 0x3C00}));
+  const op::Elementwise scale("ScaleByBits", [](const Expr& x, const Param& bits) {
+    return x * bits.To(kInt32).Bitcast(kFloat32);
+  });
+  ExpectResult(L0(scale(e, {t[0]}, {0x40400000})), {Vector(ACL_FLOAT, {1, 2})},
+               Vector(ACL_FLOAT, {3, 6}));
+}
+
+TEST_F(ElementwiseTest, BitcastRefusesAnotherSizeABoolAndALiteral) {
+  using enum DataType;
+  const op::Elementwise to_byte("ToByte", [](const Expr& x) { return x.Bitcast(kUInt8); });
+  ExpectError(L0(to_byte(e, {t[0]})), {Iota(ACL_FLOAT, {3})}, {"ToByte", "float32", "uint8"});
+  ExpectError(L0(to_byte(e, {t[0]})), {Vector(ACL_BOOL, {0, 1})}, {"ToByte", "Bitcast", "bool"});
+  const op::Elementwise to_bool("ToBool", [](const Expr& x) { return x.Bitcast(kBool); });
+  ExpectError(L0(to_bool(e, {t[0]})), {Iota(ACL_UINT8, {3})}, {"ToBool", "bool"});
+  const op::Elementwise untyped("Untyped",
+                                [](const Expr& x) { return x + Expr(1).Bitcast(kFloat32); });
+  ExpectError(L0(untyped(e, {t[0]})), {Iota(ACL_FLOAT, {3})}, {"Untyped", "literal"});
 }
 
 TEST_F(ElementwiseTest, CanBeBuiltAtRunTime) {

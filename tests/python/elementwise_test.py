@@ -94,6 +94,19 @@ def test_other_expressions(formula, expected):
     assert_array_equal(opzero.elementwise(formula)(A, B), expected)
 
 
+@pytest.mark.parametrize(
+    ("floats", "integers"), [("float16", "uint16"), ("float32", "int32"), ("float64", "int64")]
+)
+def test_bitcast_keeps_every_bit(floats, integers):
+    # One past an infinity is a signalling NaN.
+    edges = np.array([np.inf, -np.inf, np.nan, -0.0, 1], floats).view(integers)
+    bits = np.concatenate([edges, edges + 1])
+    values = opzero.elementwise(lambda x: x.bitcast(floats))(bits)
+    assert values.dtype == floats
+    assert values.tobytes() == bits.tobytes()
+    assert_array_equal(opzero.elementwise(lambda x: x.bitcast(integers))(values), bits, strict=True)
+
+
 def test_it_is_called_like_any_operator():
     a, b = torch.zeros(2, 1), torch.tensor([4.0, 8.0])
     assert lerp(a, b).tolist() == [[2, 4]] * 2
@@ -136,6 +149,7 @@ def test_a_name_does_not_borrow_a_kernel():
         (lambda x: None, ValueError, "neither returns nor writes"),
         (lambda *x: x[0], TypeError, r"no \*args"),
         (lambda x: x.to("float8"), TypeError, "no dtype float8"),
+        (lambda x: x.bitcast("float64"), TypeError, "one size, not int32 and float64"),
         (lambda x: expr.index(3), ValueError, "Index"),
         (lambda x, y=A, z=A, v=A, w=A: x, ValueError, "5 operands, not 1 to 4"),
         (lambda x, y=A[:2]: x + y, ValueError, r"y has shape \[2\], which does not broadcast"),

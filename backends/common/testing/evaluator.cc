@@ -29,15 +29,15 @@ template <typename T>
 ScalarBits Apply(Primitive primitive, const std::array<ScalarBits, 3>& x) {
   constexpr op::DataType kType = element::kDataTypeOf<T>;
   if (primitive == Primitive::kSelect) return As<element::Bool>(x[0]).byte != 0 ? x[1] : x[2];
-#define OPZ_APPLY(name, arity, ...)                                                          \
-  if constexpr (op::InfoOf(Primitive::k##name).types.Contains(kType) &&                      \
-                !op::kHalfTypes.Contains(kType) && Primitive::k##name != Primitive::kCast && \
-                Primitive::k##name != Primitive::kSelect) {                                  \
-    if (primitive == Primitive::k##name) {                                                   \
-      return [&]<size_t... kArg>(std::index_sequence<kArg...>) {                             \
-        return Bits(element::name(As<T>(x[kArg])...));                                       \
-      }(std::make_index_sequence<arity>());                                                  \
-    }                                                                                        \
+#define OPZ_APPLY(name, arity, ...)                                                         \
+  if constexpr (op::InfoOf(Primitive::k##name).types.Contains(kType) &&                     \
+                !op::kHalfTypes.Contains(kType) && !op::IsConversion(Primitive::k##name) && \
+                Primitive::k##name != Primitive::kSelect) {                                 \
+    if (primitive == Primitive::k##name) {                                                  \
+      return [&]<size_t... kArg>(std::index_sequence<kArg...>) {                            \
+        return Bits(element::name(As<T>(x[kArg])...));                                      \
+      }(std::make_index_sequence<arity>());                                                 \
+    }                                                                                       \
   }
   OPZ_PRIMITIVES(OPZ_APPLY)
 #undef OPZ_APPLY
@@ -118,6 +118,7 @@ class Evaluator {
       case Opcode::kInside:
         return Bits(element::Truth(Locate(instruction).inside));
       default:
+        if (instruction.primitive == Primitive::kBitcast) return x[0];
         if (instruction.primitive != Primitive::kCast)
           return Apply(instruction.primitive, dtype, x);
         return op::Scalar::FromBytes(x.data(), dtype).To(instruction.dtype).bits();

@@ -57,8 +57,8 @@ std::string SectionPrinter::Application(const Instruction& instruction) const {
   const std::string arguments =
       absl::StrJoin(std::span(instruction.args).first(info.arity), ", ",
                     [&](std::string* text, int32_t argument) { *text += Value(argument); });
-  if (instruction.primitive == op::Primitive::kCast) {
-    return StrCat("Cast<", TypeName(instruction.dtype), ">(", arguments, ")");
+  if (op::IsConversion(instruction.primitive)) {
+    return StrCat(info.name, "<", TypeName(instruction.dtype), ">(", arguments, ")");
   }
   return StrCat(info.name, "(", arguments, ")");
 }

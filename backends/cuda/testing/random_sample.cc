@@ -172,7 +172,7 @@ class Generator {
   int Application() {
     const DataType dtype = op::ComputeType(AnyType());
     Primitive primitive = Primitive::kCast;
-    while (primitive == Primitive::kCast || !op::InfoOf(primitive).types.Contains(dtype)) {
+    while (op::IsConversion(primitive) || !op::InfoOf(primitive).types.Contains(dtype)) {
       primitive = static_cast<Primitive>(Below(std::ssize(op::kPrimitives)));
     }
     const int arity = op::InfoOf(primitive).arity;

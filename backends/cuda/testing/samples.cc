@@ -150,7 +150,8 @@ std::vector<Sample> PrimitiveSamples(DataType dtype) {
   for (size_t i = 0; i < std::size(op::kPrimitives) && !op::kHalfTypes.Contains(dtype); ++i) {
     const auto primitive = static_cast<op::Primitive>(i);
     const op::PrimitiveInfo& info = op::InfoOf(primitive);
-    if (primitive == kCast || primitive == kSelect || !info.types.Contains(dtype)) continue;
+    if (op::IsConversion(primitive) || primitive == kSelect || !info.types.Contains(dtype))
+      continue;
     if (results.size() == kStoresPerKernel) finish();
     results.push_back(
         b.Apply(primitive, x, info.arity > 1 ? y : kNoValue, info.arity > 2 ? x : kNoValue));

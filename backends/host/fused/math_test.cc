@@ -35,8 +35,9 @@ int32_t LoadRandom(TestKernel& kernel, DataType dtype, std::mt19937_64& random) 
 
 TEST(Math, ExactPrimitivesMatchOnEveryType) {
   std::mt19937_64 random(1);
-  for (size_t number = 1; number < std::size(op::kPrimitives); ++number) {
+  for (size_t number = 0; number < std::size(op::kPrimitives); ++number) {
     const auto primitive = static_cast<Primitive>(number);
+    if (op::IsConversion(primitive)) continue;
     const bool selects = primitive == Primitive::kSelect;
     for (const DataType dtype : kTypes) {
       if (!op::InfoOf(primitive).types.Contains(dtype) || IsApproximate(primitive, dtype)) continue;

@@ -92,6 +92,12 @@ void Loop::RunRagged(const Operands& operands, int64_t count) const {
 }
 
 Loop FindLoop(const Signature& signature) {
+  if (signature.primitive == op::Primitive::kBitcast) {
+    // A copy, as the type that is the less aligned.
+    const op::DataType type =
+        op::kComplexTypes.Contains(signature.in[0]) ? signature.in[0] : signature.out;
+    return FindLoop({op::Primitive::kCast, type, {type}});
+  }
   const bool casts = signature.primitive == op::Primitive::kCast;
   LoopFunction simd =
       casts ? FindSimdCast(signature.out, signature.in[0]) : FindSimdArithmetic(signature);

@@ -26,7 +26,7 @@ constexpr bool kTakes =
 template <Primitive kPrimitive, typename T>
 LoopFunction LoopOf() {
   constexpr int kArity = op::InfoOf(kPrimitive).arity;
-  if constexpr (kPrimitive == Primitive::kCast || !kTakes<kPrimitive, T>) {
+  if constexpr (op::IsConversion(kPrimitive) || !kTakes<kPrimitive, T>) {
     return nullptr;
   } else if constexpr (kArity == 1) {
     return PlainLoop<1, &Apply<kPrimitive, T>>;
