@@ -1,6 +1,9 @@
 // The C++ type of each dtype on the host, and the primitives on one element.
 #pragma once
 
+// Unlike <cmath>, it puts the float overloads where element_math.inc finds them.
+#include <math.h>  // NOLINT(modernize-deprecated-headers)
+
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -11,9 +14,7 @@
 
 namespace opzero::element {
 
-using std::ceil, std::cos, std::erf, std::exp, std::expm1, std::fabs, std::floor, std::fma,
-    std::fmod, std::log, std::log1p, std::pow, std::rint, std::sin, std::sqrt, std::tanh,
-    std::trunc;
+static_assert(std::is_same_v<decltype(exp(1.0F)), float>);
 
 struct Half {
   uint16_t bits;

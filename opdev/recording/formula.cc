@@ -168,7 +168,7 @@ class Lowering {
       return graph_.Apply(step.primitive, condition, chosen, As(arguments[2], type));
     }
     DataType type = op::ComputeType(CommonType(arguments));
-    if (!info.types.Contains(DataType::kInt32)) type = Inexact(type);
+    if (info.floats_only()) type = Inexact(type);
     std::array<Value, 3> values = {kNoValue, kNoValue, kNoValue};
     for (int i = 0; i < info.arity; ++i) values[i] = As(arguments[i], type);
     return graph_.Apply(step.primitive, values[0], values[1], values[2]);

@@ -1,6 +1,7 @@
 // opzero._native.core, whose interface is in core.pyi.
 #include "nanobind/ndarray.h"
 #include "nanobind/stl/string.h"
+#include "opdev/primitive.h"
 #include "python/extension/copy.h"
 #include "python/extension/deferral.h"
 #include "python/extension/exit.h"
@@ -77,6 +78,14 @@ void MakeOperator(Operator* self, const std::string& name, const nb::iterable& p
   }
   for (const nb::handle result : results) definition.results.push_back(nb::cast<int>(result));
   new (self) Operator(std::move(definition));
+}
+
+nb::dict MathFunctions() {
+  nb::dict arities;
+  for (const op::PrimitiveInfo& info : op::kPrimitives) {
+    if (info.floats_only()) arities[nb::str(info.name.data(), info.name.size())] = info.arity;
+  }
+  return arities;
 }
 
 const Flavor& UseCuda(int device) {
@@ -221,6 +230,7 @@ NB_MODULE(core, module) {
       .def("call", &Operator::Call, "values"_a, "out"_a.none(), kGuard);
   DefineVirtual(module);
   DefineMerging(module);
+  module.def("math_functions", MathFunctions);
   module.def("records_copy", RecordsCopy, "dst"_a.none(), "src"_a.none(), kGuard);
   module.def("copy", Copy, "dst"_a.none(), "src"_a.none(), "non_blocking"_a, kGuard);
   module.def("allocate", Allocate, kGuard);

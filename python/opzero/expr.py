@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from types import EllipsisType
-from typing import NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
+from opzero._native import core
 from opzero._types import NUMBERS, DType, Number, dtype_name
 
 Value: TypeAlias = "Expr | Number"
@@ -36,6 +37,10 @@ def _unary(primitive: str) -> Callable[[Value], "Expr"]:
 
 def _binary(primitive: str) -> Callable[[Value, Value], "Expr"]:
     return lambda a, b: _apply(primitive, a, b)
+
+
+def _ternary(primitive: str) -> Callable[[Value, Value, Value], "Expr"]:
+    return lambda a, b, c: _apply(primitive, a, b, c)
 
 
 def _swapped(function: Callable[[Value, Value], "Expr"]) -> Callable[[Value, Value], "Expr"]:
@@ -114,18 +119,18 @@ def _in_place(operator: str) -> Callable[[Operand, Value], Operand]:
 for _name in ("add", "sub", "mul", "truediv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Operand, f"__i{_name}__", _in_place(_name))
 
-sqrt, exp, expm1 = _unary("Sqrt"), _unary("Exp"), _unary("Expm1")
-log, log1p, erf = _unary("Log"), _unary("Log1p"), _unary("Erf")
-sin, cos, tanh = _unary("Sin"), _unary("Cos"), _unary("Tanh")
-floor, ceil, trunc, round = _unary("Floor"), _unary("Ceil"), _unary("Trunc"), _unary("Round")
+# sqrt, exp, fma and the rest come from the table in opdev/primitive.h.
+for _name, _arity in core.math_functions().items():
+    globals()[_name.lower()] = (_unary, _binary, _ternary)[_arity - 1](_name)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Callable[..., Expr]: ...
+
+
 minimum, maximum = _binary("Min"), _binary("Max")
 # C's / and %, which truncate.
 divide, fmod = _binary("Div"), _binary("Rem")
-
-
-def fma(a: Value, b: Value, c: Value) -> Expr:
-    """a * b + c, rounded once."""
-    return _apply("Fma", a, b, c)
 
 
 def where(condition: Value, chosen: Value, other: Value) -> Expr:

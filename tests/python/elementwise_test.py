@@ -8,6 +8,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from opzero import expr
+from opzero._native import core
 
 A = np.array([7, -7, 2, -6, 0, 5], np.int32)
 B = np.array([2, 2, 2, -4, -3, -5], np.int32)
@@ -54,27 +55,16 @@ def test_pythons_operators_mean_what_they_do_in_numpy(name):
         assert_array_equal(opzero.elementwise(formula)(A, b), expected, strict=True)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "sqrt",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "erf",
-        "sin",
-        "cos",
-        "tanh",
-        "floor",
-        "ceil",
-        "trunc",
-        "round",
-    ],
-)
+# Those that must stay, whatever the table says.
+FUNCTIONS = {"sqrt", "exp", "expm1", "log", "log1p", "erf", "sin", "cos", "tanh"}
+FUNCTIONS |= {"floor", "ceil", "trunc", "round"}
+FUNCTIONS |= {name.lower() for name, arity in core.math_functions().items() if arity == 1}
+
+
+@pytest.mark.parametrize("name", sorted(FUNCTIONS))
 def test_functions(name):
     x = np.array([0.25, 1.5, 2.5, 3.75])
-    expected = np.vectorize(math.erf)(x) if name == "erf" else getattr(np, name)(x)
+    expected = getattr(np, name)(x) if hasattr(np, name) else np.vectorize(getattr(math, name))(x)
     assert_allclose(opzero.elementwise(getattr(expr, name))(x), expected, rtol=1e-14)
 
 

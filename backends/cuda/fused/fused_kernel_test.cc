@@ -1,5 +1,9 @@
 #include "backends/cuda/fused/fused_kernel.h"
 
+#include <cstring>
+#include <map>
+
+#include "backends/common/testing/math_functions.h"
 #include "backends/cuda/testing/run.h"
 #include "backends/cuda/testing/samples.h"
 #include "gmock/gmock.h"
@@ -40,6 +44,35 @@ TEST(MapTest, EveryPrimitiveOnEveryDataType) {
   for (const op::DataType dtype : AllDataTypes()) {
     for (const Sample& sample : PrimitiveSamples(dtype)) ExpectOneLaunchMatches(sample);
   }
+}
+
+// The evaluator and the kernel share element_math.inc, so only this would see a mistake there.
+TEST(MapTest, FunctionsMatchTheCLibrary) {
+  std::map<op::Primitive, MathFunction> unchecked;
+  for (const MathFunction& function : MathFunctions()) unchecked[function.primitive] = function;
+  for (const Sample& sample : PrimitiveSamples(kFloat32)) {
+    const std::vector<Instruction>& code = sample.program.instructions;
+    const std::vector<Bytes> buffers = ExpectMatches(sample).buffers;
+    const auto read = [&](const Instruction& access, size_t i) {
+      float value = 0;
+      std::memcpy(&value, &buffers[access.slot][i * sizeof value], sizeof value);
+      return value;
+    };
+    for (const Instruction& store : code) {
+      if (store.opcode != Opcode::kStore) continue;
+      const Instruction& application = code[store.args[0]];
+      const auto entry = unchecked.extract(application.primitive);
+      if (entry.empty()) continue;
+      const op::PrimitiveInfo& info = op::InfoOf(application.primitive);
+      for (int64_t i = 0; i < sample.geometry.extents[0]; ++i) {
+        std::array<double, 3> x{};
+        for (int arg = 0; arg < info.arity; ++arg) x[arg] = read(code[application.args[arg]], i);
+        ASSERT_LE(Ulps(read(store, i), entry.mapped().exact(x)), entry.mapped().ulps)
+            << info.name << " of " << x[0] << " gave " << read(store, i);
+      }
+    }
+  }
+  EXPECT_TRUE(unchecked.empty());
 }
 
 TEST(MapTest, Broadcasts) {

@@ -5,7 +5,7 @@
 namespace opzero::cuda {
 namespace {
 
-using op::Primitive;
+using op::PrimitiveCost;
 
 // Lanes are unrolled, so they multiply the registers and the time to compile. Past the first cost
 // a thread gets one vector, and past the second a shorter one.
@@ -33,20 +33,12 @@ int CostOf(const Instruction& instruction, const Layout& layout) {
     return plain ? kSimple : kSeries;
   }
   const int width = std::max(1, op::SizeOf(instruction.dtype) / kRegisterBytes);
-  switch (instruction.primitive) {
-    case Primitive::kSin:
-    case Primitive::kCos:
-    case Primitive::kPow:
-    case Primitive::kRem:
+  switch (op::InfoOf(instruction.primitive).cost) {
+    case PrimitiveCost::kPeriodic:
+    case PrimitiveCost::kLong:
       return kLong * width;
-    case Primitive::kDiv:
-    case Primitive::kSqrt:
-    case Primitive::kExp:
-    case Primitive::kExpm1:
-    case Primitive::kLog:
-    case Primitive::kLog1p:
-    case Primitive::kTanh:
-    case Primitive::kErf:
+    case PrimitiveCost::kDivision:
+    case PrimitiveCost::kSeries:
       return kSeries * width * width;
     default:
       return kSimple;

@@ -1,12 +1,14 @@
 // Each primitive and conversion by itself.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
 #include <vector>
 
+#include "backends/common/testing/math_functions.h"
 #include "backends/host/testing/test_kernel.h"
 #include "opdev/graph/element.h"
 
@@ -23,9 +25,8 @@ constexpr std::array kTypes = {OPZ_ELEMENT_TYPES(OPZ_ENUMERATOR)};
 #undef OPZ_ENUMERATOR
 
 bool IsApproximate(Primitive primitive, DataType dtype) {
-  return dtype == DataType::kFloat32 &&
-         (primitive == Primitive::kPow ||
-          (primitive >= Primitive::kExp && primitive <= Primitive::kErf));
+  return dtype == DataType::kFloat32 && primitive != Primitive::kRem &&
+         op::InfoOf(primitive).cost >= op::PrimitiveCost::kSeries;
 }
 
 int32_t LoadRandom(TestKernel& kernel, DataType dtype, std::mt19937_64& random) {
@@ -96,15 +97,6 @@ TEST(Math, MovesKeepTheBitsOfEveryNaN) {
   }
 }
 
-// The error in units of the last place. A wrong NaN, infinity or sign of zero is infinitely wrong.
-double Ulps(float actual, double exact) {
-  const auto nearest = static_cast<float>(exact);
-  if (std::isnan(exact)) return std::isnan(actual) ? 0 : kInfinity;
-  if (std::isnan(actual) || std::signbit(actual) != std::signbit(exact)) return kInfinity;
-  if (std::isinf(nearest) || exact == 0) return actual == nearest ? 0 : kInfinity;
-  return std::abs(actual - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23);
-}
-
 std::vector<float> Edges() {
   std::vector<float> edges;
   for (const float edge :
@@ -115,45 +107,34 @@ std::vector<float> Edges() {
   return edges;
 }
 
-std::vector<float> Apply(Primitive primitive, const std::vector<float>& a,
-                         const std::vector<float>& b = {}) {
-  TestKernel kernel({std::ssize(a)});
-  const auto load = [&](const std::vector<float>& x) {
-    return x.empty()
-               ? kNoValue
-               : kernel.Load(kernel.AddBuffer(DataType::kFloat32, BytesOf(x)), kernel.Dense());
-  };
-  const int out = kernel.Output(kernel.Apply(primitive, load(a), load(b)));
+using Columns = std::array<std::vector<float>, 3>;
+
+// Columns past the primitive's arity are ignored.
+std::vector<float> Apply(Primitive primitive, const Columns& x) {
+  TestKernel kernel({std::ssize(x[0])});
+  std::array<int32_t, 3> args = {kNoValue, kNoValue, kNoValue};
+  for (int i = 0; i < op::InfoOf(primitive).arity; ++i) {
+    args[i] = kernel.Load(kernel.AddBuffer(DataType::kFloat32, BytesOf(x[i])), kernel.Dense());
+  }
+  const int out = kernel.Output(kernel.Apply(primitive, args[0], args[1], args[2]));
   return ElementsOf<float>(kernel.Run().buffers[out]);
 }
 
-struct Function {
-  Primitive primitive;
-  double (*exact)(double);
-};
-
-constexpr std::array<Function, 8> kFunctions = {{{Primitive::kExp, std::exp},
-                                                 {Primitive::kExpm1, std::expm1},
-                                                 {Primitive::kLog, std::log},
-                                                 {Primitive::kLog1p, std::log1p},
-                                                 {Primitive::kSin, std::sin},
-                                                 {Primitive::kCos, std::cos},
-                                                 {Primitive::kTanh, std::tanh},
-                                                 {Primitive::kErf, std::erf}}};
-
-TEST(Math, TranscendentalsAreAccurateOverTheWholeRange) {
-  std::vector<float> x = Edges();
+TEST(Math, FunctionsMatchTheCLibraryOverTheWholeRange) {
+  std::vector<float> range = Edges();
   for (uint64_t bits = 0; bits >> 32 == 0; bits += 10007) {
-    x.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+    range.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   }
-  for (const Function& function : kFunctions) {
-    // The baseline uses the C library, whose tanhf is up to 2.2 ulp out.
-    const double limit = function.primitive == Primitive::kTanh ? 2.2 : 2;
+  Columns x = {range, range, range};
+  std::mt19937_64 random(4);
+  std::ranges::shuffle(x[1], random);
+  std::ranges::shuffle(x[2], random);
+  for (const MathFunction& function : MathFunctions()) {
     ForEachTarget([&] {
       const std::vector<float> y = Apply(function.primitive, x);
-      for (size_t i = 0; i < x.size(); ++i) {
-        ASSERT_LE(Ulps(y[i], function.exact(x[i])), limit)
-            << op::InfoOf(function.primitive).name << " of " << x[i] << " gave " << y[i];
+      for (size_t i = 0; i < y.size(); ++i) {
+        ASSERT_LE(Ulps(y[i], function.exact({x[0][i], x[1][i], x[2][i]})), function.ulps)
+            << op::InfoOf(function.primitive).name << " of " << x[0][i] << " gave " << y[i];
       }
     });
   }
@@ -175,7 +156,7 @@ TEST(Math, PowIsAccurateAndRightAtTheEdges) {
     exponent.push_back(i % 2 == 0 ? uniform(random) : std::round(uniform(random)));
   }
   ForEachTarget([&] {
-    const std::vector<float> y = Apply(Primitive::kPow, base, exponent);
+    const std::vector<float> y = Apply(Primitive::kPow, {base, exponent});
     for (size_t i = 0; i < y.size(); ++i) {
       ASSERT_LE(Ulps(y[i], std::pow(double{base[i]}, double{exponent[i]})), 1)
           << base[i] << " to the " << exponent[i] << " gave " << y[i];
@@ -188,10 +169,10 @@ TEST(Math, AResultDependsOnNeitherItsPlaceNorItsNeighbours) {
   for (size_t i = 0; i < calm.size(); ++i) calm[i] = 0.17F * static_cast<float>(i) - 85;
   std::vector<float> mixed;
   for (const float x : calm) mixed.insert(mixed.end(), {x, -1e30F, kInfinity});
-  for (const Function& function : kFunctions) {
+  for (const MathFunction& function : MathFunctions()) {
     ForEachTarget([&] {
-      const std::vector<float> alone = Apply(function.primitive, calm);
-      const std::vector<float> among = Apply(function.primitive, mixed);
+      const std::vector<float> alone = Apply(function.primitive, {calm, calm, calm});
+      const std::vector<float> among = Apply(function.primitive, {mixed, mixed, mixed});
       for (size_t i = 0; i < calm.size(); ++i) {
         ASSERT_EQ(std::bit_cast<uint32_t>(alone[i]), std::bit_cast<uint32_t>(among[3 * i]))
             << op::InfoOf(function.primitive).name << " of " << calm[i];

@@ -141,21 +141,14 @@ int CostOf(const Node& node) {
   const int width = std::max(op::SizeOf(node.dtype) / 4, 1);
   if (node.opcode == Opcode::kGather || node.opcode == Opcode::kIndex) return 4;
   if (node.opcode != Opcode::kApply) return width;
-  switch (node.primitive) {
-    case Primitive::kDiv:
-    case Primitive::kSqrt:
+  using enum op::PrimitiveCost;
+  switch (op::InfoOf(node.primitive).cost) {
+    case kDivision:
       return 3 * width * width;
-    case Primitive::kExp:
-    case Primitive::kExpm1:
-    case Primitive::kLog:
-    case Primitive::kLog1p:
-    case Primitive::kSin:
-    case Primitive::kCos:
-    case Primitive::kTanh:
-    case Primitive::kErf:
+    case kSeries:
+    case kPeriodic:
       return 8 * width * width * width;
-    case Primitive::kPow:
-    case Primitive::kRem:
+    case kLong:
       return 64;
     default:
       return width;

@@ -1,4 +1,4 @@
-// The other float32 primitives.
+// The other float32 primitives that are worth a loop of their own. The rest get plain loops.
 #include "backends/host/loops/providers.h"
 #include "backends/host/loops/simd_targets.h"
 
