@@ -48,7 +48,8 @@
   X(LessEqual, 2, kRealTypes, true, kSimple)             \
   X(Fma, 3, kFloatTypes, false, kSimple)                 \
   X(Select, 3, kAllTypes, false, kSimple)                \
-  X(Bitcast, 1, kNumberTypes, false, kSimple)
+  X(Bitcast, 1, kNumberTypes, false, kSimple)            \
+  X(Atan, 1, kFloatTypes, false, kSeries)
 
 namespace op {
 

@@ -102,6 +102,7 @@ template <typename T> inline T Log(T x) { return log(x); }
 template <typename T> inline T Log1p(T x) { return log1p(x); }
 template <typename T> inline T Sin(T x) { return sin(x); }
 template <typename T> inline T Cos(T x) { return cos(x); }
+template <typename T> inline T Atan(T x) { return atan(x); }
 template <typename T> inline T Tanh(T x) { return tanh(x); }
 template <typename T> inline T Erf(T x) { return erf(x); }
 template <typename T> inline T Floor(T x) { return floor(x); }
