@@ -3,7 +3,7 @@
 // costs NVRTC twenty times as much as a kernel.
 //
 // Blocks are one-dimensional and a whole number of warps. Every thread of a warp must reach a
-// shuffle or a vote, and every thread of a block a barrier.
+// shuffle, and every thread of a block a barrier.
 #pragma once
 
 using int8_t = signed char;
@@ -85,25 +85,9 @@ __forceinline__ T Neg(T x) {
 __forceinline__ uint32_t MulHigh(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 __forceinline__ uint64_t MulHigh(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 
-__forceinline__ int PopCount(uint32_t x) { return __popc(x); }
-__forceinline__ int PopCount(uint64_t x) { return __popcll(x); }
-// The width of the type for 0.
-__forceinline__ int CountLeadingZeros(uint32_t x) { return __clz(x); }
-__forceinline__ int CountLeadingZeros(uint64_t x) { return __clzll(x); }
-
 __forceinline__ void BlockBarrier() { __syncthreads(); }
 // A barrier that returns how many threads passed true.
 __forceinline__ int BlockCount(bool predicate) { return __syncthreads_count(predicate); }
-__forceinline__ void WarpBarrier() { __syncwarp(); }
-// Orders this thread's earlier writes before its later ones, for the whole device.
-__forceinline__ void DeviceFence() { __threadfence(); }
-
-// Votes. Bit i of a mask stands for lane i.
-__forceinline__ uint32_t Ballot(bool predicate) { return __ballot_sync(~0U, predicate); }
-__forceinline__ bool VoteAny(bool predicate) { return __any_sync(~0U, predicate); }
-__forceinline__ bool VoteAll(bool predicate) { return __all_sync(~0U, predicate); }
-// The lanes that passed the same value.
-__forceinline__ uint32_t MatchAny(uint32_t value) { return __match_any_sync(~0U, value); }
 
 template <typename T, typename Exchange>
 __forceinline__ T ExchangeWords(T value, Exchange exchange) {
@@ -130,36 +114,6 @@ __forceinline__ T ShuffleXor(T value, int bits) {
 template <typename T>
 __forceinline__ T ShuffleUp(T value, int distance) {
   return ExchangeWords(value, [=](uint32_t word) { return __shfl_up_sync(~0U, word, distance); });
-}
-
-// From the lane `distance` above.
-template <typename T>
-__forceinline__ T ShuffleDown(T value, int distance) {
-  return ExchangeWords(value, [=](uint32_t word) { return __shfl_down_sync(~0U, word, distance); });
-}
-
-// Atomics on global or shared memory return the old value. They are for integers only, since the
-// order of float additions would change the result.
-__forceinline__ uint32_t AtomicAdd(uint32_t* at, uint32_t x) { return atomicAdd(at, x); }
-__forceinline__ uint32_t AtomicMin(uint32_t* at, uint32_t x) { return atomicMin(at, x); }
-__forceinline__ uint32_t AtomicMax(uint32_t* at, uint32_t x) { return atomicMax(at, x); }
-__forceinline__ uint32_t AtomicOr(uint32_t* at, uint32_t x) { return atomicOr(at, x); }
-__forceinline__ uint32_t AtomicExchange(uint32_t* at, uint32_t x) { return atomicExch(at, x); }
-__forceinline__ uint32_t AtomicCompareAndSwap(uint32_t* at, uint32_t expected, uint32_t x) {
-  return atomicCAS(at, expected, x);
-}
-
-__forceinline__ uint64_t AtomicAdd(uint64_t* at, uint64_t x) {
-  return atomicAdd(reinterpret_cast<unsigned long long*>(at), x);
-}
-__forceinline__ uint64_t AtomicMin(uint64_t* at, uint64_t x) {
-  return atomicMin(reinterpret_cast<unsigned long long*>(at), x);
-}
-__forceinline__ uint64_t AtomicMax(uint64_t* at, uint64_t x) {
-  return atomicMax(reinterpret_cast<unsigned long long*>(at), x);
-}
-__forceinline__ uint64_t AtomicCompareAndSwap(uint64_t* at, uint64_t expected, uint64_t x) {
-  return atomicCAS(reinterpret_cast<unsigned long long*>(at), expected, x);
 }
 
 // The type that one instruction moves.

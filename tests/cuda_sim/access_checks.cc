@@ -156,13 +156,10 @@ SymbolTable MakeSymbolTable() {
       {"blockDim", &position.block_size},
       {"gridDim", &position.grid_size},
       {"SimBlockBarrier", Code(SimBlockBarrier)},
-      {"SimWarpBarrier", Code(SimWarpBarrier)},
       {"SimShuffle", Code(SimShuffle)},
-      {"SimMatch", Code(SimMatch)},
       {"SimLane", Code(SimLane)},
       {"SimLoadVector", Code(SimLoadVector)},
       {"SimStoreVector", Code(SimStoreVector)},
-      {"SimCheckAtomic", Code(SimCheckAtomic)},
       {"SimHalfToFloat", Code(SimHalfToFloat)},
       {"SimFloatToHalf", Code(SimFloatToHalf)},
       {"memcpy", Code(CheckedCopy)},
@@ -221,14 +218,6 @@ void SimLoadVector(void* values, const void* address, size_t bytes) {
 void SimStoreVector(void* address, const void* values, size_t bytes) {
   RequireAligned(address, std::min(bytes, kWidestVector), "a vector store");
   CheckedCopy(address, values, bytes);
-}
-
-void SimCheckAtomic(void* address, size_t bytes) {
-  RequireAligned(address, bytes, "an atomic");
-  if (checker.stacks.Holds(AddressOf(address))) {
-    Fault(cudaErrorIllegalAddress, "an atomic on a thread's local memory");
-  }
-  Check(address, bytes, Access::kAtomic);
 }
 
 float SimHalfToFloat(uint16_t bits) { return std::bit_cast<_Float16>(bits); }

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/context/detail/fcontext.hpp>
 #include <cstdlib>
 #include <vector>
@@ -23,13 +24,10 @@ constexpr size_t kStackStride = kStackBytes + kStackGuardBytes;
 constexpr size_t kCacheLineBytes = 64;
 constexpr uint64_t kDirtyWord = ~uint64_t{0};
 
-enum class Collective : uint8_t { kBarrier, kShuffle, kMatch };
-
 using LaneValues = std::array<uint64_t, kWarpSize>;
 
 struct Warp {
   unsigned arrived;
-  Collective collective;
   // Two sets take turns, since one lane may reach the next exchange before another has left this.
   unsigned turn;
   std::array<LaneValues, 2> values;
@@ -82,7 +80,7 @@ class Runner {
   void Run(const Grid& grid);
   [[noreturn]] void Abandon(cudaError_t code, std::string&& cause);
   int BlockBarrier(bool predicate);
-  const LaneValues& Exchange(Collective collective, uint64_t value);
+  const LaneValues& Exchange(uint64_t value);
 
  private:
   static void FiberMain(context::transfer_t from);
@@ -139,7 +137,7 @@ void Runner::Run(const Grid& grid) {
 
 void Runner::BeginBlock() {
   started_ = finished_ = 0;
-  position.block_barrier_at = ++position.now;
+  ++position.now;
   grid_.begin_block();
 }
 
@@ -178,8 +176,7 @@ context::fcontext_t Runner::NextContext() {
     return waiter.context;
   }
   if (started_ == thread_count_) {
-    Fault(cudaErrorLaunchFailure,
-          "not every thread reached a barrier, shuffle or vote: ", at_barrier_,
+    Fault(cudaErrorLaunchFailure, "not every thread reached a barrier or shuffle: ", at_barrier_,
           " wait for the block, ", thread_count_ - finished_ - at_barrier_, " for their warp, and ",
           finished_, " have returned");
   }
@@ -212,30 +209,23 @@ int Runner::BlockBarrier(bool predicate) {
   if (++at_barrier_ == thread_count_) {
     at_barrier_ = 0;
     last_votes_ = std::exchange(votes_, 0);
-    position.block_barrier_at = ++position.now;
+    ++position.now;
     Release(0, thread_count_);
   }
   Suspend();
   return last_votes_;
 }
 
-const LaneValues& Runner::Exchange(Collective collective, uint64_t value) {
+const LaneValues& Runner::Exchange(uint64_t value) {
   const unsigned number = position.thread / kWarpSize;
   const unsigned lanes = std::min(kWarpSize, thread_count_ - number * kWarpSize);
   Warp& warp = warps_[number];
   LaneValues& values = warp.values[warp.turn];
-  if (warp.arrived++ == 0) warp.collective = collective;
-  if (warp.collective != collective) {
-    Fault(cudaErrorLaunchFailure,
-          "the lanes of a warp are at different shuffles, votes or barriers");
-  }
   values[position.thread % kWarpSize] = value;
-  if (warp.arrived == lanes) {
+  if (++warp.arrived == lanes) {
     std::fill(values.begin() + lanes, values.end(), kDirtyWord);
     warp.arrived = 0;
     warp.turn ^= 1;
-    // Shuffles and votes do not order memory.
-    if (collective == Collective::kBarrier) position.warp_barrier_at[number] = ++position.now;
     Release(number * kWarpSize, lanes);
   }
   Suspend();
@@ -262,19 +252,8 @@ void AbandonKernel(cudaError_t code, std::string&& cause) {
 }
 
 int SimBlockBarrier(bool predicate) { return runner->BlockBarrier(predicate); }
-void SimWarpBarrier() { runner->Exchange(Collective::kBarrier, 0); }
 unsigned SimLane() { return position.thread % kWarpSize; }
 
-uint64_t SimShuffle(uint64_t value, unsigned lane) {
-  return runner->Exchange(Collective::kShuffle, value)[lane];
-}
-
-unsigned SimMatch(unsigned value) {
-  const LaneValues& values = runner->Exchange(Collective::kMatch, value);
-  unsigned lanes = 0;
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    lanes |= unsigned{values[lane] == value} << lane;
-  return lanes;
-}
+uint64_t SimShuffle(uint64_t value, unsigned lane) { return runner->Exchange(value)[lane]; }
 
 }  // namespace opzero::cuda_sim

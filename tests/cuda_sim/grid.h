@@ -29,11 +29,8 @@ struct Position {
   Index3 thread_index, block_index, block_size, grid_size;
   unsigned thread;
 
-  // A clock that advances at each block's start and at each barrier, and when the running thread
-  // last passed one with its whole block and with its warp.
+  // A clock that advances at each block's start and at each barrier. A shuffle orders no memory.
   uint64_t now;
-  uint64_t block_barrier_at;
-  std::array<uint64_t, kMaxThreads / kWarpSize> warp_barrier_at;
 };
 
 extern Position position;

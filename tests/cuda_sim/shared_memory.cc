@@ -8,10 +8,7 @@
 
 namespace opzero::cuda_sim {
 
-const char* NameOf(Access access) {
-  if (access == Access::kAtomic) return "an atomic";
-  return access == Access::kRead ? "a read" : "a write";
-}
+const char* NameOf(Access access) { return access == Access::kRead ? "a read" : "a write"; }
 
 void SharedMemory::BeginKernel(const Module& module) {
   span_ = module.shared();
@@ -29,9 +26,7 @@ void SharedMemory::BeginBlock() const {
 
 // Whether no barrier separates an earlier visit from the running thread.
 bool SharedMemory::IsConcurrent(Visit visit) {
-  if (visit.time < position.block_barrier_at || visit.thread == position.thread) return false;
-  const unsigned warp = position.thread / kWarpSize;
-  return visit.thread / kWarpSize != warp || visit.time >= position.warp_barrier_at[warp];
+  return visit.time == position.now && visit.thread != position.thread;
 }
 
 void SharedMemory::ReportRace(Span array, uintptr_t address, Access access, Access earlier_access,
@@ -73,7 +68,7 @@ void SharedMemory::Check(uintptr_t address, size_t bytes, Access access) {
   const Visit visit = {position.now, position.thread};
   for (size_t at = 0; at < bytes; at += grain) {
     History& history = history_[address - span_.begin + at];
-    for (const Access kind : {Access::kRead, Access::kWrite, Access::kAtomic}) {
+    for (const Access kind : {Access::kRead, Access::kWrite}) {
       auto& [first, other] = history[static_cast<size_t>(kind)];
       // Accesses of one kind pass, even writes, since many threads may set one flag.
       if (kind == access) {

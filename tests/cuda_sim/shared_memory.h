@@ -9,7 +9,7 @@
 
 namespace opzero::cuda_sim {
 
-enum class Access : uint8_t { kRead, kWrite, kAtomic };
+enum class Access : uint8_t { kRead, kWrite };
 
 const char* NameOf(Access access);
 
@@ -41,7 +41,7 @@ class SharedMemory {
     Visit first, other;
   };
   // By Access.
-  using History = std::array<Visits, 3>;
+  using History = std::array<Visits, 2>;
 
   static bool IsConcurrent(Visit visit);
   [[noreturn]] static void ReportRace(Span array, uintptr_t address, Access access,

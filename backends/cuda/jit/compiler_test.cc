@@ -12,24 +12,15 @@ using testing::HasSubstr;
 using testing::StartsWith;
 using testing::ThrowsMessage;
 
-// Also the parts that no fused kernel uses.
-constexpr const char* kWholePrelude = R"(#include "opzero/prelude.cuh"
-struct Parameters { uint32_t* words; uint64_t* longs; double* values; };
-template <typename T> T Exercise(T* at, T x) {
-  x += AtomicAdd(at, x) + AtomicMin(at, x) + AtomicMax(at, x) + AtomicCompareAndSwap(at, x, T{1});
-  return MulHigh(x, *at) + PopCount(x) + CountLeadingZeros(x);
-}
-extern "C" __global__ void whole(const __grid_constant__ Parameters p) {
-  uint32_t x = Exercise(p.words, threadIdx.x) + Exercise(p.longs, uint64_t{threadIdx.x});
-  x += AtomicOr(p.words, x) + AtomicExchange(p.words, x) + MatchAny(x) + BlockCount(x & 1);
-  x += Ballot(x & 2) + VoteAny(x & 4) + VoteAll(x & 8);
-  WarpBarrier();
-  DeviceFence();
-  p.values[x] = Shuffle(ShuffleUp(ShuffleDown(p.values[0], 1), 2), 3);
+constexpr const char* kUsesThePrelude = R"(#include "opzero/prelude.cuh"
+struct Parameters { uint64_t* longs; double* values; };
+extern "C" __global__ void small(const __grid_constant__ Parameters p) {
+  const uint64_t x = MulHigh(*p.longs, uint64_t{threadIdx.x}) + BlockCount(threadIdx.x & 1);
+  p.values[x] = Shuffle(ShuffleUp(p.values[0], 2), 3);
 })";
 
-TEST(CompilerTest, CompilesTheWholePreludeToACubin) {
-  EXPECT_THAT(Compilation({"whole", kWholePrelude}, 80).Cubin(), StartsWith("\177ELF"));
+TEST(CompilerTest, CompilesToACubin) {
+  EXPECT_THAT(Compilation({"small", kUsesThePrelude}, 80).Cubin(), StartsWith("\177ELF"));
 }
 
 TEST(CompilerTest, AFailureNamesTheKernelAndTheCause) {

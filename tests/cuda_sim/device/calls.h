@@ -18,17 +18,12 @@ extern "C" {
 
 // Returns how many threads of the block passed true.
 int SimBlockBarrier(bool predicate);
-void SimWarpBarrier();
 // The value that `lane` passed.
 unsigned long SimShuffle(unsigned long value, unsigned lane);
-// The lanes that passed `value`.
-unsigned SimMatch(unsigned value);
 [[gnu::const]] unsigned SimLane();
 
 void SimLoadVector(void* values, const void* address, unsigned long bytes);
 void SimStoreVector(void* address, const void* values, unsigned long bytes);
-// Checks an atomic's address. Threads are cooperative, so plain code can then do its work.
-void SimCheckAtomic(void* address, unsigned long bytes);
 
 [[gnu::const]] float SimHalfToFloat(unsigned short bits);
 [[gnu::const]] unsigned short SimFloatToHalf(float value);

@@ -41,20 +41,8 @@ inline BFloat16 ToBFloat16(float x) {
 inline uint32_t MulHigh(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 inline uint64_t MulHigh(uint64_t a, uint64_t b) { return __uint128_t{a} * b >> 64; }
 
-inline int PopCount(uint32_t x) { return __builtin_popcount(x); }
-inline int PopCount(uint64_t x) { return __builtin_popcountl(x); }
-inline int CountLeadingZeros(uint32_t x) { return x == 0 ? 32 : __builtin_clz(x); }
-inline int CountLeadingZeros(uint64_t x) { return x == 0 ? 64 : __builtin_clzl(x); }
-
 inline void BlockBarrier() { opzero::cuda_sim::SimBlockBarrier(false); }
 inline int BlockCount(bool predicate) { return opzero::cuda_sim::SimBlockBarrier(predicate); }
-inline void WarpBarrier() { opzero::cuda_sim::SimWarpBarrier(); }
-inline void DeviceFence() {}
-
-inline uint32_t MatchAny(uint32_t value) { return opzero::cuda_sim::SimMatch(value); }
-inline uint32_t Ballot(bool predicate) { return predicate ? MatchAny(1) : ~MatchAny(0); }
-inline bool VoteAny(bool predicate) { return Ballot(predicate) != 0; }
-inline bool VoteAll(bool predicate) { return Ballot(predicate) == ~0U; }
 
 // The instructions read five bits of a lane or a distance.
 template <typename T>
@@ -77,32 +65,6 @@ T ShuffleUp(T value, int distance) {
   const int source = lane - (distance & 31);
   return Shuffle(value, source < 0 ? lane : source);
 }
-
-template <typename T>
-T ShuffleDown(T value, int distance) {
-  const int lane = opzero::cuda_sim::SimLane();
-  const int source = lane + (distance & 31);
-  return Shuffle(value, source >= kWarpSize ? lane : source);
-}
-
-#define SIM_ATOMIC(T, name, result, ...)                                     \
-  __attribute__((no_sanitize("thread"))) inline T name(T* at, __VA_ARGS__) { \
-    opzero::cuda_sim::SimCheckAtomic(at, sizeof(T));                         \
-    const T old = *at;                                                       \
-    *at = result;                                                            \
-    return old;                                                              \
-  }
-
-SIM_ATOMIC(uint32_t, AtomicAdd, old + x, uint32_t x)
-SIM_ATOMIC(uint32_t, AtomicMin, x < old ? x : old, uint32_t x)
-SIM_ATOMIC(uint32_t, AtomicMax, x > old ? x : old, uint32_t x)
-SIM_ATOMIC(uint32_t, AtomicOr, old | x, uint32_t x)
-SIM_ATOMIC(uint32_t, AtomicExchange, x, uint32_t x)
-SIM_ATOMIC(uint32_t, AtomicCompareAndSwap, old == expected ? x : old, uint32_t expected, uint32_t x)
-SIM_ATOMIC(uint64_t, AtomicAdd, old + x, uint64_t x)
-SIM_ATOMIC(uint64_t, AtomicMin, x < old ? x : old, uint64_t x)
-SIM_ATOMIC(uint64_t, AtomicMax, x > old ? x : old, uint64_t x)
-SIM_ATOMIC(uint64_t, AtomicCompareAndSwap, old == expected ? x : old, uint64_t expected, uint64_t x)
 
 template <int kCount, typename T>
 void LoadVector(T* values, const T* address) {

@@ -64,31 +64,15 @@ TEST_F(KernelFault, RacesAreFoundToTheByte) {
   }
 }
 
-TEST_F(KernelFault, AWarpBarrierOrdersOnlyItsWarpAndAShuffleNothing) {
+TEST_F(KernelFault, AShuffleIsNoBarrier) {
   cudaKernel_t kernel = Kernel(R"(
     __shared__ int tile[64];
     tile[i] = i;
-    if (p.n == 2) p.out[i] = Shuffle(i, 0); else WarpBarrier();
-    p.out[i] = tile[i ^ p.n];)");
+    if (p.n) BlockBarrier(); else p.out[i] = Shuffle(i, 0);
+    p.out[i] = tile[i ^ 1];)");
   int* out = Device(64);
+  EXPECT_THAT(Outcome(kernel, 1, 64, {out, nullptr, 0}), HasSubstr("a race"));
   EXPECT_EQ(Outcome(kernel, 1, 64, {out, nullptr, 1}), "");
-  EXPECT_THAT(Outcome(kernel, 1, 64, {out, nullptr, 32}), HasSubstr("a race"));
-  EXPECT_THAT(Outcome(kernel, 1, 64, {out, nullptr, 2}), HasSubstr("a race"));
-}
-
-TEST_F(KernelFault, SharedAtomicsRaceOnlyWithPlainAccesses) {
-  cudaKernel_t count = Kernel(R"(
-    __shared__ uint32_t total;
-    if (i == 0) total = 0;
-    if (p.n != 1) BlockBarrier();
-    AtomicAdd(&total, 1U);
-    if (p.n != 2) BlockBarrier();
-    p.out[i] = total;)");
-  int* out = Device(64);
-  EXPECT_EQ(Outcome(count, 1, 64, {out, nullptr, 0}), "");
-  EXPECT_THAT(Read(out, 64), Each(64));
-  EXPECT_THAT(Outcome(count, 1, 64, {out, nullptr, 1}), HasSubstr("a write by thread 0 and an at"));
-  EXPECT_THAT(Outcome(count, 1, 64, {out, nullptr, 2}), HasSubstr("a race"));
 }
 
 TEST_F(KernelFault, ThreadsThatSkipABarrierOrAShuffle) {
@@ -96,12 +80,11 @@ TEST_F(KernelFault, ThreadsThatSkipABarrierOrAShuffle) {
     if (p.n == 1 && i == 5) return;
     BlockBarrier();
     if (p.n == 2 && i == 5) return;
-    p.out[i] = p.n == 3 && i == 5 ? Ballot(true) : Shuffle(i, 0);)");
+    p.out[i] = Shuffle(i, 0);)");
   int* out = Device(64);
   EXPECT_THAT(Outcome(kernel, 1, 64, {out, nullptr, 1}),
               HasSubstr("63 wait for the block, 0 for their warp, and 1 have returned"));
   EXPECT_THAT(Outcome(kernel, 1, 64, {out, nullptr, 2}), HasSubstr("31 for their warp"));
-  EXPECT_THAT(Outcome(kernel, 1, 64, {out, nullptr, 3}), HasSubstr("different shuffles"));
   EXPECT_EQ(Outcome(kernel, 1, 64, {out, nullptr, 0}), "");
 }
 
@@ -136,7 +119,7 @@ TEST_F(KernelFault, OverrunByEveryKindOfAccess) {
     int values[4] = {};
     if (p.n == 0) LoadVector<4>(values, p.in);
     if (p.n == 1) StoreVector<4>(p.in, values);
-    if (p.n == 2) AtomicAdd(reinterpret_cast<uint32_t*>(p.in + 3), 1U);
+    if (p.n == 2) p.in[3] += 1;
     if (p.n == 3) *reinterpret_cast<Triple*>(p.out) = *reinterpret_cast<const Triple*>(p.in + 1);
     if (p.n == 4) memcpy(p.out, p.in, 16);
     if (p.n == 5) memset(p.in, 0, 13);

@@ -27,7 +27,7 @@ std::vector<int> Iota(size_t count) {
 
 TEST_P(InEitherOrder, EveryThreadRunsOnceAndKeepsItsIndexAcrossABarrier) {
   cudaKernel_t kernel = Kernel(R"(
-    const uint32_t ticket = AtomicAdd(reinterpret_cast<uint32_t*>(p.in), 1U);
+    const int ticket = (*p.in)++;  // Simulated threads take turns.
     BlockBarrier();
     const int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     const int thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
@@ -50,7 +50,7 @@ TEST_P(InEitherOrder, ABlockReductionOfEverySize) {
     BlockBarrier();
     if (threadIdx.x >= 32) return;
     total = threadIdx.x < blockDim.x / 32 ? partial[threadIdx.x] : 0;
-    for (int distance = 16; distance > 0; distance /= 2) total += ShuffleDown(total, distance);
+    for (int bits = 16; bits > 0; bits /= 2) total += ShuffleXor(total, bits);
     if (threadIdx.x == 0) p.out[blockIdx.x] = total;)");
   int* in = Device(Iota(6000));
   for (const unsigned threads : {32, 96, 256, 1024}) {
@@ -60,42 +60,21 @@ TEST_P(InEitherOrder, ABlockReductionOfEverySize) {
   }
 }
 
-TEST_P(InEitherOrder, ShufflesAndVotes) {
+TEST_P(InEitherOrder, ShufflesAndCounts) {
   cudaKernel_t kernel = Kernel(R"(
     struct Wide { int a, b, c; };
-    int* out = p.out + 9 * i;
+    int* out = p.out + 4 * i;
     out[0] = Shuffle(i, 35);
-    out[1] = ShuffleUp(i, 2);
-    out[2] = ShuffleDown(Wide{0, 0, i}, 2).c;
-    out[3] = ShuffleXor(double(i), 5);
-    out[4] = Ballot(i % 32 < 3 || i == 63);
-    out[5] = VoteAny(i == 40);
-    out[6] = VoteAll(i != 40);
-    out[7] = MatchAny(i / 4);
-    out[8] = BlockCount(i % 3 == 0);)");
-  int* out = Device(size_t{9} * 64);
+    out[1] = ShuffleUp(Wide{0, 0, i}, 2).c;
+    out[2] = ShuffleXor(double(i), 5);
+    out[3] = BlockCount(i % 3 == 0);)");
+  int* out = Device(size_t{4} * 64);
   Ok(Launch(kernel, 1, 64, {out}));
   for (int i = 0; i < 64; ++i) {
     const int lane = i % 32;
-    const int warp = i / 32;
-    EXPECT_THAT(Read(out + ptrdiff_t{9} * i, 9),
-                ElementsAre(i - lane + 3, lane < 2 ? i : i - 2, lane < 30 ? i + 2 : i, i ^ 5,
-                            7 | warp << 31, warp, 1 - warp, 15 << (lane / 4 * 4), 22));
+    EXPECT_THAT(Read(out + ptrdiff_t{4} * i, 4),
+                ElementsAre(i - lane + 3, lane < 2 ? i : i - 2, i ^ 5, 22));
   }
-}
-
-TEST_P(InEitherOrder, Atomics) {
-  cudaKernel_t kernel = Kernel(R"(
-    uint32_t* words = reinterpret_cast<uint32_t*>(p.out);
-    AtomicAdd(reinterpret_cast<uint64_t*>(words), uint64_t{1} << 31);
-    AtomicMin(words + 2, uint32_t(i + 5));
-    AtomicMax(words + 3, uint32_t(i));
-    AtomicOr(words + 4, 1U << i % 4);
-    AtomicAdd(words + 6, uint32_t(AtomicCompareAndSwap(words + 5, 0U, 9U) == 0));
-    AtomicAdd(words + 8, AtomicExchange(words + 7, 2U));)");
-  int* out = Device({0, 0, 99, 0, 0, 0, 0, 0, 0});
-  Ok(Launch(kernel, 2, 32, {out}));
-  EXPECT_THAT(Read(out, 9), ElementsAre(0, 32, 5, 63, 15, 9, 1, 2, 126));
 }
 
 TEST_P(InEitherOrder, SharedMemoryIsDirtyInEveryBlock) {
@@ -131,11 +110,10 @@ TEST_F(KernelTest, ArithmeticIsNotContracted) {
     p.out[0] = (x * x - 1) * 0x1p26f;
     p.out[1] = fma(x, x, -1.0f) * 0x1p26f;
     p.out[2] = 1000 * exp(float(p.n)) + erf(double(p.n));
-    p.out[3] = MulHigh(uint64_t(p.n) << 63, uint64_t{10}) + 10 * PopCount(uint64_t(-p.n));
-    p.out[4] = CountLeadingZeros(uint32_t(p.n - 1)) + 100 * CountLeadingZeros(uint64_t(p.n));)");
-  int* out = Device(5);
+    p.out[3] = MulHigh(uint64_t(p.n) << 63, uint64_t{10});)");
+  int* out = Device(4);
   Ok(Launch(kernel, 1, 1, {out, Device(std::vector{std::bit_cast<int>(1 + 0x1p-13F)}), 1}));
-  EXPECT_THAT(Read(out, 5), ElementsAre(16'384, 16'385, 2719, 645, 6332));
+  EXPECT_THAT(Read(out, 4), ElementsAre(16'384, 16'385, 2719, 5));
 }
 
 TEST_F(KernelTest, AccessesMaySpanThePiecesInWhichMemoryOpens) {
