@@ -192,11 +192,14 @@ def write_docs(results: report.Results, text: str, variants: bool) -> None:
     docs = docs_folder()
     instructions = torch.backends.cpu.get_cpu_capability().lower()
     table = "variants" if variants else "results"
+    picture = f"performance-{instructions}.svg"
+    if not variants:
+        text = f"![Each workload's ratio to its best peer]({picture})\n\n{text}"
     report.rewrite(docs / "performance.md", f"{instructions} {table}", text)
     if not variants:
         import chart
 
-        chart.draw(results, docs / f"performance-{instructions}.svg")
+        chart.draw(results, docs / picture)
 
 
 def main() -> int:

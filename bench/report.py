@@ -73,12 +73,15 @@ def row(name: str, result: Result, target: float | None) -> str:
     )
 
 
-def mean_ratio(results: Results) -> float | None:
-    """The geometric mean, if every workload that has a target was run."""
+def headline_ratios(results: Results) -> list[float]:
+    """Those of the workloads that have a target, if all of them were run."""
     keys = [(name, "") for name, workload in WORKLOADS.items() if workload.target]
-    if not all(key in results for key in keys):
-        return None
-    return statistics.geometric_mean(results[key].ratio for key in keys)
+    return [results[key].ratio for key in keys] if all(key in results for key in keys) else []
+
+
+def mean_ratio(results: Results) -> float | None:
+    ratios = headline_ratios(results)
+    return statistics.geometric_mean(ratios) if ratios else None
 
 
 def workload_table(results: Results, with_targets: bool) -> str:
@@ -91,6 +94,8 @@ def workload_table(results: Results, with_targets: bool) -> str:
         target = MEAN_TARGET if with_targets else None
         cells = ("", "", "", against(mean, target), "", str(target or ""), "", "")
         lines.append(line(("*Geometric mean*", *cells)))
+        median = against(statistics.median(headline_ratios(results)), None)
+        lines.append(line(("*Median*", "", "", "", median, "", "", "", "")))
     return "\n".join(lines + others)
 
 

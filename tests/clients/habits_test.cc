@@ -1,5 +1,4 @@
-// What ggml's CANN back end relies on. docs/clients.md numbers these habits, and names the tests in
-// other suites that pin the rest.
+// What ggml's CANN back end relies on, where no operator's or runtime's test pins it.
 #include <cfloat>
 #include <cstdint>
 #include <type_traits>

@@ -1,4 +1,7 @@
-"""Prints training_step.txt: one training step of a residual block, as PyTorch computes it."""
+"""Prints training_step.txt: one training step of a residual block, as PyTorch computes it.
+
+Run it with the Python of tools/environments/peers.yml.
+"""
 
 import torch
 from torch.nn import functional

@@ -178,8 +178,9 @@ void TwelveSteps(Chain& c) {
 
 #undef CALL
 
-// A kernel is compiled once in a process, so no two of these may share one. docs/cuda.md gives the
-// reason for each that is not wide.
+// A kernel is compiled once in a process, so no two of these may share one. Some are not wide:
+// a pad shifts its input against its output, a masked scatter's scan takes any strides, and a row
+// has one sum to store.
 struct Workload {
   const char* name;
   void (*plan)(Chain& c);
