@@ -1,6 +1,7 @@
 // opzero._native.core, whose interface is in core.pyi.
 #include "nanobind/ndarray.h"
 #include "nanobind/stl/string.h"
+#include "opdev/primitive.h"
 #include "python/extension/copy.h"
 #include "python/extension/deferral.h"
 #include "python/extension/exit.h"
@@ -52,7 +53,7 @@ Definition::Step ReadStep(nb::handle entry) {
   const nb::object value = entry[1];
   if (step.kind == "Literal") {
     step.literal = ToScalar(value, "a literal");
-  } else if (step.kind == "Cast") {
+  } else if (step.kind == "Cast" || step.kind == "Bitcast") {
     step.number = Dtype::Named(nb::cast<const char*>(value)).acl();
   } else if (!value.is_none()) {
     step.number = nb::cast<int>(value);
@@ -75,6 +76,14 @@ void MakeOperator(Operator* self, const std::string& name, const nb::iterable& p
   }
   for (const nb::handle result : results) definition.results.push_back(nb::cast<int>(result));
   new (self) Operator(std::move(definition));
+}
+
+nb::dict MathFunctions() {
+  nb::dict arities;
+  for (const op::PrimitiveInfo& info : op::kPrimitives) {
+    if (info.floats_only()) arities[nb::str(info.name.data(), info.name.size())] = info.arity;
+  }
+  return arities;
 }
 
 const Flavor& UseCuda(int device) {
@@ -219,6 +228,7 @@ NB_MODULE(core, module) {
       .def("call", &Operator::Call, "values"_a, "out"_a.none(), kGuard);
   DefineVirtual(module);
   DefineMerging(module);
+  module.def("math_functions", MathFunctions);
   module.def("records_copy", RecordsCopy, "dst"_a.none(), "src"_a.none(), kGuard);
   module.def("copy", Copy, "dst"_a.none(), "src"_a.none(), "non_blocking"_a, kGuard);
   module.def("allocate", Allocate, kGuard);
