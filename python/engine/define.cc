@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/container/inlined_vector.h"
-#include "aclnn_kernels/assign.h"
+#include "level0/formulas.h"
 #include "opdev/op_executor.h"
 #include "python/engine/engine.h"
 
@@ -99,16 +99,13 @@ class DefinedOperator {
       op::Require(op::BroadcastShapes(shape, operand->shape(), shape), parameters_[i].name,
                   " has shape ", operand->shape(), ", which does not broadcast with ", shape);
     }
-    const aclTensor* result = elementwise_.Call(executor, operands, scalars);
-    if (result == nullptr || definition_.results.empty()) return;
-    const op::NamedTensor out = {static_cast<const aclTensor*>(arguments.back()), "out"};
-    // On legacy the result is an operand, whose dtype says nothing of what `out` must hold.
-    if (result == operands.front()) {
-      op::ExpectOutput(out, shape, result->dtype(), op::kAllTypes);
-    } else {
-      op::ExpectOutputHolds(out, shape, result->dtype());
-    }
-    l0op::Assign(result, out, executor);
+    const op::detail::FormulaScope scope(executor);
+    const op::Tensor result =
+        op::detail::HandleOf(elementwise_.Call(executor, operands, scalars), executor);
+    if (definition_.results.empty()) return;
+    op::Set({static_cast<const aclTensor*>(arguments.back()), executor,
+             parameters_[arguments.size() - 1]},
+            result);
   }
 
   static inline int64_t count_ = 0;

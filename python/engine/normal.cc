@@ -1,4 +1,4 @@
-#include "aclnn_kernels/assign.h"
+#include "level0/formulas.h"
 #include "level0/random.h"
 #include "python/engine/engine.h"
 
@@ -13,9 +13,9 @@ aclnnStatus NormalOfDoubles(aclTensor* x, double mean, double stddev, int64_t se
                                              /*stateless=*/true};
   void* const arguments[] = {static_cast<void*>(&x), &mean, &stddev, &seed, &offset};
   const auto body = [&](aclOpExecutor* recorder) {
-    const op::NamedTensor written = {x, "x"};
+    const op::Output written(x, recorder, kParameters[0]);
     op::NormalRule(written, mean, stddev);
-    l0op::Assign(l0op::RandomNormal(x, mean, stddev, seed, offset, recorder), written, recorder);
+    op::Set(written, op::Lower(l0op::RandomNormal, written, mean, stddev, seed, offset));
   };
   return op::detail::RunPhase1(kInfo, arguments, std::cref(body), workspace_size, executor);
 }
