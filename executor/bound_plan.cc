@@ -75,7 +75,13 @@ BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
       (operand.written ? call.outputs : call.inputs)
           .push_back({graph.dtype(operand.node), layout.shape, layout.strides});
     }
-    bound.kernel = step.call->family->Bind(call);
+    if (const FittedCall* fitted = FittedCallOf(step)) {
+      bound.scalar_slots = fitted->scalar_slots;
+      bound.kernel = fitted->library->Bind(
+          LibraryCall{std::move(call), fitted->epilogue, fitted->zero_scalars});
+    } else {
+      bound.kernel = step.call->family->Bind(call);
+    }
   } else {
     bound.uploaded_slot = graph[step.node].slot;
     bound.bytes = BytesOf(graph, step.node);

@@ -19,6 +19,10 @@ class BoundPlan {
   const Plan& plan() const { return *plan_; }
   // The graph that was planned, where that is not the recorded one.
   const FittedGraph* fitted() const { return fitted_.get(); }
+  // Null unless the step calls a library.
+  const FittedCall* FittedCallOf(const Step& step) const {
+    return fitted_ != nullptr ? fitted_->CallAt(step.node) : nullptr;
+  }
   // What a step reads and writes, counting a repeated element once.
   int64_t bytes_moved(size_t step) const { return steps_[step].bytes; }
   uint64_t scratch_size(size_t step) const { return steps_[step].kernel->workspace_size(); }

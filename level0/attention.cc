@@ -4,6 +4,7 @@
 
 #include "aclnn_kernels/lowering.h"
 #include "level0/attention_families.h"
+#include "level0/family_op.h"
 
 namespace l0op {
 namespace {
@@ -11,8 +12,7 @@ namespace {
 constexpr op::DataTypeSet kAttentionTypes = op::kHalfTypes | op::DataTypeSet{DataType::kFloat32};
 
 const op::Op kAttention("Attention", kAttentionTypes);
-const op::Op kAttentionFamily(opzero::AttentionCall::kName, kAttentionTypes,
-                              {.needs_kernel = true});
+const FamilyOp<opzero::AttentionCall> kAttentionFamily(kAttentionTypes);
 
 struct Lengths {
   int64_t batches;
@@ -98,11 +98,25 @@ std::tuple<const aclTensor*, const aclTensor*> Attention(
           return {recorder.Result(graph.Zeros(shapes.out, query->dtype())),
                   options.wantLse ? recorder.Result(lse) : nullptr};
         }
-        return kAttentionFamily.Record(executor, arguments, [&] {
-          return op::Results(
-              executor->AllocTensor(shapes.out, query->dtype()),
-              options.wantLse ? executor->AllocTensor(shapes.lse, DataType::kFloat32) : nullptr);
-        });
+        const opzero::AttentionCall call = {.layout = options.layout,
+                                            .heads = options.heads,
+                                            .kv_heads = options.kvHeads,
+                                            .scale = options.scale,
+                                            .has_bias = scoreBias != nullptr,
+                                            .has_mask = mask != nullptr};
+        return kAttentionFamily.Record(
+            executor,
+            {{"query", query},
+             {"key", key},
+             {"value", value},
+             {"scoreBias", scoreBias, kOptional},
+             {"mask", mask, kOptional}},
+            call, [&] {
+              return op::Results(executor->AllocTensor(shapes.out, query->dtype()),
+                                 options.wantLse
+                                     ? executor->AllocTensor(shapes.lse, DataType::kFloat32)
+                                     : nullptr);
+            });
       });
   return {results.tensors[0], options.wantLse ? results.tensors[1] : nullptr};
 }

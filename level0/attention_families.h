@@ -1,13 +1,26 @@
 // The kernel family of l0op::Attention. See level0/families.h.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 
 #include "level0/attention.h"
-#include "opdev/kernel.h"
+#include "level0/family_arguments.h"
 
 namespace opzero {
+
+// Inputs: query, key and value, then the bias and the mask if it has them. Outputs: the result, and
+// perhaps the logarithms of the softmax's denominators. No length is 0. A key that is hidden from
+// every row of its head must not reach the result, even if it holds NaN.
+struct AttentionCall {
+  static constexpr const char* kName = "attention";
+
+  l0op::AttentionLayout layout;
+  int64_t heads;
+  int64_t kv_heads;
+  double scale;
+  bool has_bias;
+  bool has_mask;
+};
 
 // A tensor's place among the call's addresses, and its strides whatever the layout. For the bias
 // and the mask, an element is a key.
@@ -22,11 +35,9 @@ struct AttentionOperand {
   int64_t element = 0;
 };
 
-// No length is 0. A key that is hidden from every row of its head must not reach the result, even
-// if it holds NaN.
-struct AttentionCall {
-  static constexpr const char* kName = "attention";
-  static AttentionCall Of(const op::KernelCall& call);
+// The lengths and operands of a call, whatever its layout.
+struct AttentionProblem {
+  static AttentionProblem Of(const op::KernelCall& call);
 
   // The queries that share a head of keys are its rows: `group` heads of one token, then the next.
   int64_t rows() const { return queries * group; }
@@ -42,21 +53,20 @@ struct AttentionCall {
   AttentionOperand query, key, value, bias, mask, out, lse;
 };
 
-inline AttentionCall AttentionCall::Of(const op::KernelCall& call) {
+inline AttentionProblem AttentionProblem::Of(const op::KernelCall& call) {
   using enum l0op::AttentionLayout;
-  const auto layout = static_cast<l0op::AttentionLayout>(call.attributes[0]);
-  const int64_t heads = call.attributes[1];
-  const int64_t kv_heads = call.attributes[2];
+  const auto arguments = ArgumentsOf<AttentionCall>(call);
+  const l0op::AttentionLayout layout = arguments.layout;
   const int token_axis = layout == kBNSD ? 2 : 1;
-  const int64_t packed_heads = layout == kBSH ? kv_heads : 1;
-  AttentionCall result = {.batches = call.inputs[0].shape[0],
-                          .kv_heads = kv_heads,
-                          .group = heads / kv_heads,
-                          .queries = call.inputs[0].shape[token_axis],
-                          .keys = call.inputs[1].shape[token_axis],
-                          .key_size = call.inputs[1].shape.back() / packed_heads,
-                          .value_size = call.inputs[2].shape.back() / packed_heads,
-                          .scale = static_cast<float>(std::bit_cast<double>(call.attributes[3]))};
+  const int64_t packed_heads = layout == kBSH ? arguments.kv_heads : 1;
+  AttentionProblem result = {.batches = call.inputs[0].shape[0],
+                             .kv_heads = arguments.kv_heads,
+                             .group = arguments.heads / arguments.kv_heads,
+                             .queries = call.inputs[0].shape[token_axis],
+                             .keys = call.inputs[1].shape[token_axis],
+                             .key_size = call.inputs[1].shape.back() / packed_heads,
+                             .value_size = call.inputs[2].shape.back() / packed_heads,
+                             .scale = static_cast<float>(arguments.scale)};
 
   int slot = 0;
   const auto next = [&](l0op::AttentionLayout axes, int64_t head_size = 0) -> AttentionOperand {
@@ -73,8 +83,8 @@ inline AttentionCall AttentionCall::Of(const op::KernelCall& call) {
   result.query = next(layout, result.key_size);
   result.key = next(layout, result.key_size);
   result.value = next(layout, result.value_size);
-  if (call.attributes[4] != 0) result.bias = next(kBNSD);
-  if (call.attributes[5] != 0) result.mask = next(kBNSD);
+  if (arguments.has_bias) result.bias = next(kBNSD);
+  if (arguments.has_mask) result.mask = next(kBNSD);
   result.out = next(layout, result.value_size);
   if (call.outputs.size() > 1) result.lse = next(kBNSD);
   return result;

@@ -141,7 +141,7 @@ const aclTensor* BatchNorm(const aclTensor* x, const aclTensor* weight, const ac
   const auto lower = [&](Recorder& recorder, Graph& graph) {
     ChannelMath math(recorder, x);
     const Value scale = math.Scale(math.ReadPerChannel({inv_std, "inv_std"}), weight);
-    // A library's epilogue can add, but not subtract.
+    // cuDNN's epilogue can add, but not subtract.
     const Value shift = graph.Apply(Primitive::kNeg, math.ReadPerChannel({mean, "mean"}));
     Value result = math.Mul(math.Add(math.Read(x), shift), scale);
     if (bias != nullptr) result = math.Add(result, math.ReadPerChannel({bias, "bias"}));

@@ -6,6 +6,7 @@
 #include "aclnn_kernels/lowering.h"
 #include "level0/add.h"
 #include "level0/batch_norm.h"
+#include "level0/family_op.h"
 #include "level0/library_families.h"
 
 namespace op {
@@ -113,8 +114,7 @@ using Pass = opzero::ConvolutionCall::Pass;
 const op::Op kConvolution("Convolution", op::kProductTypes);
 const op::Op kDataGradient("ConvolutionDataGradient", op::kProductTypes);
 const op::Op kWeightGradient("ConvolutionWeightGradient", op::kProductTypes);
-const op::Op kConvolutionFamily(opzero::ConvolutionCall::kName, opzero::kLibraryTypes,
-                                {.needs_kernel = true});
+const FamilyOp<opzero::ConvolutionCall> kConvolutionFamily(opzero::kLibraryTypes);
 
 // One convolution as the family sees it: never transposed, and with at least two spatial axes. A
 // transposed convolution is the data gradient of a plain one, whose x is its result. An output
@@ -166,17 +166,15 @@ class Passes {
     if (first->num_elements() == 0 || second->num_elements() == 0) {
       return recorder_.Result(recorder_.graph().Zeros(shape, dtype_));
     }
-    return kConvolutionFamily.Record(&recorder_,
-                                     {{"first", first},
-                                      {"second", second},
-                                      {"epilogue", 0},
-                                      {"math_mode", settings_.math_mode},
-                                      {"pass", static_cast<int>(pass)},
-                                      {"groups", settings_.groups},
-                                      {"stride", recorder_.AllocIntArray(settings_.stride)},
-                                      {"padding", recorder_.AllocIntArray(settings_.padding)},
-                                      {"dilation", recorder_.AllocIntArray(settings_.dilation)}},
-                                     [&] { return recorder_.AllocTensor(shape, dtype_); });
+    return kConvolutionFamily.Record(
+        &recorder_, {{"first", first}, {"second", second}},
+        {.math_mode = static_cast<opzero::MathMode>(settings_.math_mode),
+         .pass = pass,
+         .groups = settings_.groups,
+         .stride = settings_.stride,
+         .padding = settings_.padding,
+         .dilation = settings_.dilation},
+        [&] { return recorder_.AllocTensor(shape, dtype_); });
   }
 
   Recorder& recorder_;

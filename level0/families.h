@@ -1,11 +1,11 @@
 // The kernel families that do not fuse. A back end registers a KernelFamily under each kName, and
-// reads a call with the struct's Of. Every tensor may have any strides, and an input's may be 0.
+// reads the struct with ArgumentsOf. Every tensor may have any strides, and an input's may be 0.
 #pragma once
 
 #include <cstdint>
 
+#include "level0/family_arguments.h"
 #include "level0/scatter_elements.h"
-#include "opdev/kernel.h"
 
 namespace opzero {
 
@@ -14,9 +14,6 @@ namespace opzero {
 // directions; NaN ranks above infinity, -0 ties with +0, and values keep their bits.
 struct SortCall {
   static constexpr const char* kName = "sort";
-  static SortCall Of(const op::KernelCall& call) {
-    return {static_cast<int>(call.attributes[0]), call.attributes[1], call.attributes[2] != 0};
-  }
 
   int axis;
   int64_t k;
@@ -27,7 +24,6 @@ struct SortCall {
 // the sum is OR.
 struct ScanCall {
   static constexpr const char* kName = "scan";
-  static ScanCall Of(const op::KernelCall& call) { return {static_cast<int>(call.attributes[0])}; }
   // What the running sum is kept in. It adds term by term, so it needs more digits than its result.
   static op::DataType SumType(op::DataType dtype) {
     if (dtype == op::DataType::kFloat32) return op::DataType::kFloat64;
@@ -44,11 +40,6 @@ struct ScanCall {
 // is skipped and reported. For whole slices, the index has stride 0 on every other axis.
 struct ScatterCall {
   static constexpr const char* kName = "scatter";
-  static ScatterCall Of(const op::KernelCall& call) {
-    return {static_cast<int>(call.attributes[0]),
-            static_cast<l0op::ScatterCombine>(call.attributes[1]), call.attributes[2] != 0,
-            static_cast<uint32_t>(call.attributes[3])};
-  }
 
   int axis;
   l0op::ScatterCombine combine;  // On bool, OR and AND.
@@ -61,9 +52,6 @@ struct ScatterCall {
 // element takes the source's k-th; if there is none it is left alone and the fault is reported.
 struct MaskedScatterCall {
   static constexpr const char* kName = "masked_scatter";
-  static MaskedScatterCall Of(const op::KernelCall& call) {
-    return {static_cast<uint32_t>(call.attributes[0])};
-  }
 
   uint32_t fault;
 };

@@ -1,13 +1,17 @@
-// The families that are a LibraryFamily on every back end. Each operand may have any of the dtypes
-// in kLibraryTypes, and products accumulate in float32.
+// The families that are a LibraryFamily on every back end. Each has two factors and one output, of
+// any of the dtypes in kLibraryTypes, and products accumulate in float32.
 #pragma once
 
 #include <cstdint>
-#include <span>
 
+#include "level0/family_arguments.h"
 #include "opdev/backend/library.h"
 
 namespace opzero {
+
+// The epilogue's inputs follow these.
+inline constexpr size_t kFactors = 2;
+inline constexpr size_t kMaxProductOperands = kFactors + kMaxEpilogueInputs + 1;
 
 // What an operator's mathMode permits for float32 operands. It never obliges.
 enum class MathMode : uint8_t {
@@ -21,10 +25,8 @@ enum class MathMode : uint8_t {
 // 2 or more, and an input has length 1 on a batch axis along which it repeats.
 struct MatMulCall {
   static constexpr const char* kName = "matmul";
-  static MatMulCall Of(const op::KernelCall& call) {
-    return {static_cast<MathMode>(call.attributes[1])};
-  }
 
+  int64_t reserved = 0;  // Keeps the other fields where users' kernels read them.
   MathMode math_mode;
 };
 
@@ -37,20 +39,6 @@ struct ConvolutionCall {
 
   // The operands, inputs first, are (x, w, y), (y, w, x) and (y, x, w).
   enum class Pass : uint8_t { kForward, kDataGradient, kWeightGradient };
-
-  static ConvolutionCall Of(const op::KernelCall& call) {
-    const std::span<const int64_t> words = call.attributes;
-    // Each list follows its length.
-    const auto list = [&](size_t number) {
-      return op::Dims(words.subspan(5 + number * (words[4] + 1), words[4]));
-    };
-    return {static_cast<MathMode>(words[1]),
-            static_cast<Pass>(words[2]),
-            words[3],
-            list(0),
-            list(1),
-            list(2)};
-  }
 
   // Where each lies among the call's addresses.
   size_t x_slot(const op::KernelCall& call) const {
@@ -73,6 +61,7 @@ struct ConvolutionCall {
     return false;
   }
 
+  int64_t reserved = 0;  // Keeps the other fields where users' kernels read them.
   MathMode math_mode;
   Pass pass;
   int64_t groups;

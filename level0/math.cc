@@ -51,7 +51,7 @@ OPZ_BINARY(NotEqual, kAllTypes, a != b)
 OPZ_BINARY(Less, kRealTypes, a < b)
 OPZ_BINARY(LessEqual, kRealTypes, a <= b)
 
-// Not an expression, whose 0 a library's epilogue could not tell from any other scalar.
+// Not an expression, whose 0 a CUDA library's epilogue could not tell from any other scalar.
 static const op::Op kRelu("Relu", op::kIntegerTypes | op::kFloatTypes);
 
 const aclTensor* Relu(const aclTensor* x, aclOpExecutor* executor) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "aclnn_kernels/lowering.h"
+#include "level0/family_op.h"
 #include "level0/library_families.h"
 
 namespace op {
@@ -38,8 +39,7 @@ namespace l0op {
 namespace {
 
 const op::Op kMatMul("MatMul", op::kProductTypes);
-const op::Op kMatMulFamily(opzero::MatMulCall::kName, opzero::kLibraryTypes,
-                           {.needs_kernel = true});
+const FamilyOp<opzero::MatMulCall> kMatMulFamily(opzero::kLibraryTypes);
 
 // The two operands as stacks of matrices, of one rank.
 struct Stacks {
@@ -97,7 +97,8 @@ Value Multiply(Recorder& recorder, const aclTensor* a, const aclTensor* b, DataT
   const op::NamedTensor left(recorder.View(a, stacks.a), "a");
   const op::NamedTensor right(recorder.View(b, stacks.b), "b");
   return recorder.Read(kMatMulFamily.Record(
-      &recorder, {{"a", left.value}, {"b", right.value}, {"epilogue", 0}, {"math_mode", math_mode}},
+      &recorder, {{"a", left.value}, {"b", right.value}},
+      {.math_mode = static_cast<opzero::MathMode>(math_mode)},
       [&] { return recorder.AllocTensor(op::MatMulShape(left, right), dtype); }));
 }
 

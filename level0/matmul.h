@@ -18,8 +18,8 @@ Shape MatMulShape(NamedTensor a, NamedTensor b);
 
 namespace l0op {
 
-// torch.matmul, rounded once to `dtype`. An Add, Mul, Relu or float Cast of the result runs in the
-// library's epilogue where it can.
+// torch.matmul, rounded once to `dtype`. Elementwise ops on the result run in the library's
+// epilogue where it takes them.
 const aclTensor* MatMul(const aclTensor* a, const aclTensor* b, op::DataType dtype,
                         int8_t math_mode, aclOpExecutor* executor);
 

@@ -6,6 +6,7 @@
 
 #include "aclnn_kernels/lowering.h"
 #include "aclnn_kernels/reshape.h"
+#include "level0/family_op.h"
 #include "level0/pool_families.h"
 #include "level0/reduce_mean.h"
 
@@ -19,8 +20,8 @@ const op::Op kMaxPool2dWithIndices("MaxPool2dWithIndices", op::kFloatTypes);
 const op::Op kAvgPool2d("AvgPool2d", op::kFloatTypes);
 const op::Op kAdaptiveAvgPool2d("AdaptiveAvgPool2d", op::kFloatTypes);
 const op::Op kIm2col("Im2col", op::kAllTypes);
-const op::Op kPoolFamily(opzero::PoolCall::kName, op::kFloatTypes, {.needs_kernel = true});
-const op::Op kUnfoldFamily(opzero::UnfoldCall::kName, op::kAllTypes, {.needs_kernel = true});
+const FamilyOp<opzero::PoolCall> kPoolFamily(op::kFloatTypes);
+const FamilyOp<opzero::UnfoldCall> kUnfoldFamily(op::kAllTypes);
 
 // These keep all arithmetic on positions within int64.
 constexpr int64_t kMaxSetting = INT32_MAX;
@@ -69,11 +70,10 @@ op::Results RecordWindowed(const op::Op& op, aclOpExecutor* executor, const aclT
                     {"dilationW", w.dilation},
                     {"left", w.before},
                     {"right", w.after},
+                    {"ceilMode", window.ceil_mode},
                     extras...},
                    lower);
 }
-
-op::Argument CeilMode(const Window& window) { return {"ceilMode", window.ceil_mode}; }
 
 op::Results Pool(aclOpExecutor* executor, const aclTensor* x, const Window& window,
                  const op::Shape& shape, PoolKind kind, int64_t divisor = 0,
@@ -84,9 +84,8 @@ op::Results Pool(aclOpExecutor* executor, const aclTensor* x, const Window& wind
                            ? nullptr
                            : executor->AllocTensor(shape, index_type, x->format()));
   };
-  return RecordWindowed(kPoolFamily, executor, x, window, allocate,
-                        op::Argument("kind", static_cast<int>(kind)),
-                        op::Argument("divisor", divisor));
+  return kPoolFamily.Record(executor, {{"x", x}},
+                            {.axes = window.axes, .kind = kind, .divisor = divisor}, allocate);
 }
 
 // For windows that tile the plane.
@@ -147,7 +146,7 @@ const aclTensor* MaxPool2d(const aclTensor* x, const Window& window, aclOpExecut
   const auto lower = [&] {
     return Pool(executor, x, window, PooledShape({x, "x"}, window), PoolKind::kMax);
   };
-  return RecordWindowed(kMaxPool2d, executor, x, window, lower, CeilMode(window));
+  return RecordWindowed(kMaxPool2d, executor, x, window, lower);
 }
 
 std::tuple<const aclTensor*, const aclTensor*> MaxPool2dWithIndices(const aclTensor* x,
@@ -160,9 +159,8 @@ std::tuple<const aclTensor*, const aclTensor*> MaxPool2dWithIndices(const aclTen
     op::ExpectIndexType({indicesType, "indicesType"}, height * width);
     return Pool(executor, x, window, shape, PoolKind::kMax, /*divisor=*/0, indicesType);
   };
-  const op::Results results =
-      RecordWindowed(kMaxPool2dWithIndices, executor, x, window, lower, CeilMode(window),
-                     op::Argument("indicesType", indicesType));
+  const op::Results results = RecordWindowed(kMaxPool2dWithIndices, executor, x, window, lower,
+                                             op::Argument("indicesType", indicesType));
   return {results.tensors[0], results.tensors[1]};
 }
 
@@ -176,7 +174,7 @@ const aclTensor* AvgPool2d(const aclTensor* x, const Window& window, bool countI
     return Pool(executor, x, window, shape,
                 countIncludePad ? PoolKind::kAverageWithPadding : PoolKind::kAverage, divisor);
   };
-  return RecordWindowed(kAvgPool2d, executor, x, window, lower, CeilMode(window),
+  return RecordWindowed(kAvgPool2d, executor, x, window, lower,
                         op::Argument("countIncludePad", countIncludePad),
                         op::Argument("divisor", divisor));
 }
@@ -202,13 +200,11 @@ const aclTensor* AdaptiveAvgPool2d(const aclTensor* x, PlaneSize size, aclOpExec
 const aclTensor* Im2col(const aclTensor* x, const Window& window, aclOpExecutor* executor) {
   const auto lower = [&] {
     const op::Shape shape = UnfoldedShape({x, "x"}, window);
-    const auto [rows, columns] = PlaneOf(PooledShape({x, "x"}, window));
-    return RecordWindowed(
-        kUnfoldFamily, executor, x, window,
-        [&] { return executor->AllocTensor(shape, x->dtype()); }, op::Argument("rows", rows),
-        op::Argument("columns", columns));
+    const PlaneSize windows = PlaneOf(PooledShape({x, "x"}, window));
+    return kUnfoldFamily.Record(executor, {{"x", x}}, {.axes = window.axes, .windows = windows},
+                                [&] { return executor->AllocTensor(shape, x->dtype()); });
   };
-  return RecordWindowed(kIm2col, executor, x, window, lower, CeilMode(window));
+  return RecordWindowed(kIm2col, executor, x, window, lower);
 }
 
 }  // namespace l0op

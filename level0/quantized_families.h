@@ -4,9 +4,29 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "opdev/kernel.h"
+#include "level0/family_arguments.h"
 
 namespace opzero {
+
+// Inputs: x [rows, depth], the weight [depth, columns] and the scale, then the offset and the bias
+// if it has them. Output: [rows, columns]. No length is 0. The scale and the offset have a row for
+// each group.
+struct QuantizedMatMulCall {
+  static constexpr const char* kName = "quantized_matmul";
+
+  // An int4 weight arrives as the uint8 bytes that it spans, and lies in them like this. A byte's
+  // low nibble comes first.
+  struct Nibbles {
+    int64_t first;
+    int64_t row_stride;
+    int64_t column_stride;
+  };
+
+  int64_t group_size;  // From 1 to the depth. The last group may be shorter.
+  bool has_offset;
+  bool has_bias;
+  Nibbles nibbles;
+};
 
 // A matrix's place among the call's addresses, and its strides, which are 0 where it broadcasts.
 struct QuantizedOperand {
@@ -18,12 +38,10 @@ struct QuantizedOperand {
   int64_t column = 0;
 };
 
-// x is [rows, depth], the weight [depth, columns] and out [rows, columns]; no length is 0. The
-// scale and the offset have a row for each group. The weight's strides count codes of `bits` bits,
-// and it begins `first_code` of them past its address. A byte's low nibble comes first.
-struct QuantizedMatMulCall {
-  static constexpr const char* kName = "quantized_matmul";
-  static QuantizedMatMulCall Of(const op::KernelCall& call);
+// The lengths and operands of a call. The weight's strides count codes of `bits` bits, and it
+// begins `first_code` of them past its address.
+struct QuantizedProblem {
+  static QuantizedProblem Of(const op::KernelCall& call);
 
   // Whether the weights of a column lie closer together than those of a row.
   bool runs_along_depth() const {
@@ -33,13 +51,14 @@ struct QuantizedMatMulCall {
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  int64_t group_size;  // From 1 to `depth`. The last group may be shorter.
+  int64_t group_size;
   int bits;
   int64_t first_code;
   QuantizedOperand x, weight, scale, offset, bias, out;
 };
 
-inline QuantizedMatMulCall QuantizedMatMulCall::Of(const op::KernelCall& call) {
+inline QuantizedProblem QuantizedProblem::Of(const op::KernelCall& call) {
+  const auto arguments = ArgumentsOf<QuantizedMatMulCall>(call);
   int slot = 0;
   const auto next = [&]() -> QuantizedOperand {
     const bool is_input = slot < std::ssize(call.inputs);
@@ -50,24 +69,23 @@ inline QuantizedMatMulCall QuantizedMatMulCall::Of(const op::KernelCall& call) {
     };
     return {slot++, tensor.dtype, stride(2), stride(1)};
   };
-  QuantizedMatMulCall result = {.rows = call.outputs[0].shape[0],
-                                .columns = call.outputs[0].shape[1],
-                                .depth = call.inputs[0].shape[1],
-                                .group_size = call.attributes[0],
-                                .bits = 8,
-                                .first_code = 0,
-                                .x = next(),
-                                .weight = next(),
-                                .scale = next()};
-  if (call.attributes[1] != 0) result.offset = next();
-  if (call.attributes[2] != 0) result.bias = next();
+  QuantizedProblem result = {.rows = call.outputs[0].shape[0],
+                             .columns = call.outputs[0].shape[1],
+                             .depth = call.inputs[0].shape[1],
+                             .group_size = arguments.group_size,
+                             .bits = 8,
+                             .first_code = 0,
+                             .x = next(),
+                             .weight = next(),
+                             .scale = next()};
+  if (arguments.has_offset) result.offset = next();
+  if (arguments.has_bias) result.bias = next();
   result.out = next();
-  // An int4 weight arrives as the bytes that it spans, with its layout among the attributes.
   if (result.weight.dtype == op::DataType::kUInt8) {
     result.bits = 4;
-    result.first_code = call.attributes[3];
-    result.weight.row = call.attributes[4];
-    result.weight.column = call.attributes[5];
+    result.first_code = arguments.nibbles.first;
+    result.weight.row = arguments.nibbles.row_stride;
+    result.weight.column = arguments.nibbles.column_stride;
   }
   return result;
 }

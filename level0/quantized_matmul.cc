@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "aclnn_kernels/lowering.h"
+#include "level0/family_op.h"
 #include "level0/quantized_families.h"
 
 namespace l0op {
@@ -12,7 +13,7 @@ constexpr op::DataTypeSet kWeightTypes = {DataType::kInt4, DataType::kInt8};
 constexpr op::DataTypeSet kTypes = op::kHalfTypes | op::DataTypeSet{DataType::kFloat32};
 
 const op::Op kQuantizedMatMul("QuantizedMatMul", kWeightTypes);
-const op::Op kQuantizedFamily(opzero::QuantizedMatMulCall::kName, kTypes, {.needs_kernel = true});
+const FamilyOp<opzero::QuantizedMatMulCall> kQuantizedFamily(kTypes);
 
 // A weight as the family takes it.
 struct Codes {
@@ -94,13 +95,11 @@ const aclTensor* QuantizedMatMul(const aclTensor* x, const aclTensor* weight,
          {"weight", codes.tensor, kTensor},
          {"scale", scale},
          {"offset", offset, kOptional},
-         {"bias", bias, kOptional},
-         {"groupSize", groupSize == 0 ? depth : std::min(groupSize, depth)},
-         {"hasOffset", offset != nullptr},
-         {"hasBias", bias != nullptr},
-         {"firstNibble", codes.first},
-         {"nibblesPerRow", codes.strides[0]},
-         {"nibblesPerColumn", codes.strides[1]}},
+         {"bias", bias, kOptional}},
+        {.group_size = groupSize == 0 ? depth : std::min(groupSize, depth),
+         .has_offset = offset != nullptr,
+         .has_bias = bias != nullptr,
+         .nibbles = {codes.first, codes.strides[0], codes.strides[1]}},
         [&] { return executor->AllocTensor(matrix, x->dtype()); });
     return recorder.Result(graph.Reshape(recorder.Read(product), shape));
   };

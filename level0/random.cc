@@ -1,6 +1,7 @@
 #include "level0/random.h"
 
 #include "aclnn_kernels/lowering.h"
+#include "level0/family_op.h"
 #include "level0/philox/philox.h"
 
 namespace l0op {
@@ -11,14 +12,14 @@ using opzero::element::Draw;
 
 const op::Op kRandomUniform("RandomUniform", op::kFloatTypes);
 const op::Op kRandomNormal("RandomNormal", op::kFloatTypes);
-const op::Op kRandomFamily(opzero::RandomCall::kName, op::kFloatTypes, {.needs_kernel = true});
+const FamilyOp<opzero::RandomCall> kRandomFamily(op::kFloatTypes);
 
 // The draw is a host constant, so that new values of it plan and bind nothing.
 const aclTensor* Drawn(const aclTensor* like, Distribution distribution, const Draw& draw,
                        aclOpExecutor* executor) {
   const aclTensor* bytes = executor->MakeConstant(&draw, {sizeof draw}, DataType::kUInt8);
   return kRandomFamily.Record(
-      executor, {{"draw", bytes, kTensor}, {"distribution", static_cast<int>(distribution)}},
+      executor, {{"draw", bytes, kTensor}}, {.distribution = distribution},
       [&] { return executor->AllocTensor(like->shape(), like->dtype(), like->format()); });
 }
 

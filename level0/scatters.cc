@@ -2,14 +2,13 @@
 
 #include "aclnn_kernels/lowering.h"
 #include "level0/families.h"
+#include "level0/family_op.h"
 #include "level0/inplace_index_add.h"
 #include "level0/masked_scatter.h"
 #include "level0/scatter_elements.h"
 
 namespace l0op {
 namespace {
-
-constexpr op::OpTraits kUpdatesACopy = {.needs_kernel = true, .updates_first = true};
 
 const FaultingOp kScatterElements{{"ScatterElements", op::kAllTypes},
                                   "ScatterElements: an index is out of range"};
@@ -21,8 +20,9 @@ const FaultingOp kAiCore{{"InplaceIndexAddAiCore", op::kAllTypes, {.aliases = tr
 const FaultingOp kAiCpu{{"InplaceIndexAddAiCpu", op::kAllTypes, {.aliases = true}},
                         "InplaceIndexAddAiCpu: an index is out of range"};
 const op::Op kWithSorted("InplaceIndexAddWithSorted", op::kAllTypes, {.aliases = true});
-const op::Op kScatterFamily(opzero::ScatterCall::kName, op::kAllTypes, kUpdatesACopy);
-const op::Op kMaskedScatterFamily(opzero::MaskedScatterCall::kName, op::kAllTypes, kUpdatesACopy);
+const FamilyOp<opzero::ScatterCall> kScatterFamily(op::kAllTypes, /*updates_first=*/true);
+const FamilyOp<opzero::MaskedScatterCall> kMaskedScatterFamily(op::kAllTypes,
+                                                               /*updates_first=*/true);
 
 struct Scattering {
   int axis;
@@ -39,14 +39,11 @@ Value RunScatter(Recorder& recorder, Value initial, Value index, Value source,
   const aclTensor* indices = recorder.Result(index);
   const aclTensor* values = recorder.Result(source);
   return recorder.Read(
-      kScatterFamily.Record(&recorder,
-                            {{"self", self},
-                             {"index", indices},
-                             {"source", values},
-                             {"axis", how.axis},
-                             {"combine", static_cast<int>(how.combine)},
-                             {"wraps", how.wraps},
-                             {"fault", recorder.FaultCodeFor(how.fault)}},
+      kScatterFamily.Record(&recorder, {{"self", self}, {"index", indices}, {"source", values}},
+                            {.axis = how.axis,
+                             .combine = how.combine,
+                             .wraps = how.wraps,
+                             .fault = recorder.FaultCodeFor(how.fault)},
                             [&] { return recorder.AllocTensor(self->shape(), self->dtype()); }));
 }
 
@@ -220,7 +217,7 @@ const aclTensor* MaskedScatter(const aclTensor* self, const aclTensor* mask,
     const uint32_t fault =
         recorder.FaultCodeFor("MaskedScatter: source has fewer elements than mask selects");
     return kMaskedScatterFamily.Record(
-        executor, {{"self", self}, {"mask", spread}, {"source", flat}, {"fault", fault}},
+        executor, {{"self", self}, {"mask", spread}, {"source", flat}}, {.fault = fault},
         [&] { return executor->AllocTensor(self->shape(), self->dtype(), self->format()); });
   };
   return Record(kMaskedScatter, executor,

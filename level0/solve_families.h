@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "opdev/kernel.h"
+#include "level0/family_arguments.h"
 
 namespace opzero {
 
@@ -12,6 +12,13 @@ namespace opzero {
 struct SolveCall {
   static constexpr const char* kName = "triangular_solve";
 
+  bool upper;
+  bool transpose;
+  bool unit_diagonal;  // The diagonal is not read.
+};
+
+// A call with its unknowns numbered so that a is lower triangular.
+struct LowerSystem {
   // Where the elements of one matrix lie, counted from its address.
   struct Matrix {
     int64_t offset;
@@ -19,15 +26,15 @@ struct SolveCall {
     int64_t column_step;
   };
 
-  // Numbers the unknowns so that a is lower triangular.
-  static SolveCall Of(const op::KernelCall& call) {
-    const bool upper = call.attributes[0] != 0;
-    const bool transpose = call.attributes[1] != 0;
+  static LowerSystem Of(const op::KernelCall& call) {
+    const auto arguments = ArgumentsOf<SolveCall>(call);
+    const bool transpose = arguments.transpose;
+    const bool reverses = arguments.upper != transpose;
     const op::Shape& shape = call.outputs[0].shape;
     const int rows = shape.size() - 2;
     const int columns = rows + 1;
-    const int64_t origin = upper != transpose ? shape[rows] - 1 : 0;
-    const int64_t sign = upper != transpose ? -1 : 1;
+    const int64_t origin = reverses ? shape[rows] - 1 : 0;
+    const int64_t sign = reverses ? -1 : 1;
     const auto of = [&](const op::Strides& strides) {
       return Matrix{origin * strides[rows], sign * strides[rows], strides[columns]};
     };
@@ -38,13 +45,13 @@ struct SolveCall {
             of(call.outputs[0].strides),
             shape[rows],
             shape[columns],
-            call.attributes[2] != 0};
+            arguments.unit_diagonal};
   }
 
   Matrix a, b, x;
   int64_t n;
   int64_t k;
-  bool unit_diagonal;  // The diagonal is not read.
+  bool unit_diagonal;
 };
 
 }  // namespace opzero

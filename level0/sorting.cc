@@ -2,6 +2,7 @@
 #include "aclnn_kernels/lowering.h"
 #include "level0/cumsum.h"
 #include "level0/families.h"
+#include "level0/family_op.h"
 #include "level0/sort.h"
 
 namespace l0op {
@@ -10,8 +11,8 @@ namespace {
 const op::Op kSort("Sort", op::kRealTypes);
 const op::Op kTopK("TopK", op::kRealTypes);
 const op::Op kCumsum("Cumsum", op::kAllTypes);
-const op::Op kSortFamily(opzero::SortCall::kName, op::kRealTypes, {.needs_kernel = true});
-const op::Op kScanFamily(opzero::ScanCall::kName, op::kAllTypes, {.needs_kernel = true});
+const FamilyOp<opzero::SortCall> kSortFamily(op::kRealTypes);
+const FamilyOp<opzero::ScanCall> kScanFamily(op::kAllTypes);
 
 op::Results Sorted(Recorder& recorder, const aclTensor* self, int axis, int64_t k, bool descending,
                    DataType index_type) {
@@ -26,7 +27,7 @@ op::Results Sorted(Recorder& recorder, const aclTensor* self, int axis, int64_t 
   }
   Require(!shape.empty(), "k is ", k, ", but a tensor of rank 0 has one element");
   return kSortFamily.Record(
-      &recorder, {{"self", self}, {"axis", axis}, {"k", k}, {"descending", descending}}, [&] {
+      &recorder, {{"self", self}}, {.axis = axis, .k = k, .descending = descending}, [&] {
         return op::Results(recorder.AllocTensor(shape, self->dtype(), self->format()),
                            recorder.AllocTensor(shape, index_type, self->format()));
       });
@@ -76,7 +77,7 @@ const aclTensor* Cumsum(const aclTensor* x, int64_t axis, aclOpExecutor* executo
                   const int along = op::AxisArgument({axis, "axis"}, x->rank());
                   if (op::LengthAlong(x->shape(), along) == 1)
                     return recorder.Result(recorder.Read(x), x);
-                  return kScanFamily.Record(executor, {{"x", x}, {"axis", along}}, [&] {
+                  return kScanFamily.Record(executor, {{"x", x}}, {.axis = along}, [&] {
                     return executor->AllocTensor(x->shape(), x->dtype(), x->format());
                   });
                 });

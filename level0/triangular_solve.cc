@@ -1,6 +1,7 @@
 #include "level0/triangular_solve.h"
 
 #include "aclnn_kernels/lowering.h"
+#include "level0/family_op.h"
 #include "level0/solve_families.h"
 
 namespace l0op {
@@ -9,7 +10,7 @@ namespace {
 constexpr op::DataTypeSet kSolvedTypes = {DataType::kFloat32, DataType::kFloat64};
 
 const op::Op kTriangularSolve("TriangularSolve", kSolvedTypes);
-const op::Op kSolveFamily(opzero::SolveCall::kName, kSolvedTypes, {.needs_kernel = true});
+const FamilyOp<opzero::SolveCall> kSolveFamily(kSolvedTypes);
 
 }  // namespace
 
@@ -32,19 +33,24 @@ op::Shape SolutionShape(op::NamedTensor b, op::NamedTensor a) {
 
 const aclTensor* TriangularSolve(const aclTensor* b, const aclTensor* a, bool upper, bool transpose,
                                  bool unitDiagonal, aclOpExecutor* executor) {
-  const op::Argument side("upper", upper);
-  const op::Argument transposed("transpose", transpose);
-  const op::Argument unit("unitDiagonal", unitDiagonal);
   const auto lower = [&](Recorder& recorder, Graph&) {
     const op::Shape shape = SolutionShape({b, "b"}, {a, "a"});
     op::Shape square = shape;
     square.back() = a->shape().back();
     const aclTensor* each_a = recorder.Result(recorder.ReadOperand(a, square));
     const aclTensor* each_b = recorder.Result(recorder.ReadOperand(b, shape));
-    return kSolveFamily.Record(executor, {{"a", each_a}, {"b", each_b}, side, transposed, unit},
-                               [&] { return executor->AllocTensor(shape, b->dtype()); });
+    return kSolveFamily.Record(
+        executor, {{"a", each_a}, {"b", each_b}},
+        {.upper = upper, .transpose = transpose, .unit_diagonal = unitDiagonal},
+        [&] { return executor->AllocTensor(shape, b->dtype()); });
   };
-  return Record(kTriangularSolve, executor, {{"b", b}, {"a", a}, side, transposed, unit}, lower);
+  return Record(kTriangularSolve, executor,
+                {{"b", b},
+                 {"a", a},
+                 {"upper", upper},
+                 {"transpose", transpose},
+                 {"unitDiagonal", unitDiagonal}},
+                lower);
 }
 
 }  // namespace l0op

@@ -1,4 +1,5 @@
 #include "aclnn_kernels/lowering.h"
+#include "level0/family_op.h"
 #include "level0/pool.h"
 #include "level0/pool_families.h"
 
@@ -6,7 +7,7 @@ namespace l0op {
 namespace {
 
 const op::Op kUpsampleNearest2d("UpsampleNearest2d", op::kAllTypes);
-const op::Op kNearestFamily(opzero::kNearestFamily, op::kAllTypes, {.needs_kernel = true});
+const FamilyOp<opzero::NearestCall> kNearestFamily(op::kAllTypes);
 
 // For whole factors: a broadcast, whose reshape folds into the store.
 Value Repeated(Graph& graph, Value x, const op::Shape& shape) {
@@ -38,7 +39,7 @@ const aclTensor* UpsampleNearest2d(const aclTensor* x, PlaneSize size, aclOpExec
     if (whole && !HasChannelsLast(x) && op::NumElements(shape) != 0) {
       return recorder.Result(Repeated(graph, recorder.Read(x), shape), x);
     }
-    return kNearestFamily.Record(executor, {{"x", x}}, [&] {
+    return kNearestFamily.Record(executor, {{"x", x}}, {}, [&] {
       return executor->AllocTensor(shape, x->dtype(), x->format());
     });
   };

@@ -40,8 +40,9 @@ std::unique_ptr<BoundKernel> BindUniform(int device, int64_t count) {
   const absl::Cleanup restore = [own = std::exchange(thread_device, device)] {
     thread_device = own;
   };
-  const op::KernelCall call = {.outputs = {{kFloat, {count}, {1}}},
-                               .attributes = {static_cast<int>(element::Distribution::kUniform)}};
+  const op::KernelCall call = {
+      .outputs = {{kFloat, {count}, {1}}},
+      .attributes = AttributesOf(RandomCall{element::Distribution::kUniform})};
   // The family's own kernel is the oldest; one registered over it would expect an input.
   const RegisteredKernel* own = nullptr;
   const RegistryEntry& entry =

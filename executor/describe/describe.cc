@@ -45,8 +45,12 @@ std::string DescribeAsText(std::string_view name, const Recorder& recorder,
       out << "    separate because " << why << '\n';
     }
     DescribeOperands(view, step, out);
-    for (const std::string_view line :
-         absl::StrSplit(ToString(step.program), '\n', absl::SkipEmpty())) {
+    const FittedCall* call = bound.FittedCallOf(step);
+    const Program& program = call != nullptr ? call->epilogue : step.program;
+    if (call != nullptr && !program.instructions.empty()) {
+      out << "    #" << program.instructions.front().slot << " is its sums\n";
+    }
+    for (const std::string_view line : absl::StrSplit(ToString(program), '\n', absl::SkipEmpty())) {
       out << "      " << line << '\n';
     }
   }

@@ -48,10 +48,9 @@ std::string PlanView::Title(const Step& step) const {
 
 std::string PlanView::WhySeparate(size_t step) const {
   const std::vector<Step>& steps = bound_.plan().steps;
-  if (step > 0 && bound_.fitted() != nullptr) {
-    for (const auto& [call, refusal] : bound_.fitted()->refusals) {
-      if (call == steps[step - 1].node) return "the library refused it: " + refusal;
-    }
+  const FittedCall* before = step > 0 ? bound_.FittedCallOf(steps[step - 1]) : nullptr;
+  if (before != nullptr && !before->refusal.empty()) {
+    return "the library refused it: " + before->refusal;
   }
   return steps[step].why_separate;
 }

@@ -2,70 +2,53 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "executor/hash_tables.h"
-#include "executor/rewrites/library_operand.h"
-#include "executor/rewrites/uses.h"
-#include "opdev/backend/library.h"
+#include "executor/rewrites/epilogue.h"
 #include "opdev/backend/registry.h"
 #include "opdev/error.h"
 
 namespace opzero {
 namespace {
 
-using op::Primitive;
-
 const LibraryFamily* LibraryOf(const Node& node) {
   if (node.kind != NodeKind::kCall) return nullptr;
   return dynamic_cast<const LibraryFamily*>(KernelByNumber(node.number).family.get());
 }
 
-std::optional<EpilogueStep> StepOf(const Node& node) {
-  if (node.kind != NodeKind::kApply) return std::nullopt;
-  if (node.primitive == Primitive::kAdd) return EpilogueStep::kAdd;
-  if (node.primitive == Primitive::kMul) return EpilogueStep::kMul;
-  if (node.number == kRectifies) return EpilogueStep::kRelu;
-  return std::nullopt;
+// From the axes of an operand in memory to those that the library sees.
+AxisMap ViewFor(const op::KernelTensor& operand) {
+  const op::Dims order = MemoryOrder(operand.strides);
+  AxisMap view;
+  for (int axis = 0; axis < order.size(); ++axis) view.Set(axis, static_cast<int>(order[axis]));
+  return view;
 }
-
-// A call's output, and then each node that is the only user of the one before.
-struct Chain {
-  Value call;
-  std::vector<Value> links;
-  Value store = kNoValue;  // The only user of the last.
-};
-
-// The call for the first `links` of a chain, as proposed and as the library wants it.
-struct Proposal {
-  size_t links;
-  std::vector<LibraryOperand> inputs;
-  std::optional<Layout> store;  // Over the output's axes, if the call may write there.
-  op::KernelCall call;
-};
 
 class Fitter {
  public:
   explicit Fitter(const Graph& recorded)
-      : recorded_(recorded),
-        uses_(FindUses(recorded)),
-        images_(recorded.size(), kNoValue),
-        in_chain_(recorded.size()) {
+      : recorded_(recorded), finder_(recorded), images_(recorded.size(), kNoValue) {
     graph().AppendSlotsOf(recorded);
+    // The later of two calls gets what joins them, so that a running sum keeps one term in memory.
+    for (Value call = recorded.size() - 1; call >= 0; --call) {
+      if (!finder_.IsLive(call) || LibraryOf(recorded[call]) == nullptr) continue;
+      std::vector<Chain> chains = finder_.Take(call);
+      // The call waits for the end of its chain, by when all its operands exist.
+      const std::vector<Link>& links = chains[0].links;
+      const Value end = links.size() == 1 ? call : links.back().back();
+      chains_by_end_[end] = std::move(chains);
+    }
   }
 
   std::unique_ptr<const FittedGraph> Run() && {
     for (Value value = 0; value < recorded_.size(); ++value) {
-      if (uses_[value].count == 0) continue;
-      if (LibraryOf(recorded_[value]) != nullptr) {
-        // The call waits for the end of its chain, by when all its operands exist.
-        Chain chain = FindChain(value);
-        chains_by_end_[chain.links.back()] = std::move(chain);
-      } else if (const auto chain = chains_by_end_.find(value); chain != chains_by_end_.end()) {
-        Emit(chain->second);
-      } else if (const auto direct = direct_stores_.find(value); direct != direct_stores_.end()) {
-        graph().Store(recorded_[value].slot, direct->second.first, direct->second.second);
-        NoteOrigin(graph().size() - 1, value);
-      } else if (!in_chain_[value]) {
+      if (!finder_.IsLive(value)) continue;
+      if (const auto chains = chains_by_end_.find(value); chains != chains_by_end_.end()) {
+        Emit(chains->second);
+      } else if (recorded_[value].kind == NodeKind::kStore) {
+        Store(value);
+      } else if (!finder_.IsTaken(value)) {
         Replay(value);
       }
     }
@@ -79,6 +62,14 @@ class Fitter {
   }
 
  private:
+  // A call as its library wants it.
+  struct Agreement {
+    Proposal proposal;
+    // Over each output's axes, if the call may write to its chain's store.
+    std::vector<std::optional<Layout>> stores;
+    std::string refusal;  // Of the next longer epilogue.
+  };
+
   Graph& graph() { return fitted_->graph; }
 
   void NoteOrigin(Value value, Value origin) { fitted_->origins.emplace_back(value, origin); }
@@ -87,175 +78,160 @@ class Fitter {
     const Value image = graph().Replay(recorded_, value, images_, {}, recorded_[value].number);
     images_[value] = image;
     NoteOrigin(image, value);
-    if (std::ranges::equal(graph().lengths(image), recorded_.lengths(value)))
-      unmoved_.insert(image);
-  }
-
-  bool Continues(Value link, Value next) const {
-    const Node& node = recorded_[next];
-    if (in_chain_[next] || !kLibraryTypes.Contains(node.dtype)) return false;
-    if (node.kind == NodeKind::kApply) {
-      return (StepOf(node) || node.primitive == Primitive::kCast) &&
-             node.rank == recorded_[link].rank;
-    }
-    return (node.kind == NodeKind::kView || node.kind == NodeKind::kReshape) &&
-           op::NumElements(recorded_.shape(next)) == op::NumElements(recorded_.shape(link));
-  }
-
-  Chain FindChain(Value call) {
-    Chain chain{call, {call + 1}};
-    for (;;) {
-      const Value link = chain.links.back();
-      in_chain_[link] = true;
-      if (uses_[link].count != 1) return chain;
-      const Value next = uses_[link].user;
-      if (recorded_[next].kind == NodeKind::kStore) chain.store = next;
-      if (!Continues(link, next)) return chain;
-      chain.links.push_back(next);
+    if (std::ranges::equal(graph().lengths(image), recorded_.lengths(value))) {
+      unmoved_.emplace(image, value);
     }
   }
 
-  // A layout over the axes of the chain's `link`th node, as one over the output's.
-  std::optional<Layout> PullBack(const Chain& chain, size_t link,
-                                 std::optional<Layout> layout) const {
-    for (; link > 0 && layout; --link) {
-      const Node& node = recorded_[chain.links[link]];
-      const op::Shape shape = recorded_.shape(chain.links[link - 1]);
-      if (node.kind == NodeKind::kReshape) layout = ReshapeLayout(*layout, shape);
-      if (node.kind != NodeKind::kView) continue;
-      AxisMap inverse;
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (node.map[axis] != AxisMap::kNone) inverse.Set(node.map[axis], axis);
+  bool IsLibraryOutput(Value image) {
+    if (graph()[image].kind == NodeKind::kReshape) image = graph()[image].args[0];
+    return graph()[image].kind == NodeKind::kOutput &&
+           fitted_->CallAt(graph()[image].args[0]) != nullptr;
+  }
+
+  void Store(Value store) {
+    const Node& node = recorded_[store];
+    const Value image = images_[node.args[0]];
+    if (const auto direct = direct_stores_.find(store); direct != direct_stores_.end()) {
+      graph().Store(node.slot, direct->second.first, direct->second.second);
+      NoteOrigin(graph().size() - 1, store);
+    } else if (IsLibraryOutput(image)) {
+      // Or the planner would have the library write there, at strides that it has not agreed to.
+      images_[node.args[0]] = graph().Copy(image, node.dtype);
+      Replay(store);
+      images_[node.args[0]] = image;
+    } else {
+      Replay(store);
+    }
+  }
+
+  Proposal PlainCall(Value call, std::span<const Chain> chains) {
+    Proposal plain;
+    const std::span<const int64_t> attributes = recorded_.attributes(call);
+    plain.call.attributes.assign(attributes.begin(), attributes.end());
+    for (const Value input : recorded_.inputs(call)) {
+      plain.inputs.push_back(LibraryOperand::Of(graph(), images_[input], recorded_.shape(input),
+                                                /*for_epilogue=*/false));
+      plain.call.inputs.push_back(plain.inputs.back().tensor());
+    }
+    plain.call.outputs.resize(chains.size());
+    return plain;
+  }
+
+  // Proposes that each output go straight to its store, and says where that is.
+  std::vector<std::optional<Layout>> PlaceOutputs(std::span<const Chain> chains,
+                                                  Proposal& proposal) const {
+    std::vector<std::optional<Layout>> stores(chains.size());
+    for (size_t i = 0; i < chains.size(); ++i) {
+      const Chain& chain = chains[i];
+      const size_t last = i == 0 ? proposal.links - 1 : 0;
+      if (last + 1 == chain.links.size() && chain.store != kNoValue) {
+        stores[i] = chain.PullBack(recorded_, last, recorded_.layout(chain.store));
       }
-      layout = MapAxes(*layout, inverse, shape);
+      const Layout layout = stores[i].value_or(Layout::Dense(recorded_.shape(chain.value(0))));
+      proposal.call.outputs[i] = {recorded_.dtype(chain.value(last)), layout.shape, layout.strides};
     }
-    return layout;
+    return stores;
   }
 
-  // The other argument of a link, if it is worth handing to the library. A scalar, or a value that
-  // is computed at full size, would cost the launch that the epilogue saves.
-  std::optional<LibraryOperand> SideOperand(const Chain& chain, size_t link) {
-    const Node& node = recorded_[chain.links[link]];
-    const op::Shape shape = recorded_.shape(chain.links[link]);
-    const Value other = node.args[node.args[0] == chain.links[link - 1] ? 1 : 0];
-    LibraryOperand operand = LibraryOperand::Of(graph(), images_[other], shape, /*widened=*/true);
-    const NodeKind kind = graph()[operand.base].kind;
-    const int64_t count = op::NumElements(graph().shape(operand.base));
-    const bool cheap = kind == NodeKind::kLoad || kind == NodeKind::kOutput ||
-                       (kind != NodeKind::kScalar && count < op::NumElements(shape));
-    const std::optional<Layout> layout = PullBack(chain, link, operand.layout);
-    if (!cheap || !layout) return std::nullopt;
-    operand.layout = *layout;
-    for (int axis = 0; axis < layout->shape.size(); ++axis) {
-      if (layout->strides[axis] == 0) operand.layout.shape[axis] = 1;
-    }
-    return operand.IsExpressible(graph()) ? std::optional(operand) : std::nullopt;
-  }
-
-  // An epilogue may put off rounding to the dtype that it ends in, but leave out no other cast.
-  bool SkipsAnotherRounding(const Chain& chain, size_t links) const {
-    const op::DataType last = recorded_.dtype(chain.links[links - 1]);
-    return std::ranges::any_of(std::span(chain.links).first(links), [&](Value link) {
-      return recorded_.dtype(link) != op::DataType::kFloat32 && recorded_.dtype(link) != last;
-    });
-  }
-
-  // As many of the first `links` as an epilogue can hold.
-  Proposal Propose(const Chain& chain, size_t links) {
-    const std::span<const int64_t> attributes = recorded_.attributes(chain.call);
-    Proposal proposal{.links = 1, .call = {.attributes = {attributes.begin(), attributes.end()}}};
-    for (const Value input : recorded_.inputs(chain.call)) {
-      proposal.inputs.push_back(
-          LibraryOperand::Of(graph(), images_[input], recorded_.shape(input), /*widened=*/false));
-    }
-    for (int steps = 0; proposal.links < links; ++proposal.links) {
-      const std::optional<EpilogueStep> step = StepOf(recorded_[chain.links[proposal.links]]);
-      if (!step) continue;
-      if (steps == kMaxEpilogueSteps) break;
-      if (step != EpilogueStep::kRelu) {
-        const std::optional<LibraryOperand> operand = SideOperand(chain, proposal.links);
-        if (!operand) break;
-        proposal.inputs.push_back(*operand);
-      }
-      proposal.call.attributes[0] |= static_cast<int64_t>(*step) << 2 * steps++;
-    }
-    if (SkipsAnotherRounding(chain, proposal.links)) return Propose(chain, proposal.links - 1);
-    if (proposal.links == chain.links.size() && chain.store != kNoValue) {
-      proposal.store = PullBack(chain, proposal.links - 1, recorded_.layout(chain.store));
-    }
-    for (const LibraryOperand& input : proposal.inputs)
-      proposal.call.inputs.push_back(input.tensor());
-    const Layout output = proposal.store.value_or(Layout::Dense(recorded_.shape(chain.links[0])));
-    proposal.call.outputs = {
-        {recorded_.dtype(chain.links[proposal.links - 1]), output.shape, output.strides}};
-    return proposal;
+  // How many links to offer after a refusal. A rounding may be all that the library minds.
+  size_t Shortened(const Chain& chain, const Proposal& refused) const {
+    const auto only_converts = [&](const Node& node) {
+      return node.kind != NodeKind::kApply || node.primitive == op::Primitive::kCast;
+    };
+    size_t links = refused.links - 1;
+    while (links > 1 && !refused.rounds && only_converts(recorded_[chain.value(links)])) --links;
+    return links;
   }
 
   // The longest epilogue that the library takes.
-  Proposal Negotiate(const Chain& chain, std::string& first_refusal) {
-    for (size_t links = chain.links.size();;) {
-      Proposal proposal = Propose(chain, links);
-      const op::KernelTensor output = proposal.call.outputs[0];
-      const std::string refusal = LibraryOf(recorded_[chain.call])->Fit(proposal.call);
+  Agreement Negotiate(Value call, std::span<const Chain> chains) {
+    const Proposal plain = PlainCall(call, chains);
+    std::string reason;
+    bool inlines = true;
+    for (size_t links = chains[0].links.size();;) {
+      Proposal proposal =
+          WithEpilogue(plain, {recorded_, graph(), images_}, chains[0], links, inlines);
+      std::vector<std::optional<Layout>> stores = PlaceOutputs(chains, proposal);
+      const std::vector<op::KernelTensor> outputs = proposal.call.outputs;
+      std::string refusal = LibraryOf(recorded_[call])->Fit(proposal.call);
       if (refusal.empty()) {
-        if (!IsLaidOutAlike(output, proposal.call.outputs[0])) proposal.store.reset();
-        return proposal;
+        for (size_t i = 0; i < outputs.size(); ++i) {
+          if (!IsLaidOutAlike(outputs[i], proposal.call.outputs[i])) stores[i].reset();
+        }
+        return {std::move(proposal), std::move(stores), std::move(reason)};
       }
-      if (proposal.call.attributes[0] == 0) {
+      if (!proposal.call.has_epilogue()) {
         op::FailWith(ACL_ERROR_OP_NOT_FOUND, "flavor ", FlavorName(), " has no kernel: ", refusal);
       }
-      if (first_refusal.empty()) first_refusal = refusal;
-      // Back to before the last step.
-      links = proposal.links - 1;
-      while (!StepOf(recorded_[chain.links[links]])) --links;
+      if (!proposal.inlined.empty()) {
+        inlines = false;
+        continue;
+      }
+      if (reason.empty() || !proposal.rounds) reason = std::move(refusal);
+      links = Shortened(chains[0], proposal);
     }
   }
 
-  void Emit(const Chain& chain) {
-    std::string refusal;
-    Proposal proposal = Negotiate(chain, refusal);
+  void Emit(std::span<const Chain> chains) {
+    const Value call = chains[0].value(0) - 1;
+    auto [proposal, stores, refusal] = Negotiate(call, chains);
     std::vector<Value> inputs;
     std::vector<AxisMap> views;
-    for (size_t slot = 0; slot <= proposal.inputs.size(); ++slot) {
-      const op::KernelTensor& wanted = OperandAt(proposal.call, slot);
-      if (slot < proposal.inputs.size())
-        inputs.push_back(proposal.inputs[slot].Emit(graph(), wanted));
-      const op::Dims order = MemoryOrder(wanted.strides);
-      views.emplace_back();
-      for (int axis = 0; axis < order.size(); ++axis)
-        views.back().Set(axis, static_cast<int>(order[axis]));
+    for (size_t i = 0; i < proposal.inputs.size(); ++i) {
+      inputs.push_back(proposal.inputs[i].Emit(graph(), proposal.call.inputs[i]));
+      views.push_back(ViewFor(proposal.call.inputs[i]));
     }
-    op::KernelTensor& result = proposal.call.outputs[0];
-    const op::Dims order = MemoryOrder(result.strides);
-    result.shape = PermuteLayout({result.shape, result.strides}, order).shape;
-    const Value output =
-        graph().Call(recorded_[chain.call].number, inputs, proposal.call, kNoValue, views);
-    NoteOrigin(output - 1, chain.call);
-    if (!refusal.empty()) fitted_->refusals.emplace_back(output - 1, std::move(refusal));
-    if (proposal.store)
-      direct_stores_[chain.store] = {PermuteLayout(*proposal.store, order), output};
+    for (op::KernelTensor& output : proposal.call.outputs) {
+      views.push_back(ViewFor(output));
+      output.shape =
+          PermuteLayout({output.shape, output.strides}, MemoryOrder(output.strides)).shape;
+    }
+    const Value image =
+        graph().Call(recorded_[call].number, inputs, proposal.call, kNoValue, views) - 1;
+    NoteOrigin(image, call);
+    for (const Value inlined : proposal.inlined) {
+      if (const auto origin = unmoved_.find(inlined); origin != unmoved_.end()) {
+        NoteOrigin(image, origin->second);
+      }
+    }
+    for (size_t i = 0; i < chains.size(); ++i) {
+      const Value output = image + 1 + static_cast<Value>(i);
+      Continue(chains[i], i == 0 ? proposal.links : 1, output, views[inputs.size() + i]);
+      if (stores[i]) {
+        const op::Dims order = MemoryOrder(proposal.call.outputs[i].strides);
+        direct_stores_[chains[i].store] = {PermuteLayout(*stores[i], order), output};
+      }
+    }
+    fitted_->calls[image] = {LibraryOf(recorded_[call]), std::move(proposal.call.epilogue),
+                             std::move(proposal.call.zero_scalars),
+                             std::move(proposal.scalar_slots), std::move(refusal)};
+  }
 
-    images_[chain.links[0]] =
-        graph().Cast(graph().View(output, views.back(), recorded_.shape(chain.links[0])),
-                     recorded_.dtype(chain.links[proposal.links - 1]));
-    for (size_t i = 1; i < chain.links.size(); ++i) {
-      const Value link = chain.links[i];
-      if (i < proposal.links) NoteOrigin(output - 1, link);
-      if (i < proposal.links && recorded_[link].kind == NodeKind::kApply) {
-        images_[link] = images_[chain.links[i - 1]];
-      } else {
-        Replay(link);
+  // Builds a chain anew from an output that holds its first `links`.
+  void Continue(const Chain& chain, size_t links, Value output, AxisMap view) {
+    const Value call = graph()[output].args[0];
+    images_[chain.value(0)] =
+        graph().Cast(graph().View(output, view, recorded_.shape(chain.value(0))),
+                     recorded_.dtype(chain.value(links - 1)));
+    for (size_t link = 1; link < chain.links.size(); ++link) {
+      for (const Value node : chain.links[link]) {
+        if (link < links) NoteOrigin(call, node);
+        if (link < links && recorded_[node].kind == NodeKind::kApply) {
+          images_[node] = images_[chain.value(link - 1)];
+        } else {
+          Replay(node);
+        }
       }
     }
   }
 
   const Graph& recorded_;
-  const std::vector<Uses> uses_;
+  ChainFinder finder_;
   std::vector<Value> images_;
-  std::vector<bool> in_chain_;
-  HashMap<Value, Chain> chains_by_end_;
+  HashMap<Value, std::vector<Chain>> chains_by_end_;
   HashMap<Value, std::pair<Layout, Value>> direct_stores_;
-  HashSet<Value> unmoved_;
+  HashMap<Value, Value> unmoved_;  // The images that kept their shapes, and their origins.
   std::unique_ptr<FittedGraph> fitted_ = std::make_unique<FittedGraph>();
 };
 

@@ -24,13 +24,13 @@ std::optional<AxisMap> ViewOfDense(const op::Shape& shape, const Layout& layout)
 }  // namespace
 
 LibraryOperand LibraryOperand::Of(const Graph& graph, Value value, const op::Shape& shape,
-                                  bool widened) {
-  AxisMap map = AxisMap::Identity(graph[value].rank, UnitAxes(graph.lengths(value)));
+                                  bool for_epilogue, AxisMap axes) {
+  AxisMap map = AxisMap::Identity(graph[value].rank, UnitAxes(graph.lengths(value))).Then(axes);
   for (;; value = graph[value].args[0]) {
     const Node& node = graph[value];
     if (node.kind == NodeKind::kView) {
       map = node.map.Then(map);
-    } else if (!widened || node.kind != NodeKind::kApply ||
+    } else if (!for_epilogue || node.kind != NodeKind::kApply ||
                node.primitive != op::Primitive::kCast || node.dtype != op::DataType::kFloat32 ||
                !op::kHalfTypes.Contains(graph.dtype(node.args[0]))) {
       break;
@@ -38,7 +38,10 @@ LibraryOperand LibraryOperand::Of(const Graph& graph, Value value, const op::Sha
   }
   const Layout own = graph[value].kind == NodeKind::kLoad ? graph.layout(value)
                                                           : Layout::Dense(graph.shape(value));
-  return {value, graph.dtype(value), MapAxes(own, map, shape)};
+  const bool reshapes_output = graph[value].kind == NodeKind::kReshape &&
+                               graph[graph[value].args[0]].kind == NodeKind::kOutput;
+  if (for_epilogue && reshapes_output) value = graph[value].args[0];
+  return {value, map, graph.dtype(value), MapAxes(own, map, shape)};
 }
 
 bool LibraryOperand::IsExpressible(const Graph& graph) const {

@@ -8,8 +8,11 @@
 namespace opzero {
 
 struct LibraryOperand {
-  // Looks through the views of `value`, and if `widened` through casts from 16-bit floats too.
-  static LibraryOperand Of(const Graph& graph, Value value, const op::Shape& shape, bool widened);
+  // Looks through the views of `value`. For an epilogue it also looks through casts from 16-bit
+  // floats and the reshape of a call's output, after which it may not be expressible.
+  // `axes` takes the value's to those of `shape`.
+  static LibraryOperand Of(const Graph& graph, Value value, const op::Shape& shape,
+                           bool for_epilogue, AxisMap axes = AxisMap::Identity(op::kMaxRank));
 
   // Whether views of the base can give this layout.
   bool IsExpressible(const Graph& graph) const;
@@ -19,7 +22,8 @@ struct LibraryOperand {
 
   op::KernelTensor tensor() const { return {dtype, layout.shape, layout.strides}; }
 
-  Value base;  // A load, or else a dense temporary.
+  Value base;   // A load, or else a dense temporary.
+  AxisMap map;  // From its axes to those of the shape that was given.
   op::DataType dtype;
   Layout layout;
 };

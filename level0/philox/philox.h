@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "level0/family_arguments.h"
 #include "opdev/backend/backend.h"
 #include "opdev/graph/element.h"
 
@@ -18,8 +19,14 @@ namespace element {
 // has them as its launch's scalars. Output: a dense tensor of floats.
 struct RandomCall {
   static constexpr const char* kName = "random";
-  static RandomCall Of(const op::KernelCall& call) {
-    return {static_cast<element::Distribution>(call.attributes[0]), call.outputs[0].dtype,
+
+  element::Distribution distribution;
+};
+
+// What a call fills, and with what.
+struct RandomFill {
+  static RandomFill Of(const op::KernelCall& call) {
+    return {ArgumentsOf<RandomCall>(call).distribution, call.outputs[0].dtype,
             op::NumElements(call.outputs[0].shape), !call.inputs.empty()};
   }
 

@@ -1,6 +1,7 @@
 #include "tests/merge/calls.h"
 
 #include <algorithm>
+#include <array>
 
 namespace harness {
 namespace {
@@ -143,6 +144,22 @@ aclDataType TypeOf(const aclTensor* tensor) {
   aclDataType dtype = ACL_DT_UNDEFINED;
   Succeed(aclGetDataType(tensor, &dtype));
   return dtype;
+}
+
+void ExpectMerges(const std::function<aclTensor*(Calls&)>& build, const Cost& cost) {
+  std::array<Bytes, 2> results;
+  for (const bool merges : {false, true}) {
+    ref::Reseed();
+    Calls calls(merges);
+    const aclTensor* out = build(calls);
+    calls.Run();
+    results[merges ? 1 : 0] = calls.Read(out);
+    if (!merges) continue;
+    SCOPED_TRACE(calls.Description());
+    EXPECT_EQ(calls.LaunchCount(), Computes() ? cost.launches.value_or(calls.LaunchCount()) : 0);
+    EXPECT_EQ(calls.WorkspaceSize(), cost.workspace.value_or(calls.WorkspaceSize()));
+  }
+  EXPECT_EQ(results[0], results[1]);
 }
 
 }  // namespace harness

@@ -73,6 +73,9 @@ class Calls {
   std::vector<aclOpExecutor*> executors_;
 };
 
+// `build` adds calls and returns their output. Merged, they give the same bits at this cost.
+void ExpectMerges(const std::function<aclTensor*(Calls&)>& build, const Cost& cost);
+
 }  // namespace harness
 
 // ADD(calls, aclnnMul, x, y, out).

@@ -1,7 +1,6 @@
 // opzMergeExecutors: what fuses, and what a merged executor can do.
 #include <gmock/gmock.h>
 
-#include <array>
 #include <cstring>
 
 #include "tests/harness/level0.h"
@@ -12,23 +11,6 @@ namespace {
 
 using testing::HasSubstr;
 using MergeTest = DeviceTest;
-
-// `build` adds calls and returns their output. Merged, they give the same bits at this cost.
-void ExpectMerges(const std::function<aclTensor*(Calls&)>& build, const Cost& cost) {
-  std::array<Bytes, 2> results;
-  for (const bool merges : {false, true}) {
-    ref::Reseed();
-    Calls calls(merges);
-    const aclTensor* out = build(calls);
-    calls.Run();
-    results[merges ? 1 : 0] = calls.Read(out);
-    if (!merges) continue;
-    SCOPED_TRACE(calls.Description());
-    EXPECT_EQ(calls.LaunchCount(), Computes() ? cost.launches.value_or(calls.LaunchCount()) : 0);
-    EXPECT_EQ(calls.WorkspaceSize(), cost.workspace.value_or(calls.WorkspaceSize()));
-  }
-  EXPECT_EQ(results[0], results[1]);
-}
 
 aclTensor* RmsNormChain(Calls& calls) {
   const Dims shape = {5, 96};

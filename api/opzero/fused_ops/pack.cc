@@ -35,8 +35,9 @@ op::Scalar ReadScalar(Label label, const void* value) {
 }  // namespace
 
 void* opzVariantPack::Address(Label label) const {
-  Require(addresses[label] != nullptr, NameOf(label), " is unset or null, but the plan needs it");
-  return addresses[label];
+  void* const address = addresses.at(label);
+  Require(address != nullptr, NameOf(label), " is unset or null, but the plan needs it");
+  return address;
 }
 
 const op::Scalar& opzVariantPack::Scalar(Label label) const {

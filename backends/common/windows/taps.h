@@ -37,7 +37,7 @@ inline Resizing ResizingOf(const op::KernelCall& call, ImageAxis along) {
 }
 
 inline Sweep SweepOf(const op::KernelCall& call, ImageAxis along) {
-  const PoolCall pool = PoolCall::Of(call);
+  const auto pool = ArgumentsOf<PoolCall>(call);
   const l0op::WindowAxis& axis = pool.axes[along - kHeight];
   return {.length = Batched(call.inputs[0]).shape[along],
           .windows = Batched(call.outputs[0]).shape[along],
@@ -52,7 +52,7 @@ inline Sweep SweepOf(const op::KernelCall& call, ImageAxis along) {
 
 // An unfold's output as [N, C, tap row, tap column, window row, window column].
 inline op::KernelTensor UnfoldedOutput(const op::KernelCall& call) {
-  const auto [axes, windows] = UnfoldCall::Of(call);
+  const auto [axes, windows] = ArgumentsOf<UnfoldCall>(call);
   const op::KernelTensor out = Batched(call.outputs[0], 3);
   const op::Strides& strides = out.strides;
   const int64_t taps = axes[0].kernel * axes[1].kernel;

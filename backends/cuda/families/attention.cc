@@ -18,9 +18,9 @@ constexpr KernelFunction kAttendMany = {"attention_many.cuh", "AttendMany", "Att
 
 // How many tiles of values a block of AttendMany keeps sums for. More cost registers; with too few,
 // each slice of a wide value works the scores out again.
-int ValueTiles(const AttentionCall& call) { return call.value_size <= 2 * kProductSide ? 2 : 4; }
+int ValueTiles(const AttentionProblem& call) { return call.value_size <= 2 * kProductSide ? 2 : 4; }
 
-DeviceKernel KernelFor(const AttentionCall& call) {
+DeviceKernel KernelFor(const AttentionProblem& call) {
   const std::string_view type = ArithmeticName(call.query.dtype);
   if (call.rows() <= kFewQueryRows) return LoadKernel(kAttendFew, type);
   return LoadKernel(kAttendMany, absl::StrCat(type, ", ", ValueTiles(call)));
@@ -28,7 +28,7 @@ DeviceKernel KernelFor(const AttentionCall& call) {
 
 class Attention final : public BoundKernel {
  public:
-  explicit Attention(const AttentionCall& call) : call_(call), kernel_(KernelFor(call)) {
+  explicit Attention(const AttentionProblem& call) : call_(call), kernel_(KernelFor(call)) {
     constexpr int64_t kBusyBlocks = 256;
     const int64_t heads = call.batches * call.kv_heads;
     const int64_t row_tiles = DivideUp(call.rows(), kProductSide);
@@ -80,7 +80,7 @@ class Attention final : public BoundKernel {
   }
 
  private:
-  AttentionCall call_;
+  AttentionProblem call_;
   DeviceKernel kernel_;
   Grid grid_;
   AttentionArguments arguments_ = {};
@@ -89,11 +89,11 @@ class Attention final : public BoundKernel {
 class AttentionFamily final : public KernelFamily {
  public:
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
-    return std::make_unique<Attention>(AttentionCall::Of(call));
+    return std::make_unique<Attention>(AttentionProblem::Of(call));
   }
 };
 
-const bool kRegistered =
+const bool kAttentionRegistered =
     RegisterKernelFamily(AttentionCall::kName, "cuda", std::make_unique<AttentionFamily>());
 
 }  // namespace

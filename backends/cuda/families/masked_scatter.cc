@@ -11,7 +11,7 @@ namespace {
 constexpr KernelFunction kMaskedScatter = {"masked_scatter.cuh", "MaskedScatter",
                                            "MaskedScatterArguments"};
 
-MaskedScatterArguments ArgumentsFor(const op::KernelCall& call) {
+MaskedScatterArguments MaskedScatterArgumentsFor(const op::KernelCall& call) {
   const op::KernelTensor& mask = call.inputs[0];
   const op::KernelTensor& source = call.inputs[1];
   op::Dims axes;
@@ -21,14 +21,14 @@ MaskedScatterArguments ArgumentsFor(const op::KernelCall& call) {
           .elements = elements,
           .source = {.step = source.strides[0]},
           .source_length = source.shape[0],
-          .fault_code = MaskedScatterCall::Of(call).fault};
+          .fault_code = ArgumentsOf<MaskedScatterCall>(call).fault};
 }
 
 class MaskedScatter final : public BoundKernel {
  public:
   explicit MaskedScatter(const op::KernelCall& call)
       : kernel_(LoadKernel(kMaskedScatter, StorageName(call.outputs[0].dtype))),
-        arguments_(ArgumentsFor(call)) {}
+        arguments_(MaskedScatterArgumentsFor(call)) {}
 
   uint64_t workspace_size() const override {
     return ScanWorkspaceSize(arguments_.schedule, sizeof(int64_t));
@@ -56,7 +56,7 @@ class MaskedScatterFamily final : public KernelFamily {
   }
 };
 
-const bool kRegistered =
+const bool kMaskedScatterRegistered =
     RegisterKernelFamily(MaskedScatterCall::kName, "cuda", std::make_unique<MaskedScatterFamily>());
 
 }  // namespace

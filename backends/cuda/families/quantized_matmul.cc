@@ -16,11 +16,11 @@ constexpr KernelFunction kMultiplyMany = {"quantized_matmul.cuh", "MultiplyMany"
                                           "QuantizedArguments"};
 
 // Up to here, reading the weights again from the cache costs less than a tile that is mostly empty.
-bool HasFewRows(const QuantizedMatMulCall& call) { return call.rows <= int64_t{3} * kFewTokenRows; }
+bool HasFewRows(const QuantizedProblem& call) { return call.rows <= int64_t{3} * kFewTokenRows; }
 
 class QuantizedMatMul final : public BoundKernel {
  public:
-  explicit QuantizedMatMul(const QuantizedMatMulCall& call)
+  explicit QuantizedMatMul(const QuantizedProblem& call)
       : call_(call),
         kernel_(LoadKernel(HasFewRows(call) ? kMultiplyFew : kMultiplyMany,
                            absl::StrCat(ArithmeticName(call.x.dtype), ", ", call.bits))) {
@@ -56,7 +56,7 @@ class QuantizedMatMul final : public BoundKernel {
   }
 
  private:
-  QuantizedMatMulCall call_;
+  QuantizedProblem call_;
   DeviceKernel kernel_;
   Grid grid_;
   QuantizedArguments arguments_ = {};
@@ -65,12 +65,12 @@ class QuantizedMatMul final : public BoundKernel {
 class QuantizedMatMulFamily final : public KernelFamily {
  public:
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
-    return std::make_unique<QuantizedMatMul>(QuantizedMatMulCall::Of(call));
+    return std::make_unique<QuantizedMatMul>(QuantizedProblem::Of(call));
   }
 };
 
-const bool kRegistered = RegisterKernelFamily(QuantizedMatMulCall::kName, "cuda",
-                                              std::make_unique<QuantizedMatMulFamily>());
+const bool kQuantizedMatMulRegistered = RegisterKernelFamily(
+    QuantizedMatMulCall::kName, "cuda", std::make_unique<QuantizedMatMulFamily>());
 
 }  // namespace
 }  // namespace opzero::cuda

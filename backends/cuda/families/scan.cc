@@ -12,8 +12,8 @@ namespace {
 
 constexpr KernelFunction kScan = {"scan.cuh", "Scan", "ScanArguments"};
 
-ScanArguments ArgumentsFor(const op::KernelCall& call) {
-  const int axis = ScanCall::Of(call).axis;
+ScanArguments ScanArgumentsFor(const op::KernelCall& call) {
+  const int axis = ArgumentsOf<ScanCall>(call).axis;
   const op::KernelTensor& x = call.inputs[0];
   const op::Strides& out = call.outputs[0].strides;
   const op::Dims others = OtherAxes(out, axis);
@@ -34,7 +34,7 @@ class Scan final : public BoundKernel {
       : sum_type_(ScanCall::SumType(call.inputs[0].dtype)),
         kernel_(LoadKernel(kScan, absl::StrCat(ArithmeticName(call.inputs[0].dtype), ", ",
                                                ArithmeticName(sum_type_)))),
-        arguments_(ArgumentsFor(call)) {}
+        arguments_(ScanArgumentsFor(call)) {}
 
   uint64_t workspace_size() const override {
     return ScanWorkspaceSize(arguments_.schedule, op::SizeOf(sum_type_));
@@ -61,7 +61,7 @@ class ScanFamily final : public KernelFamily {
   }
 };
 
-const bool kRegistered =
+const bool kScanRegistered =
     RegisterKernelFamily(ScanCall::kName, "cuda", std::make_unique<ScanFamily>());
 
 }  // namespace

@@ -46,7 +46,7 @@ Lines LinesOver(const op::KernelCall& call, const op::Dims& axes) {
 }
 
 ScatterArguments InOrderArguments(const op::KernelCall& call) {
-  const auto [axis, combine, wraps, fault] = ScatterCall::Of(call);
+  const auto [axis, combine, wraps, fault] = ArgumentsOf<ScatterCall>(call);
   const op::KernelTensor& index = call.inputs[0];
   const op::KernelTensor& out = call.outputs[0];
   const Lines lines = LinesOver(call, OtherAxes(out.strides, axis));
@@ -70,7 +70,8 @@ ScatterArguments InOrderArguments(const op::KernelCall& call) {
 ScatterArguments SortedArguments(const op::KernelCall& call, ScatterArguments p) {
   op::Dims distinct;
   op::Dims repeated;
-  for (const int64_t axis : OtherAxes(call.outputs[0].strides, ScatterCall::Of(call).axis)) {
+  for (const int64_t axis :
+       OtherAxes(call.outputs[0].strides, ArgumentsOf<ScatterCall>(call).axis)) {
     (call.inputs[0].strides[static_cast<int>(axis)] == 0 ? repeated : distinct).push_back(axis);
   }
   p.lines = LinesOver(call, distinct);
@@ -172,7 +173,7 @@ class ScatterFamily final : public KernelFamily {
   }
 };
 
-const bool kRegistered =
+const bool kScatterRegistered =
     RegisterKernelFamily(ScatterCall::kName, "cuda", std::make_unique<ScatterFamily>());
 
 }  // namespace

@@ -14,14 +14,14 @@ namespace {
 
 constexpr KernelFunction kSolve = {"solve.cuh", "Solve", "SolveArguments"};
 
-SolveArguments ArgumentsFor(const op::KernelCall& call) {
+SolveArguments SolveArgumentsFor(const op::KernelCall& call) {
   // Wide enough to coalesce, and narrow enough to spread one system over several blocks.
   constexpr int kMaxPanelBits = 3;
-  const SolveCall system = SolveCall::Of(call);
+  const LowerSystem system = LowerSystem::Of(call);
   const op::KernelTensor& x = call.outputs[0];
   op::Dims batch_axes = op::Dims::Filled(x.shape.size() - 2, 0);
   std::iota(batch_axes.begin(), batch_axes.end(), 0);
-  const auto matrices = [](const SolveCall::Matrix& matrix) {
+  const auto matrices = [](const LowerSystem::Matrix& matrix) {
     return Matrices{nullptr, matrix.offset, matrix.row_step, matrix.column_step};
   };
   const int panel_bits = std::min(kMaxPanelBits, BitsFor(system.k));
@@ -41,7 +41,7 @@ class Solve final : public BoundKernel {
  public:
   explicit Solve(const op::KernelCall& call)
       : kernel_(LoadKernel(kSolve, ArithmeticName(call.outputs[0].dtype))),
-        arguments_(ArgumentsFor(call)),
+        arguments_(SolveArgumentsFor(call)),
         grid_(GridOfBlocks(arguments_.batches.count *
                            static_cast<int64_t>(arguments_.panels.value))) {}
 
@@ -66,7 +66,7 @@ class SolveFamily final : public KernelFamily {
   }
 };
 
-const bool kRegistered =
+const bool kSolveRegistered =
     RegisterKernelFamily(SolveCall::kName, "cuda", std::make_unique<SolveFamily>());
 
 }  // namespace

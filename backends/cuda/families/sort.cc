@@ -40,8 +40,8 @@ KeyRule RuleFor(op::DataType dtype, bool descending) {
           .descending = descending};
 }
 
-SortArguments ArgumentsFor(const op::KernelCall& call) {
-  const auto [axis, k, descending] = SortCall::Of(call);
+SortArguments SortArgumentsFor(const op::KernelCall& call) {
+  const auto [axis, k, descending] = ArgumentsOf<SortCall>(call);
   const op::KernelTensor& x = call.inputs[0];
   const op::KernelTensor& values = call.outputs[0];
   const op::KernelTensor& indices = call.outputs[1];
@@ -64,14 +64,14 @@ SortArguments WithAddresses(SortArguments p, const op::KernelLaunch& launch) {
 }
 
 int64_t LengthOf(const op::KernelCall& call) {
-  return call.inputs[0].shape[SortCall::Of(call).axis];
+  return call.inputs[0].shape[ArgumentsOf<SortCall>(call).axis];
 }
 
 class BlockSort final : public BoundKernel {
  public:
   explicit BlockSort(const op::KernelCall& call)
       : kernel_(LoadKernel(kInBlock, StorageName(call.inputs[0].dtype))),
-        arguments_(ArgumentsFor(call)) {
+        arguments_(SortArgumentsFor(call)) {
     arguments_.pitch_bits = BitsFor(LengthOf(call));
     // Enough lines to give every thread a pair of slots.
     arguments_.tile_bits = std::max(0, kBlockBits + 1 - arguments_.pitch_bits);
@@ -92,7 +92,7 @@ class RadixSort final : public BoundKernel {
  public:
   explicit RadixSort(const op::KernelCall& call)
       : kernel_(LoadKernel(kAroundRadix, StorageName(call.inputs[0].dtype))),
-        arguments_(ArgumentsFor(call)),
+        arguments_(SortArgumentsFor(call)),
         by_key_(op::NumElements(call.inputs[0].shape), std::min(WantedBits(call), kMaxKeyBits)) {
     if (WantedBits(call) > kMaxKeyBits) {
       by_line_.emplace(op::NumElements(call.inputs[0].shape), kMaxKeyBits,
@@ -149,7 +149,7 @@ class SortFamily final : public KernelFamily {
   }
 };
 
-const bool kRegistered =
+const bool kSortRegistered =
     RegisterKernelFamily(SortCall::kName, "cuda", std::make_unique<SortFamily>());
 
 }  // namespace

@@ -64,14 +64,14 @@ PoolArguments PoolArgumentsFor(const op::KernelCall& call) {
           .x = PlanesOf(Batched(call.inputs[0])),
           .down = SweepOf(call, kHeight),
           .across = SweepOf(call, kWidth),
-          .divisor = PoolCall::Of(call).divisor,
-          .averages = PoolCall::Of(call).kind != PoolKind::kMax,
+          .divisor = ArgumentsOf<PoolCall>(call).divisor,
+          .averages = ArgumentsOf<PoolCall>(call).kind != PoolKind::kMax,
           .wide_indices = call.outputs.back().dtype == op::DataType::kInt64};
 }
 
 UnfoldArguments UnfoldArgumentsFor(const op::KernelCall& call) {
   const op::KernelTensor x = Batched(call.inputs[0]);
-  const auto [down, across] = UnfoldCall::Of(call).axes;
+  const auto [down, across] = ArgumentsOf<UnfoldCall>(call).axes;
   return {.places = PlacesOf(UnfoldedOutput(call),
                              {{.plane = x.strides[kBatch]},
                               {.plane = x.strides[kChannel]},
@@ -138,8 +138,8 @@ class NearestFamily final : public KernelFamily {
   }
 };
 
-const bool kRegistered =
-    RegisterKernelFamily(kNearestFamily, "cuda", std::make_unique<NearestFamily>()) &&
+const bool kWindowsRegistered =
+    RegisterKernelFamily(NearestCall::kName, "cuda", std::make_unique<NearestFamily>()) &&
     RegisterKernelFamily(PoolCall::kName, "cuda", std::make_unique<PoolFamily>()) &&
     RegisterKernelFamily(UnfoldCall::kName, "cuda", std::make_unique<UnfoldFamily>());
 

@@ -10,8 +10,6 @@
 namespace opzero::cuda::libraries {
 namespace {
 
-static_assert(kEpilogueCapacity == kMaxEpilogueSteps);
-
 Storage StorageOf(op::DataType dtype) {
   if (dtype == op::DataType::kFloat32) return Storage::kFloat32;
   return dtype == op::DataType::kFloat16 ? Storage::kFloat16 : Storage::kBFloat16;
@@ -28,18 +26,15 @@ Axes<kCapacity> AxesOf(const op::Shape& shape) {
 void Assign(int64_t* strides, const op::Strides& from) { std::ranges::reverse_copy(from, strides); }
 
 // `term(i)` is the epilogue's input number i.
-void SetEpilogue(Contraction& p, const std::vector<EpilogueStep>& steps, const auto& term) {
+void SetEpilogue(Contraction& p, const std::vector<Action>& steps, const auto& term) {
   size_t inputs = 0;
-  for (const EpilogueStep step : steps) {
-    p.steps[p.step_count++] =
-        step == EpilogueStep::kRelu
-            ? Step{Action::kRelu}
-            : Step{step == EpilogueStep::kAdd ? Action::kAdd : Action::kMultiply, term(inputs++)};
+  for (const Action step : steps) {
+    p.steps[p.step_count++] = {step, step == Action::kRelu ? Term{} : term(inputs++)};
   }
 }
 
 ContractionCall AsGiven(const Product& product) {
-  const auto term = [](const Matrices& matrices) {
+  const auto term = [](const MatrixStack& matrices) {
     Term term = {
         .storage = StorageOf(matrices.dtype), .row = {matrices.row}, .column = matrices.column};
     Assign(term.batch, matrices.batch);
@@ -111,7 +106,9 @@ bool HasFewRows(const ContractionCall& call) {
 }
 
 ContractionCall ContractionOf(const Product& product) {
-  ContractionCall transposed = AsGiven(Transposed(product));
+  Product turned = product;
+  turned.Transpose();
+  ContractionCall transposed = AsGiven(turned);
   return HasFewRows(transposed) ? transposed : AsGiven(product);
 }
 
@@ -119,9 +116,9 @@ ContractionCall ContractionOf(const Product& product) {
 // forward          x   N, y's space  C, window     w   K
 // data gradient    y   N, x's space  K, window     w   C
 // weight gradient  x   C, window     N, y's space  y   K
-ContractionCall ContractionOfConvolution(const op::KernelCall& call) {
+ContractionCall ContractionOfConvolution(const LibraryCall& call) {
   using Pass = ConvolutionCall::Pass;
-  const ConvolutionCall convolution = ConvolutionCall::Of(call);
+  const auto convolution = ArgumentsOf<ConvolutionCall>(call);
   const bool of_weights = convolution.pass == Pass::kWeightGradient;
   const size_t a_slot = of_weights ? 1 : 0;
   const size_t b_slot = 1 - a_slot;
@@ -163,8 +160,8 @@ ContractionCall ContractionOfConvolution(const op::KernelCall& call) {
     window.length = a.shape[a.shape.size() - 1 - axis];
     window.stride = a.strides[a.shape.size() - 1 - axis];
   }
-  SetEpilogue(p, EpilogueOf(call), [&](size_t input) {
-    return grouped(kLibraryInputs + input, out_slot).AsTerm(out_columns);
+  SetEpilogue(p, ActionsOf(call), [&](size_t input) {
+    return grouped(kFactors + input, out_slot).AsTerm(out_columns);
   });
   return {p, /*has_windows=*/true, {a_slot, b_slot, out_slot}};
 }

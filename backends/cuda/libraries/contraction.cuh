@@ -4,6 +4,7 @@
 // clang-format off
 #include "opzero/prelude.cuh"
 #include "opzero/parameters.inc"
+#include "opzero/actions.inc"
 #include "opzero/contraction.inc"
 // clang-format on
 

@@ -15,7 +15,7 @@ namespace opzero::cuda::libraries {
 struct ContractionCall {
   Contraction parameter;
   bool has_windows;
-  // Of a, b and out. The epilogue's inputs have theirs in order, from kLibraryInputs on.
+  // Of a, b and out. The epilogue's inputs have theirs in order, from kFactors on.
   size_t slots[3];
 };
 
@@ -24,7 +24,7 @@ Divisor DivisorOf(int64_t value);
 // The last batch axis is the innermost. It is transposed if it then has few rows.
 ContractionCall ContractionOf(const Product& product);
 // The batches are the groups.
-ContractionCall ContractionOfConvolution(const op::KernelCall& call);
+ContractionCall ContractionOfConvolution(const LibraryCall& call);
 
 // Whether the few-rows kernel takes it.
 bool HasFewRows(const ContractionCall& call);

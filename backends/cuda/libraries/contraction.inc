@@ -1,10 +1,9 @@
 // The parameter of our own kernels for products and convolutions. The host and NVRTC both compile
-// this text, after fused/parameters.inc.
+// this text, after fused/parameters.inc and actions.inc.
 
 constexpr int kSpaceAxes = 3;
 constexpr int kPlaceAxes = kSpaceAxes + 1;
 constexpr int kBatchAxes = kMaxAxes - 1;
-constexpr int kEpilogueCapacity = 8;
 
 // A block of the tiled kernel computes a square of this side.
 constexpr int kTileSide = 64;
@@ -41,8 +40,6 @@ struct Window {
   int64_t stride;
 };
 
-enum class Action : uint8_t { kAdd, kMultiply, kRelu };
-
 struct Step {
   Action action;
   Term term;
@@ -58,7 +55,7 @@ struct Contraction {
   Term a, b, out;
   Window windows[kSpaceAxes];
   int32_t step_count;
-  Step steps[kEpilogueCapacity];
+  Step steps[kMostActions];
 
   // A launch covers some of the batches, each cut into row_parts by column_parts pieces.
   int64_t first_batch;

@@ -19,7 +19,7 @@ namespace {
 
 using Offers = OfferCache<ConvolutionPlan>;
 
-Offers::Entry OfferFor(const op::KernelCall& form) {
+Offers::Entry OfferFor(const LibraryCall& form) {
   return Offers::Find(form, [&] {
     const BesideCapture scope;
     CudnnHandles& handles = ThreadCudnnHandles();
@@ -32,7 +32,7 @@ Offers::Entry OfferFor(const op::KernelCall& form) {
 
 CudnnDescriptor VariantPack(const op::KernelLaunch& launch) {
   const int64_t count = std::ssize(launch.addresses);
-  std::array<int64_t, kMaxOperands> ids{};
+  std::array<int64_t, kMaxProductOperands> ids{};
   for (size_t slot = 0; slot < ids.size(); ++slot) ids[slot] = TensorId(slot);
   return CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
       .SetArray(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids.data())
@@ -44,7 +44,7 @@ CudnnDescriptor VariantPack(const op::KernelLaunch& launch) {
 
 class LibraryConvolution final : public BoundKernel {
  public:
-  LibraryConvolution(const op::KernelCall& call, Offers::Entry offer)
+  LibraryConvolution(const LibraryCall& call, Offers::Entry offer)
       : offer_(std::move(offer)), handles_(ThreadCudnnHandles()) {
     if (!offer_->misaligned) {
       last_resort_ = std::make_unique<OwnKernel>(ContractionOfConvolution(call));
@@ -73,7 +73,7 @@ class LibraryConvolution final : public BoundKernel {
   }
 
  private:
-  using Addresses = std::array<void*, kMaxOperands + 1>;
+  using Addresses = std::array<void*, kMaxProductOperands + 1>;
 
   Offers::Entry offer_;
   CudnnHandles& handles_;
@@ -86,9 +86,10 @@ class LibraryConvolution final : public BoundKernel {
 class ConvolutionFamily final : public LibraryFamily {
  public:
   // A call that is left as it came goes to a kernel of our own.
-  std::string Fit(op::KernelCall& call) const override {
+  std::string Fit(LibraryCall& call) const override {
+    if (!MatchActions(call)) return kOnlyActions;
     std::string refusal;
-    for (op::KernelCall& form : CudnnForms(call)) {
+    for (LibraryCall& form : CudnnForms(call)) {
       const Offers::Entry offer = OfferFor(form);
       if (offer->aligned) {
         call = std::move(form);
@@ -96,10 +97,10 @@ class ConvolutionFamily final : public LibraryFamily {
       }
       refusal = offer->refusal;
     }
-    return EpilogueOf(call).empty() ? "" : refusal;
+    return !call.has_epilogue() ? "" : refusal;
   }
 
-  std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+  std::unique_ptr<BoundKernel> Bind(const LibraryCall& call) const override {
     if (IsCudnnForm(call)) {
       if (Offers::Entry offer = OfferFor(call); offer->aligned) {
         return std::make_unique<LibraryConvolution>(call, std::move(offer));
@@ -109,7 +110,7 @@ class ConvolutionFamily final : public LibraryFamily {
   }
 };
 
-const bool kRegistered =
+const bool kConvolutionRegistered =
     RegisterKernelFamily(ConvolutionCall::kName, "cuda", std::make_unique<ConvolutionFamily>());
 
 }  // namespace

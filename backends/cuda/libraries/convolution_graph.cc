@@ -28,7 +28,7 @@ bool LiesWith(Channels channels, const op::KernelTensor& tensor) {
 
 // Where the channels lie in the first operand that tells. Activations come first in every pass, so
 // a chain of convolutions keeps the layout that it began with.
-Channels ChannelsOf(const op::KernelCall& call) {
+Channels ChannelsOf(const LibraryCall& call) {
   for (size_t slot = 0; slot < OperandCount(call); ++slot) {
     const op::KernelTensor& tensor = OperandAt(call, slot);
     if (LiesWith(Channels::kFirst, tensor) && LiesWith(Channels::kLast, tensor)) continue;
@@ -37,7 +37,7 @@ Channels ChannelsOf(const op::KernelCall& call) {
   return Channels::kLast;
 }
 
-std::optional<Channels> SharedChannels(const op::KernelCall& call) {
+std::optional<Channels> SharedChannels(const LibraryCall& call) {
   for (const Channels channels : {Channels::kLast, Channels::kFirst}) {
     bool shared = true;
     for (size_t slot = 0; slot < OperandCount(call); ++slot) {
@@ -49,9 +49,9 @@ std::optional<Channels> SharedChannels(const op::KernelCall& call) {
 }
 
 // cuDNN plans for windows whose positions overflow the 32 bits in which its kernels may count.
-bool HasUsualWindows(const op::KernelCall& call) {
+bool HasUsualWindows(const LibraryCall& call) {
   constexpr int64_t kFar = 1 << 30;
-  const ConvolutionCall convolution = ConvolutionCall::Of(call);
+  const auto convolution = ArgumentsOf<ConvolutionCall>(call);
   const op::Shape& x = OperandAt(call, convolution.x_slot(call)).shape;
   double padded_image = 1;
   for (int axis = 0; axis < convolution.stride.size(); ++axis) {
@@ -61,7 +61,7 @@ bool HasUsualWindows(const op::KernelCall& call) {
   return padded_image < kFar && !convolution.HasShortY(call);
 }
 
-op::KernelCall FormOf(op::KernelCall call, op::DataType factors, Channels channels) {
+LibraryCall FormOf(LibraryCall call, op::DataType factors, Channels channels) {
   call.inputs[0].dtype = call.inputs[1].dtype = factors;
   call.outputs[0].dtype = ResultType(factors, call.outputs[0].dtype);
   for (size_t slot = 0; slot < OperandCount(call); ++slot) {
@@ -126,7 +126,7 @@ CudnnDescriptor Settings(cudnnPointwiseMode_t mode) {
 
 class GraphBuilder {
  public:
-  GraphBuilder(const op::KernelCall& form, Alignment alignment, ReluForm relu)
+  GraphBuilder(const LibraryCall& form, Alignment alignment, ReluForm relu)
       : form_(form),
         alignment_(alignment),
         relu_(relu),
@@ -134,9 +134,9 @@ class GraphBuilder {
         next_virtual_slot_(OperandCount(form)) {}
 
   std::vector<CudnnDescriptor> Operations() && {
-    const ConvolutionCall convolution = ConvolutionCall::Of(form_);
+    const auto convolution = ArgumentsOf<ConvolutionCall>(form_);
     const PassNames& names = kPassNames[static_cast<size_t>(convolution.pass)];
-    const std::vector<EpilogueStep> steps = EpilogueOf(form_);
+    const std::vector<Action> steps = ActionsOf(form_);
     const auto value_after = [&](size_t count) {
       return count == steps.size() ? Operand(form_.inputs.size()) : Virtual(CUDNN_DATA_FLOAT);
     };
@@ -149,14 +149,14 @@ class GraphBuilder {
                               .Set(names.second, Operand(1))
                               .Set(names.result, value)
                               .Finalize());
-    size_t slot = kLibraryInputs;
+    size_t slot = kFactors;
     for (size_t i = 0; i < steps.size(); ++i) {
       const CudnnDescriptor next = value_after(i + 1);
-      if (steps[i] == EpilogueStep::kRelu) {
+      if (steps[i] == Action::kRelu) {
         AddRelu(value, next);
       } else {
         // Only the second operand may be broadcast.
-        AddPointwise(steps[i] == EpilogueStep::kAdd ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_MUL,
+        AddPointwise(steps[i] == Action::kAdd ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_MUL,
                      {value, Operand(slot++)}, next);
       }
       value = next;
@@ -207,7 +207,7 @@ class GraphBuilder {
     return Tensor(next_virtual_slot_++, type, form_.outputs[0].shape, kFullAlignment);
   }
 
-  const op::KernelCall& form_;
+  const LibraryCall& form_;
   Alignment alignment_;
   ReluForm relu_;
   Channels channels_;
@@ -217,9 +217,9 @@ class GraphBuilder {
 
 }  // namespace
 
-std::vector<op::KernelCall> CudnnForms(const op::KernelCall& call) {
+std::vector<LibraryCall> CudnnForms(const LibraryCall& call) {
   if (!HasUsualWindows(call)) return {};
-  const ConvolutionCall convolution = ConvolutionCall::Of(call);
+  const auto convolution = ArgumentsOf<ConvolutionCall>(call);
   const std::optional<op::DataType> common = CommonType(call, convolution.math_mode);
   const op::KernelTensor& weights = call.inputs[1];
   const Channels preferred = ChannelsOf(call);
@@ -231,20 +231,20 @@ std::vector<op::KernelCall> CudnnForms(const op::KernelCall& call) {
     return {};
   }
   if (!common) return {FormOf(call, kFloat32, preferred)};
-  std::vector<op::KernelCall> forms = {FormOf(call, *common, preferred)};
+  std::vector<LibraryCall> forms = {FormOf(call, *common, preferred)};
   // Few engines write another dtype than they read.
   if (forms[0].outputs[0].dtype != *common) forms.push_back(FormOf(call, kFloat32, preferred));
   return forms;
 }
 
-bool IsCudnnForm(const op::KernelCall& call) {
+bool IsCudnnForm(const LibraryCall& call) {
   const op::DataType factors = call.inputs[0].dtype;
   const op::DataType result = call.outputs[0].dtype;
   return call.inputs[1].dtype == factors && ResultType(factors, result) == result &&
          SharedChannels(call) && HasUsualWindows(call);
 }
 
-CudnnDescriptor ConvolutionGraph(const op::KernelCall& form, Alignment alignment, ReluForm relu,
+CudnnDescriptor ConvolutionGraph(const LibraryCall& form, Alignment alignment, ReluForm relu,
                                  cudnnHandle_t handle) {
   CudnnDescriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   if (handle != nullptr) graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);

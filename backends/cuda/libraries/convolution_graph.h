@@ -13,10 +13,10 @@ namespace opzero::cuda::libraries {
 // The forms in which to offer `call` to cuDNN, best first: both factors have one dtype, and all
 // operands are dense, with channels first or all with channels last. There is none if that would
 // take a copy of 16-bit weights that meet float32, or if its windows are beyond cuDNN.
-std::vector<op::KernelCall> CudnnForms(const op::KernelCall& call);
+std::vector<LibraryCall> CudnnForms(const LibraryCall& call);
 
 // Whether `call` is such a form.
-bool IsCudnnForm(const op::KernelCall& call);
+bool IsCudnnForm(const LibraryCall& call);
 
 // The number by which a graph knows the operand at a slot.
 inline int64_t TensorId(size_t slot) { return static_cast<int64_t>(slot) + 1; }
@@ -26,7 +26,7 @@ inline int64_t TensorId(size_t slot) { return static_cast<int64_t>(slot) + 1; }
 enum class ReluForm : uint8_t { kBare, kGuarded };
 
 // The convolution and its epilogue, finalised. `handle` may be null.
-CudnnDescriptor ConvolutionGraph(const op::KernelCall& form, Alignment alignment, ReluForm relu,
+CudnnDescriptor ConvolutionGraph(const LibraryCall& form, Alignment alignment, ReluForm relu,
                                  cudnnHandle_t handle);
 
 }  // namespace opzero::cuda::libraries

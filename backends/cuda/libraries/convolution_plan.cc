@@ -13,7 +13,7 @@ void RefuseUnless(bool condition, const char* reason) {
   if (!condition) op::FailWith(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, reason);
 }
 
-bool Tolerates(const op::KernelCall& form, cudnnBackendNumericalNote_t note) {
+bool Tolerates(const LibraryCall& form, cudnnBackendNumericalNote_t note) {
   switch (note) {
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
@@ -28,7 +28,7 @@ bool Tolerates(const op::KernelCall& form, cudnnBackendNumericalNote_t note) {
     // For float32 this means TF32, and no other note says so.
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
       return form.inputs[0].dtype != op::DataType::kFloat32 ||
-             AllowsTf32(ConvolutionCall::Of(form).math_mode);
+             AllowsTf32(ArgumentsOf<ConvolutionCall>(form).math_mode);
     default:
       return true;
   }
@@ -36,22 +36,22 @@ bool Tolerates(const op::KernelCall& form, cudnnBackendNumericalNote_t note) {
 
 // cuDNN offers engines whatever these shapes are, even wrong ones, so an offer is no evidence that
 // an unusual broadcast works.
-bool BroadcastsOnlyByChannel(const op::KernelCall& form) {
+bool BroadcastsOnlyByChannel(const LibraryCall& form) {
   const op::Shape& whole = form.outputs[0].shape;
   op::Shape by_channel = op::Shape::Filled(whole.size(), 1);
   by_channel[1] = whole[1];
-  return std::all_of(form.inputs.begin() + kLibraryInputs, form.inputs.end(),
+  return std::all_of(form.inputs.begin() + kFactors, form.inputs.end(),
                      [&](const op::KernelTensor& input) {
                        return input.shape == whole || input.shape == by_channel;
                      });
 }
 
-bool IsDepthwise(const op::KernelCall& form) {
-  const ConvolutionCall convolution = ConvolutionCall::Of(form);
+bool IsDepthwise(const LibraryCall& form) {
+  const auto convolution = ArgumentsOf<ConvolutionCall>(form);
   return convolution.groups > 1 && OperandAt(form, convolution.w_slot(form)).shape[1] == 1;
 }
 
-void RefuseUnlessFusible(const op::KernelCall& form, Alignment alignment) {
+void RefuseUnlessFusible(const LibraryCall& form, Alignment alignment) {
   RefuseUnless(BroadcastsOnlyByChannel(form),
                "cuDNN's epilogue takes only a value for each channel or for each element");
   // cuDNN 9.19 offers its precompiled engines for a bias whatever alignment it is told.
@@ -78,7 +78,7 @@ CudnnEngine EngineOf(const CudnnDescriptor& configuration) {
           std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0};
 }
 
-std::vector<CudnnEngine> PreciseEngines(const op::KernelCall& form, const CudnnDescriptor& graph,
+std::vector<CudnnEngine> PreciseEngines(const LibraryCall& form, const CudnnDescriptor& graph,
                                         cudnnBackendHeurMode_t mode, const CudnnTarget& target) {
   CudnnDescriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   if (target.description) heuristics.Set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *target.description);
@@ -122,7 +122,7 @@ ConvolutionPlan Finish(const CudnnEngine& engine, uint64_t workspace_limit,
 
 }  // namespace
 
-uint64_t WorkspaceLimit(const op::KernelCall& form) {
+uint64_t WorkspaceLimit(const LibraryCall& form) {
   constexpr double kAlways = 32 << 20;
   constexpr double kPerOperandByte = 4;
   constexpr double kMost = uint64_t{1} << 40;
@@ -134,16 +134,16 @@ uint64_t WorkspaceLimit(const op::KernelCall& form) {
   return static_cast<uint64_t>(std::min(limit, kMost));
 }
 
-std::vector<CudnnEngine> SuitableEngines(const op::KernelCall& form, Alignment alignment,
+std::vector<CudnnEngine> SuitableEngines(const LibraryCall& form, Alignment alignment,
                                          cudnnBackendHeurMode_t mode, const CudnnTarget& target) {
-  const std::vector<EpilogueStep> steps = EpilogueOf(form);
+  const std::vector<Action> steps = ActionsOf(form);
   if (!steps.empty()) RefuseUnlessFusible(form, alignment);
   const auto engines_with = [&](ReluForm relu) {
     return PreciseEngines(form, ConvolutionGraph(form, alignment, relu, target.handle), mode,
                           target);
   };
   std::vector<CudnnEngine> engines = engines_with(ReluForm::kBare);
-  if (std::ranges::count(steps, EpilogueStep::kRelu) == 0) return engines;
+  if (std::ranges::count(steps, Action::kRelu) == 0) return engines;
   if (engines[0].is_compiled) return engines_with(ReluForm::kGuarded);
   // One that is ranked lower would cost more than a launch for the ReLU.
   RefuseUnless(!MayDropNan(engines[0]), "the best does not promise that its ReLU keeps NaN");
@@ -151,7 +151,7 @@ std::vector<CudnnEngine> SuitableEngines(const op::KernelCall& form, Alignment a
   return engines;
 }
 
-ConvolutionPlan PlanConvolution(const op::KernelCall& form, Alignment alignment,
+ConvolutionPlan PlanConvolution(const LibraryCall& form, Alignment alignment,
                                 uint64_t workspace_limit, const CudnnTarget& target,
                                 CompiledPlans& kept) {
   std::vector<int64_t> key = KeyOf(form);
@@ -182,7 +182,7 @@ ConvolutionPlan PlanConvolution(const op::KernelCall& form, Alignment alignment,
       }
     }
     // The fallback's generic engines take seconds to compile, and displace a tuned plain one.
-    if (!EpilogueOf(form).empty()) break;
+    if (form.has_epilogue()) break;
   }
   op::FailWith(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "cuDNN has no engine for this graph: ", reason);
 }

@@ -32,17 +32,17 @@ struct ConvolutionPlan {
 using CompiledPlans = std::map<std::vector<int64_t>, ConvolutionPlan>;
 
 // Enough for an engine that changes the layout of every operand, and no more.
-uint64_t WorkspaceLimit(const op::KernelCall& form);
+uint64_t WorkspaceLimit(const LibraryCall& form);
 
 // The engines that a heuristic suggests, best first, which are deterministic, as precise as the
 // call demands, and leave NaN where it belongs. This compiles nothing. With none it fails with
 // ACL_ERROR_RT_FEATURE_NOT_SUPPORT and the reason.
-std::vector<CudnnEngine> SuitableEngines(const op::KernelCall& form, Alignment alignment,
+std::vector<CudnnEngine> SuitableEngines(const LibraryCall& form, Alignment alignment,
                                          cudnnBackendHeurMode_t mode, const CudnnTarget& target);
 
 // Of the first suitable engine that can make one, or it fails in the same way. A plan that has to
 // be compiled is looked up in `kept`, or else added.
-ConvolutionPlan PlanConvolution(const op::KernelCall& form, Alignment alignment,
+ConvolutionPlan PlanConvolution(const LibraryCall& form, Alignment alignment,
                                 uint64_t workspace_limit, const CudnnTarget& target,
                                 CompiledPlans& kept);
 

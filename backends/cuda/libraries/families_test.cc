@@ -27,9 +27,11 @@ using enum ConvolutionCall::Pass;
 
 constexpr op::DataType kTypes[] = {kFloat32, kFloat16, kBFloat16};
 
-bool IsMatMul(const op::KernelCall& call) { return call.attributes.size() == 2; }
+bool IsMatMul(const LibraryCall& call) {
+  return call.attributes.size() == AttributesOf(MatMulCall{}).size();
+}
 
-const LibraryFamily& FamilyOf(const op::KernelCall& call) {
+const LibraryFamily& FamilyOf(const LibraryCall& call) {
   int32_t number = 0;
   while (KernelByNumber(number).op != (IsMatMul(call) ? "matmul" : "convolution")) ++number;
   return dynamic_cast<const LibraryFamily&>(*KernelByNumber(number).family);
@@ -91,7 +93,7 @@ struct Values {
   std::vector<float> cells;
 };
 
-void AddProducts(const op::KernelCall& call, std::vector<Values>& operands) {
+void AddProducts(const LibraryCall& call, std::vector<Values>& operands) {
   const int last = call.outputs[0].shape.size() - 1;
   ForEachIndex(call.outputs[0].shape, [&](const op::Dims& index) {
     op::Dims a = index;
@@ -103,8 +105,8 @@ void AddProducts(const op::KernelCall& call, std::vector<Values>& operands) {
   });
 }
 
-void AddConvolution(const op::KernelCall& call, std::vector<Values>& operands) {
-  const ConvolutionCall c = ConvolutionCall::Of(call);
+void AddConvolution(const LibraryCall& call, std::vector<Values>& operands) {
+  const auto c = ArgumentsOf<ConvolutionCall>(call);
   const op::Shape& x_shape = OperandAt(call, c.x_slot(call)).shape;
   const op::Shape& w_shape = OperandAt(call, c.w_slot(call)).shape;
   op::Shape filter = w_shape;
@@ -117,7 +119,7 @@ void AddConvolution(const op::KernelCall& call, std::vector<Values>& operands) {
         x.push_back(y[2 + i] * c.stride[i] + w[2 + i] * c.dilation[i] - c.padding[i]);
         if (x.back() < 0 || x.back() >= x_shape[2 + i]) return;
       }
-      float* at[kMaxOperands] = {};
+      float* at[kMaxProductOperands] = {};
       at[c.x_slot(call)] = &operands[c.x_slot(call)][x];
       at[c.w_slot(call)] = &operands[c.w_slot(call)][w];
       at[c.y_slot(call)] = &operands[c.y_slot(call)][y];
@@ -126,18 +128,18 @@ void AddConvolution(const op::KernelCall& call, std::vector<Values>& operands) {
   });
 }
 
-Bytes Expected(const op::KernelCall& call, std::vector<Values> operands) {
+Bytes Expected(const LibraryCall& call, std::vector<Values> operands) {
   Values& out = operands.back();
   ForEachIndex(call.outputs[0].shape, [&](const op::Dims& index) { out[index] = 0; });
   (IsMatMul(call) ? AddProducts : AddConvolution)(call, operands);
-  size_t slot = kLibraryInputs;
-  for (const EpilogueStep step : EpilogueOf(call)) {
+  for (const Instruction& step : call.epilogue.instructions) {
+    if (step.opcode != Opcode::kApply) continue;
+    const int32_t slot = call.epilogue.instructions[step.args[1]].slot;
     ForEachIndex(call.outputs[0].shape, [&](const op::Dims& index) {
-      if (step == EpilogueStep::kRelu && out[index] < 0) out[index] = 0;
-      if (step == EpilogueStep::kAdd) out[index] += operands[slot][index];
-      if (step == EpilogueStep::kMul) out[index] *= operands[slot][index];
+      if (step.primitive == op::Primitive::kMax && out[index] < 0) out[index] = 0;
+      if (step.primitive == op::Primitive::kAdd) out[index] += operands[slot][index];
+      if (step.primitive == op::Primitive::kMul) out[index] *= operands[slot][index];
     });
-    slot += step != EpilogueStep::kRelu;
   }
   return out.Encoded();
 }
@@ -169,7 +171,7 @@ struct Options {
 };
 
 // Binds the call as it is. The output's span must end up as plain loops leave it.
-Outcome ExpectMatches(const op::KernelCall& call, const Options& options = {}) {
+Outcome ExpectMatches(const LibraryCall& call, const Options& options = {}) {
   SCOPED_TRACE(Describe(call));
   std::mt19937_64 random(1);
   std::vector<Values> operands;
@@ -201,8 +203,8 @@ Outcome ExpectMatches(const op::KernelCall& call, const Options& options = {}) {
 }
 
 // A call that must need no copy, and be taken with its whole epilogue.
-Outcome ExpectTakenAsItLies(const op::KernelCall& call, const Options& options = {}) {
-  op::KernelCall fitted = call;
+Outcome ExpectTakenAsItLies(const LibraryCall& call, const Options& options = {}) {
+  LibraryCall fitted = call;
   EXPECT_EQ(FamilyOf(call).Fit(fitted), "") << Describe(call);
   EXPECT_EQ(KeyOf(fitted), KeyOf(call)) << Describe(call) << " became " << Describe(fitted);
   return ExpectMatches(fitted, options);
@@ -215,14 +217,14 @@ op::KernelTensor ColumnMajor(op::DataType dtype, const op::Shape& shape) {
   return {dtype, shape, DenseStridesIn(shape, order)};
 }
 
-op::KernelCall MatMulOf(const op::KernelTensor& a, const op::KernelTensor& b,
-                        MathMode mode = MathMode::kExact) {
+LibraryCall MatMulOf(const op::KernelTensor& a, const op::KernelTensor& b,
+                     MathMode mode = MathMode::kExact) {
   op::Shape shape = a.shape;
   for (int axis = 0; axis + 2 < shape.size(); ++axis) {
     shape[axis] = std::max(shape[axis], b.shape[axis]);
   }
   shape.back() = b.shape.back();
-  return {{a, b}, {Dense(a.dtype, shape)}, {0, static_cast<int64_t>(mode)}};
+  return {{{a, b}, {Dense(a.dtype, shape)}, AttributesOf(MatMulCall{.math_mode = mode})}};
 }
 
 // On a thread of its own, which remembers no offers.
@@ -238,7 +240,7 @@ void WithEngines(Engines engines, const std::function<void()>& body) {
 
 class RandomCalls {
  public:
-  op::KernelCall MatMul() {
+  LibraryCall MatMul() {
     constexpr int64_t kSides[] = {1, 1, 2, 5, 8, 9, 33, 70};
     op::Shape a;
     op::Shape b;
@@ -253,20 +255,25 @@ class RandomCalls {
     return Varied(MatMulOf(Dense(kTypes[Below(3)], a), Dense(kFloat32, b)));
   }
 
-  op::KernelCall Convolution(const Layer& layer, ConvolutionCall::Pass pass) {
+  LibraryCall Convolution(const Layer& layer, ConvolutionCall::Pass pass) {
     return Varied(ConvolutionOf(layer, pass, kTypes[Below(3)], Below(2) == 0));
   }
 
   int64_t Below(size_t count) { return static_cast<int64_t>(random_() % count); }
 
  private:
-  op::KernelCall Varied(op::KernelCall call) {
-    call.attributes[1] = Below(4);
+  LibraryCall Varied(LibraryCall call) {
+    const auto with_any_mode = [&](auto arguments) {
+      arguments.math_mode = static_cast<MathMode>(Below(4));
+      return AttributesOf(arguments);
+    };
+    call.attributes = IsMatMul(call) ? with_any_mode(ArgumentsOf<MatMulCall>(call))
+                                     : with_any_mode(ArgumentsOf<ConvolutionCall>(call));
     const op::KernelTensor out = call.outputs[0];
-    for (int64_t steps = Below(2) * (1 + Below(2) * Below(kMaxEpilogueSteps)); steps > 0; --steps) {
+    for (int64_t steps = Below(2) * (1 + Below(2) * Below(kMostActions)); steps > 0; --steps) {
       op::Shape shape = out.shape;
       for (int64_t& length : shape) length = Below(2) == 0 ? 1 : length;
-      AppendStep(call, static_cast<EpilogueStep>(1 + Below(3)), Dense(out.dtype, shape));
+      AppendStep(call, static_cast<Action>(Below(3)), Dense(out.dtype, shape));
     }
     for (size_t slot = 0; slot < OperandCount(call); ++slot) {
       op::KernelTensor& tensor = OperandAt(call, slot);
@@ -296,12 +303,12 @@ class RandomCalls {
 class EnginesTest : public testing::TestWithParam<Engines> {
  protected:
   // What is refused is bound all the same, since a layout may change between the two steps.
-  void Check(const op::KernelCall& given) {
-    op::KernelCall call = given;
+  void Check(const LibraryCall& given) {
+    LibraryCall call = given;
     const std::string refusal = FamilyOf(call).Fit(call);
-    EXPECT_TRUE(refusal.empty() || !EpilogueOf(call).empty()) << Describe(given);
+    EXPECT_TRUE(refusal.empty() || call.has_epilogue()) << Describe(given);
     if (given.inputs[0].dtype == kFloat32 && given.inputs[1].dtype != kFloat32 &&
-        (IsMatMul(call) || ConvolutionCall::Of(call).pass != kWeightGradient)) {
+        (IsMatMul(call) || ArgumentsOf<ConvolutionCall>(call).pass != kWeightGradient)) {
       EXPECT_EQ(call.inputs[1].dtype, given.inputs[1].dtype) << Describe(given);
       EXPECT_EQ(SteppedStrides(call.inputs[1]), SteppedStrides(given.inputs[1])) << Describe(given);
     }
@@ -337,7 +344,7 @@ TEST(MatMulTest, TransposedOperandsAndTheWholeEpilogueAreOneLibraryCall) {
   for (int mix = 0; mix < 8; ++mix) {
     const auto tensor = [&](int bit) { return (mix >> bit & 1) != 0 ? ColumnMajor : Dense; };
     const op::DataType dtype = kTypes[mix % 3];
-    op::KernelCall call = MatMulOf(tensor(0)(dtype, {3, 5, 40}), tensor(1)(dtype, {3, 40, 7}));
+    LibraryCall call = MatMulOf(tensor(0)(dtype, {3, 5, 40}), tensor(1)(dtype, {3, 40, 7}));
     call.outputs[0] = tensor(2)(dtype, call.outputs[0].shape);
     call = WithEpilogue(call, "bz", mix < 4 ? 2 : 1);
     EXPECT_EQ(ExpectTakenAsItLies(call).library_runs, 1);
@@ -363,15 +370,14 @@ TEST(MatMulTest, BatchAxesFoldWhereTheirStridesAllow) {
 
 TEST(MatMulTest, ALongBatchAxisTakesSeveralCalls) {
   constexpr int64_t kBatches = Product::kMostBatchesPerCall + 3;
-  const op::KernelCall call =
+  const LibraryCall call =
       MatMulOf(Dense(kFloat16, {2, kBatches, 2, 1}), Dense(kFloat16, {1, kBatches, 1, 1}));
   EXPECT_EQ(ExpectTakenAsItLies(WithEpilogue(call, "z", 3)).library_runs, 4);
 }
 
 TEST(MatMulTest, ALaunchThatTheLibraryRefusesGoesToOurOwnKernel) {
   WithEngines(Engines::kUnrunnable, [] {
-    const op::KernelCall call =
-        MatMulOf(Dense(kFloat16, {2, 5, 4, 8}), Dense(kFloat16, {1, 5, 8, 8}));
+    const LibraryCall call = MatMulOf(Dense(kFloat16, {2, 5, 4, 8}), Dense(kFloat16, {1, 5, 8, 8}));
     EXPECT_EQ(
         ExpectTakenAsItLies(WithEpilogue(call, "bz", 3), {.refused_launches = 2}).library_runs, 0);
   });
@@ -381,7 +387,7 @@ TEST(MatMulTest, Float32IsRoundedOnlyWhereTheModeAllows) {
   using enum MathMode;
   for (const op::DataType weights : {kFloat16, kBFloat16}) {
     for (const MathMode mode : {kExact, kAllowLess, kAllowFloat16, kAllowTf32}) {
-      op::KernelCall call = MatMulOf(Dense(kFloat32, {9, 40}), ColumnMajor(weights, {40, 8}), mode);
+      LibraryCall call = MatMulOf(Dense(kFloat32, {9, 40}), ColumnMajor(weights, {40, 8}), mode);
       EXPECT_EQ(FamilyOf(call).Fit(call), "");
       const bool rounds = mode == kAllowLess || (mode == kAllowFloat16 && weights == kFloat16);
       EXPECT_EQ(call.inputs[0].dtype, rounds ? weights : kFloat32);
@@ -393,11 +399,11 @@ TEST(MatMulTest, Float32IsRoundedOnlyWhereTheModeAllows) {
 TEST(MatMulTest, FewRowsReadSixteenBitWeightsInPlace) {
   for (const op::DataType weights : {kFloat16, kBFloat16}) {
     for (const auto& [rows, depth] : {std::pair(1, 512), {3, 7}, {8, 531}}) {
-      const op::KernelCall calls[] = {
+      const LibraryCall calls[] = {
           MatMulOf(Dense(kFloat32, {2, rows, depth}), ColumnMajor(weights, {2, depth, 11}),
                    MathMode::kAllowLess),
           MatMulOf(Dense(weights, {1, 11, depth}), ColumnMajor(kFloat32, {1, depth, rows}))};
-      for (const op::KernelCall& call : calls) {
+      for (const LibraryCall& call : calls) {
         const Outcome outcome =
             ExpectTakenAsItLies(WithEpilogue(call, "sbr", 2), {.misaligned = rows == 3});
         EXPECT_EQ(outcome.library_runs, 0);
@@ -408,11 +414,40 @@ TEST(MatMulTest, FewRowsReadSixteenBitWeightsInPlace) {
 }
 
 TEST(MatMulTest, RefusalsSayWhy) {
-  const op::KernelCall plain = MatMulOf(Dense(kFloat32, {4, 5}), Dense(kFloat32, {5, 6}));
+  const LibraryCall plain = MatMulOf(Dense(kFloat32, {4, 5}), Dense(kFloat32, {5, 6}));
   for (const auto& [letters, reason] :
        {std::pair("s", "multiplication"), {"br", "keeps NaN"}, {"zz", "one matrix"}}) {
-    op::KernelCall call = WithEpilogue(plain, letters, 1);
+    LibraryCall call = WithEpilogue(plain, letters, 1);
     EXPECT_THAT(FamilyOf(call).Fit(call), testing::HasSubstr(reason));
+  }
+}
+
+TEST(FamiliesTest, AnyOtherEpilogueIsRefused) {
+  using enum op::Primitive;
+  const auto with_scalar = [](op::Primitive primitive) {
+    return [=](EpilogueBuilder& epilogue) {
+      return epilogue.Apply(primitive, kFloat32,
+                            {epilogue.stored(), epilogue.Scalar(kFloat32), kNoValue});
+    };
+  };
+  const std::function<int32_t(EpilogueBuilder&)> endings[] = {
+      with_scalar(kMul), with_scalar(kMax),
+      [](EpilogueBuilder& epilogue) {
+        return epilogue.Apply(kExp, kFloat32, {epilogue.stored(), kNoValue, kNoValue});
+      },
+      [](EpilogueBuilder& epilogue) {
+        return epilogue.Apply(kMul, kFloat32, {epilogue.stored(), epilogue.stored(), kNoValue});
+      }};
+  for (const LibraryCall& plain : {MatMulOf(Dense(kFloat32, {4, 5}), Dense(kFloat32, {5, 6})),
+                                   ConvolutionOf(SmallLayers()[2], kForward, kFloat16, true)}) {
+    for (const auto& ending : endings) {
+      LibraryCall call = WithEpilogue(plain, "b", 1);
+      EpilogueBuilder epilogue(call);
+      epilogue.Store(ending(epilogue));
+      EXPECT_EQ(FamilyOf(call).Fit(call), kOnlyActions) << Describe(call);
+    }
+    LibraryCall too_long = WithEpilogue(plain, std::string(kMostActions + 1, 'r'), 1);
+    EXPECT_EQ(FamilyOf(too_long).Fit(too_long), kOnlyActions);
   }
 }
 
@@ -420,7 +455,7 @@ TEST(ConvolutionTest, EveryPassInEitherLayoutIsOneLibraryCall) {
   for (int turn = 0; const Layer& layer : SmallLayers()) {
     for (const auto pass : kPasses) {
       ++turn;
-      const op::KernelCall call = ConvolutionOf(layer, pass, kTypes[turn / 4 % 3], turn % 2 == 0);
+      const LibraryCall call = ConvolutionOf(layer, pass, kTypes[turn / 4 % 3], turn % 2 == 0);
       EXPECT_EQ(ExpectTakenAsItLies(call).library_runs, 1);
     }
   }
@@ -429,13 +464,13 @@ TEST(ConvolutionTest, EveryPassInEitherLayoutIsOneLibraryCall) {
 // same_offers_test shows that the stand-in takes whichever of these the real cuDNN does.
 TEST(ConvolutionTest, EverySampleThatCudnnTakesHasTheRightValues) {
   int fused_with_channels_first = 0;
-  for (const op::KernelCall& sample : ConvolutionSamples()) {
-    op::KernelCall call = sample;
+  for (const LibraryCall& sample : ConvolutionSamples()) {
+    LibraryCall call = sample;
     if (!FamilyOf(call).Fit(call).empty()) continue;
     EXPECT_EQ(KeyOf(call), KeyOf(sample)) << Describe(sample);
     // The plain loops and the stand-in both leave the padding out, so they agree about a NaN.
     EXPECT_EQ(ExpectMatches(call, {.with_nan = true}).library_runs, 1) << Describe(call);
-    if (!EpilogueOf(call).empty() && call.inputs[0].strides[1] > 1) ++fused_with_channels_first;
+    if (call.has_epilogue() && call.inputs[0].strides[1] > 1) ++fused_with_channels_first;
   }
   EXPECT_GT(fused_with_channels_first, 0);
 }
@@ -452,30 +487,30 @@ TEST(ConvolutionTest, WindowsThatReachFarGoToOurOwnKernel) {
   }
 }
 
-op::KernelCall FusedConvolution() {
+LibraryCall FusedConvolution() {
   return WithEpilogue(ConvolutionOf(SmallLayers()[2], kForward, kFloat16, true), "sbzr", 1);
 }
 
-op::KernelCall FusedMatMul() {
+LibraryCall FusedMatMul() {
   return WithEpilogue(MatMulOf(Dense(kFloat32, {9, 40}), Dense(kFloat32, {40, 8})), "b", 1);
 }
 
 TEST(FamiliesTest, AMisalignedLaunchWithABiasGoesToOurOwnKernel) {
-  for (const op::KernelCall& call : {FusedMatMul(), FusedConvolution()}) {
+  for (const LibraryCall& call : {FusedMatMul(), FusedConvolution()}) {
     EXPECT_EQ(ExpectTakenAsItLies(call).library_runs, 1);
     EXPECT_EQ(ExpectTakenAsItLies(call, {.misaligned = true}).library_runs, 0);
   }
 }
 
 TEST(ConvolutionTest, RefusalsSayWhy) {
-  op::KernelCall by_row =
+  LibraryCall by_row =
       WithEpilogue(ConvolutionOf(SmallLayers()[0], kForward, kFloat16, true), "b", 2);
   EXPECT_THAT(FamilyOf(by_row).Fit(by_row), testing::HasSubstr("for each channel"));
-  op::KernelCall depthwise =
+  LibraryCall depthwise =
       WithEpilogue(ConvolutionOf(SmallLayers()[4], kForward, kFloat16, true), "b", 1);
   EXPECT_THAT(FamilyOf(depthwise).Fit(depthwise), testing::HasSubstr("depthwise"));
   WithEngines(Engines::kPlainOnly, [] {
-    op::KernelCall call = FusedConvolution();
+    LibraryCall call = FusedConvolution();
     EXPECT_THAT(FamilyOf(call).Fit(call), testing::HasSubstr("cuDNN has no engine"));
   });
 }
@@ -485,7 +520,7 @@ TEST(ConvolutionTest, AThreadThatHasNeverCalledCudaGetsAFusedEngine) {
   for (int turn = 0; turn < 2; ++turn) {
     WithEngines(Engines::kAll, [&] {
       // No plan of this is kept.
-      op::KernelCall call = WithEpilogue(FusedConvolution(), std::string(turn + 1, 's'), 1);
+      LibraryCall call = WithEpilogue(FusedConvolution(), std::string(turn + 1, 's'), 1);
       EXPECT_EQ(FamilyOf(call).Fit(call), "");
     });
   }
@@ -531,7 +566,7 @@ TEST(ConvolutionTest, ACapturedPlanOutlivesItsKernelAndItsThread) {
   std::vector<DeviceBuffer> buffers;
   ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
   WithEngines(Engines::kAll, [&] {
-    const op::KernelCall call = FusedConvolution();
+    const LibraryCall call = FusedConvolution();
     const std::unique_ptr<BoundKernel> kernel = FamilyOf(call).Bind(call);
     std::mt19937_64 random(1);
     std::vector<void*> addresses(OperandCount(call));

@@ -74,7 +74,7 @@ Gemm::Gemm(cublasLtHandle_t handle, const Product& product, int64_t batches, Mat
 }
 
 // A row-major matrix is its own transpose in column-major order, which is what the swap needs.
-Gemm::Matrix Gemm::Describe(const Matrices& matrices, int64_t rows, int64_t columns) const {
+Gemm::Matrix Gemm::Describe(const MatrixStack& matrices, int64_t rows, int64_t columns) const {
   cublasOperation_t operation = CUBLAS_OP_N;
   std::optional<int64_t> pitch = RowPitch(rows, columns, matrices.row, matrices.column);
   if (!pitch) {
@@ -100,10 +100,10 @@ Gemm::Matrix Gemm::Describe(const Matrices& matrices, int64_t rows, int64_t colu
 // It has product + addend + bias. Its header defines its ReLU as max(x, 0), which may drop NaN.
 void Gemm::TakeEpilogue(const Product& product) {
   auto extra = product.extras.begin();
-  for (const EpilogueStep step : product.steps) {
-    RefuseUnless(step != EpilogueStep::kRelu, "does not promise that its ReLU keeps NaN");
-    RefuseUnless(step != EpilogueStep::kMul, "has no multiplication in its epilogue");
-    const Matrices& term = *extra++;
+  for (const Action step : product.steps) {
+    RefuseUnless(step != Action::kRelu, "does not promise that its ReLU keeps NaN");
+    RefuseUnless(step != Action::kMultiply, "has no multiplication in its epilogue");
+    const MatrixStack& term = *extra++;
     RefuseUnless(term.dtype == product.out.dtype, "adds only the result's dtype");
     if (!bias_slot_ && term.row == 0 && term.batch.back() == 0 &&
         RowPitch(1, product.columns, 0, term.column)) {

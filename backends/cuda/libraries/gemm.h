@@ -45,7 +45,7 @@ class Gemm {
     std::unique_ptr<std::remove_pointer_t<cublasLtMatrixLayout_t>, Destroy> layout;
   };
 
-  Matrix Describe(const Matrices& matrices, int64_t rows, int64_t columns) const;
+  Matrix Describe(const MatrixStack& matrices, int64_t rows, int64_t columns) const;
   void TakeEpilogue(const Product& product);
   // Made afresh for each launch, since it holds the bias's address and threads share a Gemm.
   void DescribeOperation(cublasLtMatmulDescOpaque_t& operation, const void* bias) const;

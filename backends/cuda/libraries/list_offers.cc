@@ -12,13 +12,12 @@
 int main(int argc, char** argv) try {
   using namespace opzero::cuda::libraries;
   const CudnnTarget target = argc > 1 ? DescribedDevice(std::stoi(argv[1])) : CudnnTarget{};
-  for (const op::KernelCall& call : ConvolutionSamples()) {
+  for (const opzero::LibraryCall& call : ConvolutionSamples()) {
     try {
       const CudnnEngine best =
           SuitableEngines(call, Alignment::kFull, CUDNN_HEUR_MODE_A, target).at(0);
       const char* fused_kind = best.is_compiled ? "compiled " : "precompiled ";
-      std::cout << (opzero::EpilogueOf(call).empty() ? "plain " : fused_kind) << Describe(call)
-                << '\n';
+      std::cout << (!call.has_epilogue() ? "plain " : fused_kind) << Describe(call) << '\n';
     } catch (const op::Error& error) {
       if (error.status() != ACL_ERROR_RT_FEATURE_NOT_SUPPORT) throw;
     }

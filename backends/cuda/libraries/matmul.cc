@@ -34,10 +34,10 @@ struct Gemms {
   uint64_t workspace_size;
 };
 
-using Offers = OfferCache<Gemms>;
+using GemmOffers = OfferCache<Gemms>;
 
 // What NVIDIA recommends.
-uint64_t WorkspaceLimit() {
+uint64_t GemmWorkspaceLimit() {
   constexpr int kHopper = 9;
   int major = 0;
   Check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, CurrentDevice()),
@@ -45,12 +45,12 @@ uint64_t WorkspaceLimit() {
   return (major >= kHopper ? 32 : 4) << 20;
 }
 
-Offers::Entry OfferFor(const op::KernelCall& call, const Product& product) {
-  return Offers::Find(call, [&] {
+GemmOffers::Entry GemmOfferFor(const LibraryCall& call, const Product& product) {
+  return GemmOffers::Find(call, [&] {
     const BesideCapture scope;
     return Offer<Gemms>(
-        WorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
-          return Gemms(handle, product, MatMulCall::Of(call).math_mode, alignment, limit);
+        GemmWorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
+          return Gemms(handle, product, ArgumentsOf<MatMulCall>(call).math_mode, alignment, limit);
         });
   });
 }
@@ -67,7 +67,7 @@ bool TakesManySmallCalls(const Product& product) {
 }
 
 // Gives the operands the dtypes and strides that cuBLASLt needs.
-void Adapt(op::KernelCall& call, op::DataType factors) {
+void Adapt(LibraryCall& call, op::DataType factors) {
   const op::DataType result = ResultType(factors, call.outputs[0].dtype);
   const auto replace = [&](size_t slot, op::DataType dtype) {
     op::KernelTensor& tensor = OperandAt(call, slot);
@@ -79,12 +79,12 @@ void Adapt(op::KernelCall& call, op::DataType factors) {
                      tensor.shape[rank - 2], tensor.shape.back());
   };
   for (const size_t slot : {size_t{0}, size_t{1}, call.inputs.size()}) {
-    const op::DataType dtype = slot < kLibraryInputs ? factors : result;
+    const op::DataType dtype = slot < kFactors ? factors : result;
     const op::KernelTensor& tensor = OperandAt(call, slot);
     if (tensor.dtype != dtype || !is_pitched(tensor)) replace(slot, dtype);
   }
   // A bias is small, so a copy costs less than another pass over the result. It is never narrowed.
-  for (size_t slot = kLibraryInputs; slot < call.inputs.size(); ++slot) {
+  for (size_t slot = kFactors; slot < call.inputs.size(); ++slot) {
     const op::KernelTensor& tensor = call.inputs[slot];
     const bool is_bias = op::NumElements(tensor.shape) == tensor.shape.back();
     if (is_bias && (tensor.dtype == result ? SteppedStrides(tensor).back() > 1
@@ -95,7 +95,7 @@ void Adapt(op::KernelCall& call, op::DataType factors) {
 }
 
 // Whether 16-bit weights that meet float32 would have to be copied.
-bool CopiesWeights(const op::KernelCall& before, const op::KernelCall& after) {
+bool CopiesWeights(const LibraryCall& before, const LibraryCall& after) {
   if (before.inputs[0].dtype == before.inputs[1].dtype) return false;
   const size_t slot = before.inputs[0].dtype == op::DataType::kFloat32 ? 1 : 0;
   return before.inputs[slot].strides != after.inputs[slot].strides;
@@ -103,7 +103,7 @@ bool CopiesWeights(const op::KernelCall& before, const op::KernelCall& after) {
 
 class LibraryMatMul final : public BoundKernel {
  public:
-  LibraryMatMul(Product product, Offers::Entry offer)
+  LibraryMatMul(Product product, GemmOffers::Entry offer)
       : product_(std::move(product)),
         offer_(std::move(offer)),
         last_resort_(ContractionOf(product_)) {}
@@ -112,15 +112,15 @@ class LibraryMatMul final : public BoundKernel {
   int launch_count() const override { return static_cast<int>(product_.calls()); }
 
   void Run(const KernelArguments& launch) const override {
-    std::array<void*, kMaxOperands> storage{};
+    std::array<void*, kMaxProductOperands> storage{};
     const std::span addresses(storage.data(), launch.addresses.size());
     const int64_t line = product_.batch.back();
     const int64_t batches = op::NumElements(product_.batch);
     for (int64_t first = 0, count = 0; first < batches; first += count) {
       count = std::min(product_.batches_per_call(), line - first % line);
-      product_.ForEachOperand([&](const Matrices& operand) {
-        addresses[operand.slot] =
-            static_cast<std::byte*>(launch.addresses[operand.slot]) + BytesBefore(first, operand);
+      product_.ForEachOperand([&](const MatrixStack& operand) {
+        addresses[operand.slot] = static_cast<std::byte*>(launch.addresses[operand.slot]) +
+                                  product_.BytesBefore(first, operand);
       });
       if (!CallLibrary(launch, addresses, count)) last_resort_.RunBatches(launch, first, count);
     }
@@ -137,40 +137,33 @@ class LibraryMatMul final : public BoundKernel {
     return false;
   }
 
-  int64_t BytesBefore(int64_t batch, const Matrices& operand) const {
-    int64_t offset = 0;
-    for (int axis = product_.batch.size() - 1; axis >= 0; --axis) {
-      offset += batch % product_.batch[axis] * operand.batch[axis];
-      batch /= product_.batch[axis];
-    }
-    return offset * static_cast<int64_t>(op::SizeOf(operand.dtype));
-  }
-
   Product product_;
-  Offers::Entry offer_;
+  GemmOffers::Entry offer_;
   OwnKernel last_resort_;
 };
 
 class MatMulFamily final : public LibraryFamily {
  public:
-  // A call that is left as it came, with any epilogue, goes to a kernel of our own.
-  std::string Fit(op::KernelCall& call) const override {
-    const std::optional<op::DataType> factors = CommonType(call, MatMulCall::Of(call).math_mode);
+  // A call that is left as it came, with any actions, goes to a kernel of our own.
+  std::string Fit(LibraryCall& call) const override {
+    if (!MatchActions(call)) return kOnlyActions;
+    const std::optional<op::DataType> factors =
+        CommonType(call, ArgumentsOf<MatMulCall>(call).math_mode);
     // Reading the weights is all the work of a few rows, so rounding those would only add a launch.
     if (!factors || HasFewRows(ContractionOf(ProductOf(call)))) return {};
-    op::KernelCall adapted = call;
+    LibraryCall adapted = call;
     Adapt(adapted, *factors);
     const Product product = ProductOf(adapted);
     if (CopiesWeights(call, adapted) || TakesManySmallCalls(product)) return {};
-    const Offers::Entry offer = OfferFor(adapted, product);
+    const GemmOffers::Entry offer = GemmOfferFor(adapted, product);
     if (offer->aligned) call = std::move(adapted);
     return product.steps.empty() ? "" : offer->refusal;
   }
 
-  std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+  std::unique_ptr<BoundKernel> Bind(const LibraryCall& call) const override {
     Product product = ProductOf(call);
     if (product.a.dtype == product.b.dtype && !TakesManySmallCalls(product)) {
-      if (Offers::Entry offer = OfferFor(call, product); offer->aligned) {
+      if (GemmOffers::Entry offer = GemmOfferFor(call, product); offer->aligned) {
         return std::make_unique<LibraryMatMul>(std::move(product), std::move(offer));
       }
     }
@@ -178,7 +171,7 @@ class MatMulFamily final : public LibraryFamily {
   }
 };
 
-const bool kRegistered =
+const bool kMatMulRegistered =
     RegisterKernelFamily(MatMulCall::kName, "cuda", std::make_unique<MatMulFamily>());
 
 }  // namespace

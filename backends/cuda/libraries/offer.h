@@ -60,7 +60,7 @@ class OfferCache {
   static constexpr size_t kGeneration = 512;
 
   // The calling thread's offer for `call` on its device, from `ask()` if it has none.
-  static Entry Find(const op::KernelCall& call, const auto& ask) {
+  static Entry Find(const LibraryCall& call, const auto& ask) {
     auto& cache = PerThread<OfferCache>();
     std::vector<int64_t> key = KeyOf(call);
     key.push_back(CurrentDevice());

@@ -4,17 +4,12 @@
 
 namespace opzero::cuda::libraries {
 
-op::Strides SteppedStrides(const op::KernelTensor& tensor) {
-  op::Strides strides = tensor.strides;
-  for (int axis = 0; axis < strides.size(); ++axis) {
-    if (tensor.shape[axis] == 1) strides[axis] = 0;
-  }
-  return strides;
-}
-
-std::vector<int64_t> KeyOf(const op::KernelCall& call) {
-  std::vector<int64_t> key = {std::ssize(call.attributes), call.outputs[0].shape.size()};
+std::vector<int64_t> KeyOf(const LibraryCall& call) {
+  const std::vector<Action> actions = ActionsOf(call);
+  std::vector<int64_t> key = {std::ssize(call.attributes), std::ssize(actions),
+                              call.outputs[0].shape.size()};
   key.insert(key.end(), call.attributes.begin(), call.attributes.end());
+  for (const Action action : actions) key.push_back(static_cast<int64_t>(action));
   for (size_t slot = 0; slot < OperandCount(call); ++slot) {
     const op::KernelTensor& tensor = OperandAt(call, slot);
     key.push_back(static_cast<int64_t>(tensor.dtype));
@@ -35,7 +30,7 @@ op::Strides DenseStridesIn(const op::Shape& shape, const op::Dims& order) {
   return strides;
 }
 
-std::optional<op::DataType> CommonType(const op::KernelCall& call, MathMode mode) {
+std::optional<op::DataType> CommonType(const LibraryCall& call, MathMode mode) {
   using enum op::DataType;
   const op::DataType a = call.inputs[0].dtype;
   const op::DataType b = call.inputs[1].dtype;

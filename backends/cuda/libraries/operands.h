@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/cuda/libraries/actions.h"
 #include "level0/library_families.h"
 
 namespace opzero::cuda::libraries {
@@ -20,22 +21,15 @@ inline int BytesOf(Alignment alignment, op::DataType dtype) {
   return alignment == Alignment::kFull ? kFullAlignment : static_cast<int>(op::SizeOf(dtype));
 }
 
-inline constexpr size_t kMaxOperands = kLibraryInputs + kMaxEpilogueSteps + 1;
-
-inline size_t OperandCount(const op::KernelCall& call) { return call.inputs.size() + 1; }
-
-// With 0 for each axis of length 1.
-op::Strides SteppedStrides(const op::KernelTensor& tensor);
-
 // Equal for two calls of a family only if they mean the same.
-std::vector<int64_t> KeyOf(const op::KernelCall& call);
+std::vector<int64_t> KeyOf(const LibraryCall& call);
 
 // `order` lists the axes, outermost first.
 op::Strides DenseStridesIn(const op::Shape& shape, const op::Dims& order);
 
 // The dtype in which a library can take both factors: their own, or the 16-bit one of the two if
 // the mode lets the other be rounded to it.
-std::optional<op::DataType> CommonType(const op::KernelCall& call, MathMode mode);
+std::optional<op::DataType> CommonType(const LibraryCall& call, MathMode mode);
 
 // The libraries write the factors' dtype or float32, which the planner's copy then rounds once.
 inline op::DataType ResultType(op::DataType factors, op::DataType wanted) {

@@ -80,7 +80,7 @@ void OwnKernel::RunBatches(const op::KernelLaunch& launch, int64_t first, int64_
   p.a.address = launch.addresses[call_.slots[0]];
   p.b.address = launch.addresses[call_.slots[1]];
   p.out.address = launch.addresses[call_.slots[2]];
-  size_t slot = kLibraryInputs;
+  size_t slot = kFactors;
   for (Step& step : std::span(p.steps, p.step_count)) {
     if (step.action != Action::kRelu) step.term.address = launch.addresses[slot++];
   }

@@ -26,15 +26,15 @@ Layer ResidualLayer() { return {{8, 64, 16, 16}, {64, 64, 3, 3}, {1, 1}, {1, 1},
 
 class RealLibrariesTest : public testing::TestWithParam<int> {
  protected:
-  ConvolutionPlan Plan(const op::KernelCall& form, Alignment alignment = Alignment::kFull) {
+  ConvolutionPlan Plan(const LibraryCall& form, Alignment alignment = Alignment::kFull) {
     return PlanConvolution(form, alignment, WorkspaceLimit(form), target_, kept_);
   }
 
-  std::vector<CudnnEngine> Engines(const op::KernelCall& form) const {
+  std::vector<CudnnEngine> Engines(const LibraryCall& form) const {
     return SuitableEngines(form, Alignment::kFull, CUDNN_HEUR_MODE_A, target_);
   }
 
-  void ExpectRefused(const op::KernelCall& form, const char* reason) {
+  void ExpectRefused(const LibraryCall& form, const char* reason) {
     EXPECT_THAT([&] { Plan(form); }, testing::ThrowsMessage<op::Error>(HasSubstr(reason)))
         << Describe(form);
   }
@@ -51,8 +51,8 @@ TEST_P(RealLibrariesTest, EveryPlainConvolutionGetsAPlan) {
     for (const auto pass : kPasses) {
       for (const op::DataType dtype : kTypes) {
         for (const bool channels_last : {false, true}) {
-          const op::KernelCall call = ConvolutionOf(layer, pass, dtype, channels_last);
-          const op::KernelCall form = CudnnForms(call).at(0);
+          const LibraryCall call = ConvolutionOf(layer, pass, dtype, channels_last);
+          const LibraryCall form = CudnnForms(call).at(0);
           EXPECT_EQ(KeyOf(form), KeyOf(call)) << "a copy for " << Describe(call);
           EXPECT_NO_THROW(Plan(form)) << Describe(call);
         }
@@ -64,7 +64,7 @@ TEST_P(RealLibrariesTest, EveryPlainConvolutionGetsAPlan) {
 TEST_P(RealLibrariesTest, AddressesAlignedToAnElementGetAPlan) {
   for (const auto pass : kPasses) {
     for (const op::DataType dtype : kTypes) {
-      const op::KernelCall call = ConvolutionOf(ResidualLayer(), pass, dtype, true);
+      const LibraryCall call = ConvolutionOf(ResidualLayer(), pass, dtype, true);
       EXPECT_NO_THROW(Plan(call, Alignment::kElement)) << Describe(call);
     }
   }
@@ -72,7 +72,7 @@ TEST_P(RealLibrariesTest, AddressesAlignedToAnElementGetAPlan) {
 
 // cuDNN would give the plan for aligned addresses.
 TEST_P(RealLibrariesTest, AddressesAlignedToAnElementGetNoPlanWithABias) {
-  const op::KernelCall call =
+  const LibraryCall call =
       WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat16, true), "b", 1);
   EXPECT_THAT([&] { Plan(call, Alignment::kElement); },
               testing::ThrowsMessage<op::Error>(HasSubstr("needs aligned addresses")));
@@ -91,7 +91,7 @@ TEST_P(RealLibrariesTest, ABiasGetsAPlanInEitherLayoutButAReluAfterItDoesNot) {
   for (const op::DataType dtype : kTypes) {
     for (const bool channels_last : {false, true}) {
       for (const std::string letters : {"b", "zb"}) {
-        const op::KernelCall plain = ConvolutionOf(ResidualLayer(), kForward, dtype, channels_last);
+        const LibraryCall plain = ConvolutionOf(ResidualLayer(), kForward, dtype, channels_last);
         EXPECT_NO_THROW(Plan(WithEpilogue(plain, letters, 1))) << Describe(plain);
         ExpectRefused(WithEpilogue(plain, letters + "r", 1), "keeps NaN");
       }
@@ -100,7 +100,7 @@ TEST_P(RealLibrariesTest, ABiasGetsAPlanInEitherLayoutButAReluAfterItDoesNot) {
 }
 
 TEST_P(RealLibrariesTest, ScaleBiasAddAndReluAreCompiledOnceAndKept) {
-  const op::KernelCall call =
+  const LibraryCall call =
       WithEpilogue(ConvolutionOf(ResidualLayer(), kForward, kFloat16, true), "sbzr", 1);
   const ConvolutionPlan first = Plan(call);
   EXPECT_EQ(kept_.size(), 1);
@@ -121,7 +121,7 @@ TEST_P(RealLibrariesTest, ExactFloat32TakesNoCompiledEpilogue) {
 TEST_P(RealLibrariesTest, ADepthwiseLayerKeepsItsCompiledKernel) {
   Layer layer = ResidualLayer();
   layer.w[1] = 1;
-  const op::KernelCall plain = ConvolutionOf(layer, kForward, kFloat16, true);
+  const LibraryCall plain = ConvolutionOf(layer, kForward, kFloat16, true);
   EXPECT_TRUE(Engines(plain).at(0).is_compiled);
   ExpectRefused(WithEpilogue(plain, "b", 1), "depthwise");
 }
@@ -161,10 +161,10 @@ TEST_F(RealCudnnTest, EveryFusedGraphIsValid) {
       for (const op::DataType dtype : kTypes) {
         for (const bool channels_last : {false, true}) {
           const Layer layer = SmallLayers()[++turn % 7];
-          op::KernelCall call =
+          LibraryCall call =
               WithEpilogue(ConvolutionOf(layer, pass, dtype, channels_last), letters, 1);
           if (turn % 5 == 0) OperandAt(call, turn / 5 % OperandCount(call)).dtype = kFloat32;
-          for (const op::KernelCall& form : CudnnForms(call)) {
+          for (const LibraryCall& form : CudnnForms(call)) {
             for (const ReluForm relu : {ReluForm::kBare, ReluForm::kGuarded}) {
               EXPECT_NO_THROW(ConvolutionGraph(form, Alignment::kFull, relu, nullptr))
                   << Describe(form);
@@ -177,7 +177,7 @@ TEST_F(RealCudnnTest, EveryFusedGraphIsValid) {
 }
 
 TEST_F(RealCudnnTest, AConvolutionWithWrongShapesIsNotValid) {
-  op::KernelCall call = ConvolutionOf(ResidualLayer(), kForward, kFloat16, true);
+  LibraryCall call = ConvolutionOf(ResidualLayer(), kForward, kFloat16, true);
   call.inputs[1] = ChannelsLast(kFloat16, {64, 63, 3, 3});
   EXPECT_THROW(ConvolutionGraph(call, Alignment::kFull, ReluForm::kBare, nullptr), op::Error);
 }
@@ -186,8 +186,9 @@ TEST_F(RealCudnnTest, AConvolutionWithWrongShapesIsNotValid) {
 TEST(RealCublasTest, EveryDescriptorIsAccepted) {
   for (const op::DataType dtype : kTypes) {
     for (const char* letters : {"", "b", "bz"}) {
-      const op::KernelCall call = {
-          {Dense(dtype, {3, 5, 8}), Dense(dtype, {3, 8, 7})}, {Dense(dtype, {3, 5, 7})}, {0, 0}};
+      const LibraryCall call = {{{Dense(dtype, {3, 5, 8}), Dense(dtype, {3, 8, 7})},
+                                 {Dense(dtype, {3, 5, 7})},
+                                 AttributesOf(MatMulCall{})}};
       const Product product = ProductOf(WithEpilogue(call, letters, 2));
       EXPECT_THAT([&] { Gemm(nullptr, product, 3, MathMode::kAllowTf32, Alignment::kFull, 0); },
                   testing::ThrowsMessage<op::Error>(HasSubstr("cublasLtMatmulAlgoGetHeuristic")));

@@ -3,6 +3,8 @@
 #include <sstream>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
+
 namespace opzero::cuda::libraries {
 
 op::KernelTensor Dense(op::DataType dtype, const op::Shape& shape) {
@@ -26,22 +28,21 @@ std::vector<Layer> SmallLayers() {
           {{2, 4, 5, 3, 4}, {6, 2, 2, 2, 3}, {2, 1, 1}, {0, 1, 2}, {2, 1, 2}}};
 }
 
-op::KernelCall ConvolutionOf(const Layer& layer, ConvolutionCall::Pass pass, op::DataType dtype,
-                             bool channels_last, MathMode mode) {
+LibraryCall ConvolutionOf(const Layer& layer, ConvolutionCall::Pass pass, op::DataType dtype,
+                          bool channels_last, MathMode mode) {
   op::Shape y = {layer.x[0], layer.w[0]};
   for (int axis = 0; axis < layer.stride.size(); ++axis) {
     const int64_t reach = layer.dilation[axis] * (layer.w[2 + axis] - 1) + 1;
     y.push_back((layer.x[2 + axis] + 2 * layer.padding[axis] - reach) / layer.stride[axis] + 1);
   }
-  op::KernelCall call = {.inputs = {{}, {}},
-                         .outputs = {{}},
-                         .attributes = {0, static_cast<int64_t>(mode), static_cast<int64_t>(pass),
-                                        layer.x[1] / layer.w[1]}};
-  for (const op::Dims& list : {layer.stride, layer.padding, layer.dilation}) {
-    call.attributes.push_back(list.size());
-    call.attributes.insert(call.attributes.end(), list.begin(), list.end());
-  }
-  const ConvolutionCall convolution = ConvolutionCall::Of(call);
+  const ConvolutionCall convolution = {.math_mode = mode,
+                                       .pass = pass,
+                                       .groups = layer.x[1] / layer.w[1],
+                                       .stride = layer.stride,
+                                       .padding = layer.padding,
+                                       .dilation = layer.dilation};
+  LibraryCall call = {
+      {.inputs = {{}, {}}, .outputs = {{}}, .attributes = AttributesOf(convolution)}};
   const auto tensor = channels_last ? ChannelsLast : Dense;
   OperandAt(call, convolution.x_slot(call)) = tensor(dtype, layer.x);
   OperandAt(call, convolution.w_slot(call)) = tensor(dtype, layer.w);
@@ -49,30 +50,36 @@ op::KernelCall ConvolutionOf(const Layer& layer, ConvolutionCall::Pass pass, op:
   return call;
 }
 
-void AppendStep(op::KernelCall& call, EpilogueStep step, const op::KernelTensor& operand) {
-  call.attributes[0] |= static_cast<int64_t>(step) << 2 * EpilogueOf(call).size();
-  if (step != EpilogueStep::kRelu) call.inputs.push_back(operand);
+void AppendStep(LibraryCall& call, Action step, const op::KernelTensor& operand) {
+  using enum op::Primitive;
+  constexpr op::DataType kFloat32 = op::DataType::kFloat32;
+  EpilogueBuilder builder(call);
+  const bool rectifies = step == Action::kRelu;
+  const int32_t other =
+      rectifies ? builder.Scalar(kFloat32, /*is_zero=*/true) : builder.Load(operand);
+  const op::Primitive primitive = rectifies ? kMax : step == Action::kAdd ? kAdd : kMul;
+  builder.Store(builder.Apply(primitive, kFloat32, {builder.stored(), other, kNoValue}));
 }
 
-op::KernelCall WithEpilogue(op::KernelCall call, std::string_view letters, int axis) {
+LibraryCall WithEpilogue(LibraryCall call, std::string_view letters, int axis) {
   const op::KernelTensor out = call.outputs[0];
   op::Shape vector = op::Shape::Filled(out.shape.size(), 1);
   vector[axis] = out.shape[axis];
   for (const char letter : letters) {
-    const EpilogueStep step = letter == 's' ? EpilogueStep::kMul : EpilogueStep::kAdd;
-    AppendStep(call, letter == 'r' ? EpilogueStep::kRelu : step,
+    const Action step = letter == 's' ? Action::kMultiply : Action::kAdd;
+    AppendStep(call, letter == 'r' ? Action::kRelu : step,
                letter == 'z' ? out : Dense(out.dtype, vector));
   }
   return call;
 }
 
-std::vector<op::KernelCall> ConvolutionSamples() {
+std::vector<LibraryCall> ConvolutionSamples() {
   using enum op::DataType;
   constexpr std::pair<op::DataType, MathMode> kPrecisions[] = {{kFloat32, MathMode::kExact},
                                                                {kFloat32, MathMode::kAllowTf32},
                                                                {kFloat16, MathMode::kExact},
                                                                {kBFloat16, MathMode::kExact}};
-  std::vector<op::KernelCall> calls;
+  std::vector<LibraryCall> calls;
   size_t turn = 0;
   const auto add = [&](const Layer& layer, ConvolutionCall::Pass pass, std::string_view letters,
                        bool channels_last) {
@@ -106,13 +113,16 @@ std::vector<op::KernelCall> ConvolutionSamples() {
   return calls;
 }
 
-std::string Describe(const op::KernelCall& call) {
+std::string Describe(const LibraryCall& call) {
   std::ostringstream text;
   for (size_t slot = 0; slot < OperandCount(call); ++slot) {
     const op::KernelTensor& tensor = OperandAt(call, slot);
     text << tensor.dtype << tensor.shape << " strides " << tensor.strides << ", ";
   }
   text << "attributes " << op::ListOf{call.attributes};
+  if (call.has_epilogue()) {
+    text << ", then " << absl::StrReplaceAll(ToString(call.epilogue), {{"\n", "; "}});
+  }
   return text.str();
 }
 

@@ -28,19 +28,19 @@ inline constexpr ConvolutionCall::Pass kPasses[] = {ConvolutionCall::Pass::kForw
                                                     ConvolutionCall::Pass::kDataGradient,
                                                     ConvolutionCall::Pass::kWeightGradient};
 
-op::KernelCall ConvolutionOf(const Layer& layer, ConvolutionCall::Pass pass, op::DataType dtype,
-                             bool channels_last, MathMode mode = MathMode::kExact);
+LibraryCall ConvolutionOf(const Layer& layer, ConvolutionCall::Pass pass, op::DataType dtype,
+                          bool channels_last, MathMode mode = MathMode::kExact);
 
 // `operand` is ignored for a ReLU.
-void AppendStep(op::KernelCall& call, EpilogueStep step, const op::KernelTensor& operand = {});
+void AppendStep(LibraryCall& call, Action step, const op::KernelTensor& operand = {});
 
 // A step for each letter: s scales and b shifts each index along `axis`, z adds a tensor like the
 // output, and r is a ReLU.
-op::KernelCall WithEpilogue(op::KernelCall call, std::string_view letters, int axis);
+LibraryCall WithEpilogue(LibraryCall call, std::string_view letters, int axis);
 
 // The small layers in cuDNN's forms, with and without the epilogues that its engines tell apart.
-std::vector<op::KernelCall> ConvolutionSamples();
+std::vector<LibraryCall> ConvolutionSamples();
 
-std::string Describe(const op::KernelCall& call);
+std::string Describe(const LibraryCall& call);
 
 }  // namespace opzero::cuda::libraries

@@ -55,14 +55,14 @@ extern "C" __global__ void draw_values(const __grid_constant__ Parameter p) {
 }
 )";
 
-KernelSource SourceFor(const RandomCall& call) {
+KernelSource SourceFor(const RandomFill& call) {
   const bool uniform = call.distribution == element::Distribution::kUniform;
   return {.entry = "draw_values",
           .text = absl::Substitute(kText, TypeName(call.dtype), uniform ? "kUniform" : "kNormal"),
           .headers = kHeaders};
 }
 
-Grid GridFor(const RandomCall& call) {
+Grid GridFor(const RandomFill& call) {
   const int64_t blocks = (call.blocks() + kThreads - 1) / kThreads;
   op::Require(blocks <= std::numeric_limits<int32_t>::max(), call.count,
               " elements are more than a device holds");
@@ -71,7 +71,7 @@ Grid GridFor(const RandomCall& call) {
 
 class Random final : public BoundKernel {
  public:
-  explicit Random(const RandomCall& call)
+  explicit Random(const RandomFill& call)
       : call_(call), grid_(GridFor(call)), kernel_(DeviceKernel::Load(SourceFor(call))) {}
 
   void Run(const KernelArguments& arguments) const override {
@@ -85,7 +85,7 @@ class Random final : public BoundKernel {
   }
 
  private:
-  RandomCall call_;
+  RandomFill call_;
   Grid grid_;
   DeviceKernel kernel_;
 };
@@ -94,7 +94,7 @@ class RandomFamily final : public KernelFamily {
  public:
   bool takes_strides() const override { return false; }
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
-    return std::make_unique<Random>(RandomCall::Of(call));
+    return std::make_unique<Random>(RandomFill::Of(call));
   }
 };
 

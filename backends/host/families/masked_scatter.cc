@@ -16,9 +16,7 @@
 namespace opzero::host {
 namespace {
 
-enum Operand : uint8_t { kMask, kSource, kOutput };
-
-int64_t Count(const Strided& mask, int64_t count) {
+int64_t CountInMask(const Strided& mask, int64_t count) {
   if (mask.stride == 1) return CountSelected(mask.data, count);
   if (mask.stride == 0) return *mask.data == std::byte{0} ? 0 : count;
   int64_t selected = 0;
@@ -31,9 +29,9 @@ int64_t Count(const Strided& mask, int64_t count) {
 template <int64_t kSize>
 int64_t Expand(const Strided& out, const Strided& mask, int64_t count, const Strided& source,
                int64_t next, int64_t length) {
-  if (next >= length) return next + Count(mask, count);
+  if (next >= length) return next + CountInMask(mask, count);
   if (mask.stride == 0) {
-    const int64_t selected = Count(mask, count);
+    const int64_t selected = CountInMask(mask, count);
     CopyRun<kSize>(out.data, out.stride, source.At(next), source.stride,
                    std::min(selected, length - next));
     return next + selected;
@@ -70,7 +68,7 @@ class MaskedScatter final : public BoundKernel {
         source_length_(call.inputs[kSource].shape[0]),
         source_stride_(call.inputs[kSource].strides[0]),
         expand_(VisitSize(size_, []<int64_t kSize> { return &Expand<kSize>; })),
-        fault_(MaskedScatterCall::Of(call).fault),
+        fault_(ArgumentsOf<MaskedScatterCall>(call).fault),
         shares_(SharesFor(static_cast<double>(elements_.count()))) {}
 
   uint64_t workspace_size() const override { return shares_ == 1 ? 0 : shares_ * sizeof(int64_t); }
@@ -81,7 +79,7 @@ class MaskedScatter final : public BoundKernel {
       RunShares(shares_, [&](int share) {
         int64_t selected = 0;
         ForEachBundle(arguments, share, [&](const Lines::Bundle& bundle) {
-          selected += Count(bundle.Across(kMask, 0), bundle.count);
+          selected += CountInMask(bundle.Across(kMask, 0), bundle.count);
         });
         counts[share] = selected;
       });
@@ -99,6 +97,8 @@ class MaskedScatter final : public BoundKernel {
   }
 
  private:
+  enum Operand : uint8_t { kMask, kSource, kOutput };
+
   void ForEachBundle(const KernelArguments& arguments, int share,
                      absl::FunctionRef<void(const Lines::Bundle&)> visit) const {
     elements_.ForEachBundle(arguments, ShareOf(elements_.count(), share, shares_), visit);
@@ -113,7 +113,7 @@ class MaskedScatter final : public BoundKernel {
   int shares_;
 };
 
-[[maybe_unused]] const bool kRegistered =
+[[maybe_unused]] const bool kMaskedScatterRegistered =
     RegisterFamily(MaskedScatterCall::kName, BindAs<MaskedScatter>);
 
 }  // namespace

@@ -87,7 +87,8 @@ class Nearest final : public BoundKernel {
   int shares_;
 };
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(kNearestFamily, BindAs<Nearest>);
+[[maybe_unused]] const bool kNearestRegistered =
+    RegisterFamily(NearestCall::kName, BindAs<Nearest>);
 
 }  // namespace
 }  // namespace opzero::host

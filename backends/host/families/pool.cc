@@ -12,7 +12,7 @@ namespace opzero::host {
 namespace {
 
 PoolResult ResultOf(const op::KernelCall& call) {
-  if (PoolCall::Of(call).kind != PoolKind::kMax) return PoolResult::kAverage;
+  if (ArgumentsOf<PoolCall>(call).kind != PoolKind::kMax) return PoolResult::kAverage;
   return call.outputs.size() == 1 ? PoolResult::kMax : PoolResult::kMaxAndIndex;
 }
 
@@ -42,7 +42,7 @@ class Pool final : public BoundKernel {
         indices_(Batched(call.outputs.back())),
         down_(SweepOf(call, kHeight)),
         across_(SweepOf(call, kWidth)),
-        divisor_(static_cast<double>(PoolCall::Of(call).divisor)),
+        divisor_(static_cast<double>(ArgumentsOf<PoolCall>(call).divisor)),
         loop_(FindPoolLoop(x_.dtype, ResultOf(call))),
         axis_(RunAxis(x_)),
         whole_(axis_ == kWidth ? WholeWindows(across_) : Range{}),
@@ -129,7 +129,7 @@ class Pool final : public BoundKernel {
   int shares_ = 1;
 };
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(PoolCall::kName, BindAs<Pool>);
+[[maybe_unused]] const bool kPoolRegistered = RegisterFamily(PoolCall::kName, BindAs<Pool>);
 
 }  // namespace
 }  // namespace opzero::host

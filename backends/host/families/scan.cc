@@ -13,12 +13,10 @@
 namespace opzero::host {
 namespace {
 
-enum Operand : uint8_t { kInput, kOutput };
-
 class Scan final : public BoundKernel {
  public:
   explicit Scan(const op::KernelCall& call)
-      : lines_(Lines::Along(call, ScanCall::Of(call).axis)),
+      : lines_(Lines::Along(call, ArgumentsOf<ScanCall>(call).axis)),
         loops_(FindScanLoops(call.inputs[0].dtype)),
         sum_size_(op::SizeOf(ScanCall::SumType(call.inputs[0].dtype))),
         across_(lines_.RunsAcross(kOutput)) {
@@ -50,6 +48,8 @@ class Scan final : public BoundKernel {
   }
 
  private:
+  enum Operand : uint8_t { kInput, kOutput };
+
   int64_t blocks() const { return DivideUp(lines_.length(), kScanBlock); }
 
   void ScanBundle(const Lines::Bundle& bundle) const {
@@ -94,7 +94,7 @@ class Scan final : public BoundKernel {
   int shares_ = 1;
 };
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(ScanCall::kName, BindAs<Scan>);
+[[maybe_unused]] const bool kScanRegistered = RegisterFamily(ScanCall::kName, BindAs<Scan>);
 
 }  // namespace
 }  // namespace opzero::host

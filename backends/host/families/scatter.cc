@@ -19,8 +19,6 @@ namespace {
 
 using l0op::ScatterCombine;
 
-enum Operand : uint8_t { kIndex, kSource, kOutput };
-
 // The places along the output's axis.
 struct Targets {
   int64_t count;
@@ -137,7 +135,7 @@ Signature RowSignature(op::DataType dtype, op::DataType source, ScatterCombine c
 class Scatter final : public BoundKernel {
  public:
   explicit Scatter(const op::KernelCall& call)
-      : call_(ScatterCall::Of(call)), lines_(Lines::Along(call, call_.axis)) {
+      : call_(ArgumentsOf<ScatterCall>(call)), lines_(Lines::Along(call, call_.axis)) {
     const op::KernelTensor& out = call.outputs[0];
     const op::DataType source = call.inputs[kSource].dtype;
     const int64_t length = out.shape[call_.axis];
@@ -183,6 +181,8 @@ class Scatter final : public BoundKernel {
   }
 
  private:
+  enum Operand : uint8_t { kIndex, kSource, kOutput };
+
   // Each operand's first column, from the start of a batch on.
   struct Rows {
     Strided out;
@@ -314,7 +314,8 @@ class Scatter final : public BoundKernel {
   int shares_ = 1;
 };
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(ScatterCall::kName, BindAs<Scatter>);
+[[maybe_unused]] const bool kScatterRegistered =
+    RegisterFamily(ScatterCall::kName, BindAs<Scatter>);
 
 }  // namespace
 }  // namespace opzero::host

@@ -18,7 +18,7 @@ class Solve final : public BoundKernel {
       : a_(call.inputs[0].strides),
         b_(call.inputs[1].strides),
         x_(call.outputs[0]),
-        system_(SolveCall::Of(call)),
+        system_(LowerSystem::Of(call)),
         panels_each_(DivideUp(system_.k, kPanel)),
         panels_(op::NumElements(x_.shape) / (system_.n * system_.k) * panels_each_) {
     const auto n = static_cast<double>(system_.n);
@@ -72,25 +72,25 @@ class Solve final : public BoundKernel {
     for (int64_t j = 0; j < kPanel; ++j) solved[i][j] = row[j] / diagonal;
   }
 
-  static auto& At(auto* elements, const SolveCall::Matrix& matrix, int64_t row, int64_t column) {
+  static auto& At(auto* elements, const LowerSystem::Matrix& matrix, int64_t row, int64_t column) {
     return elements[row * matrix.row_step + column * matrix.column_step];
   }
 
   op::Strides a_;
   op::Strides b_;
   op::KernelTensor x_;
-  SolveCall system_;
+  LowerSystem system_;
   int64_t panels_each_;
   int64_t panels_;
   int shares_ = 1;
 };
 
-std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) {
+std::unique_ptr<BoundKernel> BindSolve(const op::KernelCall& call) {
   return call.outputs[0].dtype == op::DataType::kFloat32 ? BindAs<Solve<float>>(call)
                                                          : BindAs<Solve<double>>(call);
 }
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(SolveCall::kName, Bind);
+[[maybe_unused]] const bool kSolveRegistered = RegisterFamily(SolveCall::kName, BindSolve);
 
 }  // namespace
 }  // namespace opzero::host

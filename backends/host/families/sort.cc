@@ -23,8 +23,6 @@
 namespace opzero::host {
 namespace {
 
-enum Operand : uint8_t { kInput, kValues, kPositions };
-
 // How many elements are packed at a time.
 constexpr int64_t kLeastChunk = 32;
 constexpr int64_t kChunk = BucketSort::kMostPacked;
@@ -62,9 +60,9 @@ template <typename Word>
 class Sort final : public BoundKernel {
  public:
   explicit Sort(const op::KernelCall& call)
-      : lines_(Lines::Along(call, SortCall::Of(call).axis)),
-        k_(SortCall::Of(call).k),
-        rule_(KeyRule::For(call.inputs[0].dtype, SortCall::Of(call).descending)) {
+      : lines_(Lines::Along(call, ArgumentsOf<SortCall>(call).axis)),
+        k_(ArgumentsOf<SortCall>(call).k),
+        rule_(KeyRule::For(call.inputs[0].dtype, ArgumentsOf<SortCall>(call).descending)) {
     const int size = op::SizeOf(call.inputs[0].dtype);
     pack_ = FindPack<Word>(size);
     VisitSize(size, [&]<int64_t kSize> {
@@ -98,6 +96,8 @@ class Sort final : public BoundKernel {
   }
 
  private:
+  enum Operand : uint8_t { kInput, kValues, kPositions };
+
   using Words = std::span<const Word>;
   static constexpr bool kNarrow = std::is_same_v<Word, NarrowWord>;
 
@@ -217,12 +217,13 @@ class Sort final : public BoundKernel {
 
 std::unique_ptr<BoundKernel> BindSort(const op::KernelCall& call) {
   const op::KernelTensor& x = call.inputs[0];
-  const bool fits = op::BitsOf(x.dtype) <= kPositionBits<NarrowWord> &&
-                    x.shape[SortCall::Of(call).axis] <= std::numeric_limits<uint32_t>::max();
+  const bool fits =
+      op::BitsOf(x.dtype) <= kPositionBits<NarrowWord> &&
+      x.shape[ArgumentsOf<SortCall>(call).axis] <= std::numeric_limits<uint32_t>::max();
   return fits ? BindAs<Sort<NarrowWord>>(call) : BindAs<Sort<WideWord>>(call);
 }
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(SortCall::kName, BindSort);
+[[maybe_unused]] const bool kSortRegistered = RegisterFamily(SortCall::kName, BindSort);
 
 }  // namespace
 }  // namespace opzero::host

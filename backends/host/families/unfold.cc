@@ -55,7 +55,7 @@ class Unfold final : public BoundKernel {
   explicit Unfold(const op::KernelCall& call)
       : x_(Batched(call.inputs[0])),
         out_(UnfoldedOutput(call)),
-        axes_(UnfoldCall::Of(call).axes),
+        axes_(ArgumentsOf<UnfoldCall>(call).axes),
         taps_(op::NumElements({out_.shape[kBatch], out_.shape[kChannel], out_.shape[kTapRow],
                                out_.shape[kTapColumn]})),
         shares_(static_cast<int>(std::min<int64_t>(
@@ -112,7 +112,7 @@ class Unfold final : public BoundKernel {
   int shares_;
 };
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(UnfoldCall::kName, BindAs<Unfold>);
+[[maybe_unused]] const bool kUnfoldRegistered = RegisterFamily(UnfoldCall::kName, BindAs<Unfold>);
 
 }  // namespace
 }  // namespace opzero::host

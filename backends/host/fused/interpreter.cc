@@ -31,9 +31,11 @@ int64_t Interpreter::ScratchBytes(const Schedule& schedule, const Tiling& tiling
 }
 
 Interpreter::Interpreter(const Schedule& schedule, const Tiling& tiling,
-                         const KernelArguments& arguments, std::byte* scratch)
+                         std::span<const Walk> walks, const KernelArguments& arguments,
+                         std::byte* scratch)
     : schedule_(schedule),
       tiling_(tiling),
+      walks_(walks),
       arguments_(arguments),
       values_(reinterpret_cast<Value*>(scratch)),
       registers_(scratch + ValueBytes(schedule)),
@@ -116,8 +118,8 @@ Tile Interpreter::RowTile(const Block& block) const {
 }
 
 void Interpreter::FillPanels(const Block& block) {
-  for (size_t slot = 0; slot < tiling_.walks.size(); ++slot) {
-    const Walk& walk = tiling_.walks[slot];
+  for (size_t slot = 0; slot < walks_.size(); ++slot) {
+    const Walk& walk = walks_[slot];
     if (walk.panel == kNoPanel) continue;
     const Plane from = PlaneOf(walk, arguments_.addresses[slot], block.first);
     Transpose({panels_ + walk.panel, tiling_.panel_stride, from.data, from.x_stride,
@@ -161,10 +163,10 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
         value = Gather(step, tile);
         break;
       case Action::kIndex:
-        value = Positions(tiling_.walks[step.slot], tile, Destination(step));
+        value = Positions(walks_[step.slot], tile, Destination(step));
         break;
       case Action::kInside:
-        value = Insides(tiling_.walks[step.slot], tile, Destination(step));
+        value = Insides(walks_[step.slot], tile, Destination(step));
         break;
       case Action::kLoop:
         value = Compute(step, tile);
@@ -184,7 +186,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
 }
 
 [[gnu::always_inline]] inline Value Interpreter::Load(const Step& step, const Tile& tile) const {
-  const Walk& walk = tiling_.walks[step.slot];
+  const Walk& walk = walks_[step.slot];
   void* address = arguments_.addresses[step.slot];
   std::byte* reg = Register(step.place);
   if (walk.padded != 0 || walk.outside) {
@@ -206,7 +208,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
 }
 
 Value Interpreter::Gather(const Step& step, const Tile& tile) {
-  const Walk& walk = tiling_.walks[step.slot];
+  const Walk& walk = walks_[step.slot];
   void* address = arguments_.addresses[step.slot];
   const Value& indices = values_[step.args[0]];
   if (step.index_size == kKeySize) {
@@ -222,7 +224,7 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
   // Where whole rows are gathered, only the next index tells which one comes next.
   if (indices.repeats() && walk.strides[kX] == 1 && step.prefetch != kNoSlot &&
       tile.at[kY] + 1 < tiling_.extents[kY]) {
-    if (const Walk& load = tiling_.walks[step.prefetch]; load.padded == 0 && !load.outside) {
+    if (const Walk& load = walks_[step.prefetch]; load.padded == 0 && !load.outside) {
       const std::byte* next = PlaneOf(load, arguments_.addresses[step.prefetch], tile).data +
                               load.strides[kY] * load.size;
       const int64_t index = load.size == 4 ? *reinterpret_cast<const int32_t*>(next)
@@ -294,7 +296,7 @@ Value Interpreter::RunChain(const Step& step, const Tile& tile) const {
               .ahead = Ahead(step, tile),
               .rows = tile.rows,
               .cols = tile.cols};
-  const Walk* walk = step.slot == kNoSlot ? nullptr : &tiling_.walks[step.slot];
+  const Walk* walk = step.slot == kNoSlot ? nullptr : &walks_[step.slot];
   const Plane to = walk == nullptr ? Plane{reg, 1, tile.cols}
                                    : PlaneOf(*walk, arguments_.addresses[step.slot], tile);
   const bool rows_apart = !to.IsDense(tile);
@@ -330,7 +332,7 @@ Value Interpreter::RunChain(const Step& step, const Tile& tile) const {
 
 [[gnu::always_inline]] inline void Interpreter::Store(const Step& step, const Tile& tile,
                                                       Operands& operands, bool exact) const {
-  const Walk& walk = tiling_.walks[step.slot];
+  const Walk& walk = walks_[step.slot];
   const Plane to = PlaneOf(walk, arguments_.addresses[step.slot], tile);
   const int64_t count = tile.count();
   if (to.IsDense(tile) && count >= kGranule) {
@@ -345,8 +347,8 @@ Value Interpreter::RunChain(const Step& step, const Tile& tile) const {
 
 [[gnu::always_inline]] inline Source Interpreter::Ahead(const Step& step, const Tile& tile) const {
   for (const int32_t slot : {step.prefetch, step.other_prefetch}) {
-    if (slot == kNoSlot || tiling_.walks[slot].lookahead == 0) continue;
-    const Walk& walk = tiling_.walks[slot];
+    if (slot == kNoSlot || walks_[slot].lookahead == 0) continue;
+    const Walk& walk = walks_[slot];
     return {PlaneOf(walk, arguments_.addresses[slot], tile).data + walk.lookahead * walk.size,
             kGranule * walk.size};
   }

@@ -25,9 +25,15 @@ class Interpreter {
   static int64_t ScratchBytes(const Schedule& schedule, const Tiling& tiling);
 
   Interpreter(const Schedule& schedule, const Tiling& tiling, const KernelArguments& arguments,
-              std::byte* scratch);
+              std::byte* scratch)
+      : Interpreter(schedule, tiling, tiling.walks, arguments, scratch) {}
+  // With other walks than the tiling's.
+  Interpreter(const Schedule& schedule, const Tiling& tiling, std::span<const Walk> walks,
+              const KernelArguments& arguments, std::byte* scratch);
 
   void RunUniformSteps();
+  // One tile of a program that reduces nothing, and whose walks have no panels.
+  void RunMap(const Tile& tile) { RunSteps(schedule_.stages[0].element_steps, tile); }
   void RunRowSteps(const Stage& stage, const Block& block);
   // Leaves the reductions over those tiles in their values.
   void RunPass(const Stage& stage, const Block& block, Range tiles);
@@ -57,6 +63,7 @@ class Interpreter {
 
   const Schedule& schedule_;
   const Tiling& tiling_;
+  std::span<const Walk> walks_;
   const KernelArguments& arguments_;
   Value* values_;
   std::byte* registers_;

@@ -7,9 +7,9 @@
 #include <optional>
 #include <utility>
 
+#include "backends/host/fused/epilogue.h"
 #include "backends/host/libraries/convolution_products.h"
 #include "backends/host/libraries/convolution_tiles.h"
-#include "backends/host/libraries/epilogue.h"
 #include "backends/host/libraries/family.h"
 #include "backends/host/libraries/onednn.h"
 #include "backends/host/libraries/view.h"
@@ -20,7 +20,6 @@ namespace opzero::host {
 namespace {
 
 using dnnl::memory;
-constexpr op::DataType kFloat32 = op::DataType::kFloat32;
 
 // oneDNN's numbers for x, w and y, by the tensor that is the result.
 constexpr std::array<std::array<int, 3>, 3> kArguments = {{
@@ -84,7 +83,7 @@ bool IsUsable(const dnnl::primitive_desc& description, const ConvolutionTiles& t
   return tiles.result() == kW || !onednn::MixesRows(description, summed_channels);
 }
 
-dnnl::primitive_desc DescribeBest(const ConvolutionTiles& tiles, const op::KernelCall& call) {
+dnnl::primitive_desc DescribeBest(const ConvolutionTiles& tiles, const LibraryCall& call) {
   const op::DataType dtype = call.inputs[0].dtype;
   if (dtype != kFloat32 && dtype == call.inputs[1].dtype) {
     dnnl::primitive_desc narrow = Describe(tiles, dtype);
@@ -118,7 +117,7 @@ op::Strides CopyStrides(Tensor tensor, const op::Shape& piece, const op::Strides
 
 class Convolution final : public BoundKernel {
  public:
-  Convolution(const op::KernelCall& call, const ConvolutionTiles& tiles,
+  Convolution(const LibraryCall& call, const ConvolutionTiles& tiles,
               const dnnl::primitive_desc& description)
       : call_(call), tiles_(tiles), epilogue_(call) {
     const std::array<int, 3>& arguments = kArguments[tiles_.result()];
@@ -140,7 +139,7 @@ class Convolution final : public BoundKernel {
   void Run(const KernelArguments& arguments) const override {
     const Views views = call_.ViewsIn(arguments);
     RunShares(tiles_.shares(), [&](int share) {
-      RunTiles(ShareOf(tiles_.results(), share, tiles_.shares()), views,
+      RunTiles(ShareOf(tiles_.results(), share, tiles_.shares()), views, arguments.scalars,
                slab_.Of(share, arguments));
     });
   }
@@ -172,7 +171,8 @@ class Convolution final : public BoundKernel {
                                               : onednn::Primitive::Reorder(copy, wanted);
   }
 
-  void RunTiles(Range results, const Views& views, std::byte* slab) const {
+  void RunTiles(Range results, const Views& views, std::span<const op::ScalarBits> scalars,
+                std::byte* slab) const {
     const int64_t terms = tiles_.terms();
     std::array<op::Dims, 3> loaded;
     for (int64_t tile = results.first * terms; tile < (results.first + results.count) * terms;
@@ -187,11 +187,10 @@ class Convolution final : public BoundKernel {
       primitive_->Run({slab + pieces_[kX].wanted, adds ? slab + term_ : w,
                        slab + pieces_[kY].wanted, slab + scratchpad_});
       if (adds) {
-        ApplyStep(EpilogueStep::kAdd, {reinterpret_cast<float*>(w), 0},
-                  {slab + term_, kFloat32, 0, 1},
+        AddMatrix({reinterpret_cast<float*>(w), 0}, {reinterpret_cast<float*>(slab + term_), 0},
                   {1, pieces_[kW].wanted_bytes / op::SizeOf(kFloat32)});
       }
-      if ((tile + 1) % terms == 0) Write(tile, views, slab);
+      if ((tile + 1) % terms == 0) Write(tile, views, scalars, slab);
     }
   }
 
@@ -232,20 +231,15 @@ class Convolution final : public BoundKernel {
     }
   }
 
-  void Write(int64_t tile, const Views& views, std::byte* slab) const {
+  void Write(int64_t tile, const Views& views, std::span<const op::ScalarBits> scalars,
+             std::byte* slab) const {
     const Tensor tensor = tiles_.result();
     const Piece& piece = pieces_[tensor];
     if (piece.reorder) {
       piece.reorder->Run({slab + piece.wanted, slab + piece.copy, slab + scratchpad_});
     }
     const Box box = tiles_.Inside(tensor, tile);
-    Views parts = {CopyFrom(tensor, tile, box.start, slab)};
-    for (size_t slot = kLibraryInputs; slot < views.size(); ++slot) {
-      parts.push_back(views[slot].From(box.start));
-    }
-    ForEachPlane(box.shape(), parts, [&](std::span<const Matrix> planes, Extent extent) {
-      epilogue_.Write(planes[0], planes.subspan(1), extent);
-    });
+    WriteBox(epilogue_, box, CopyFrom(tensor, tile, box.start, slab), views, scalars);
   }
 
   GroupedCall call_;
@@ -299,7 +293,7 @@ double WorkspaceLimit(const GroupedCall& call, int shares) {
 }
 
 // Null if oneDNN would serve the call badly.
-std::unique_ptr<BoundKernel> BindOnOneDnn(const op::KernelCall& call) {
+std::unique_ptr<BoundKernel> BindOnOneDnn(const LibraryCall& call) {
   const GroupedCall grouped(call);
   if (!SuitsOneDnn(grouped) || grouped.HasShortY(call)) return nullptr;
   const ConvolutionTiles tiles(grouped);
@@ -312,12 +306,12 @@ std::unique_ptr<BoundKernel> BindOnOneDnn(const op::KernelCall& call) {
   return workspace <= WorkspaceLimit(grouped, tiles.shares()) ? std::move(kernel) : nullptr;
 }
 
-std::unique_ptr<BoundKernel> BindConvolution(const op::KernelCall& call) {
+std::unique_ptr<BoundKernel> BindConvolution(const LibraryCall& call) {
   if (auto kernel = BindOnOneDnn(call)) return kernel;
   return BindConvolutionByProducts(call);
 }
 
-[[maybe_unused]] const bool kRegistered =
+[[maybe_unused]] const bool kConvolutionRegistered =
     RegisterLibraryFamily<BindConvolution>(ConvolutionCall::kName);
 
 }  // namespace

@@ -13,7 +13,7 @@ op::Shape Box::shape() const {
 }
 
 GroupedCall::GroupedCall(const op::KernelCall& call)
-    : ConvolutionCall(Of(call)),
+    : ConvolutionCall(ArgumentsOf<ConvolutionCall>(call)),
       slots{x_slot(call), w_slot(call), y_slot(call)},
       views(ViewsOf(call)) {
   for (const Tensor tensor : {kX, kW, kY}) {
@@ -52,6 +52,17 @@ int GroupedCall::Shares() const {
   const double terms =
       static_cast<double>(op::NumElements(shapes[kY])) * static_cast<double>(filter);
   return SharesFor(terms / 8 + static_cast<double>(op::NumElements(shapes[kX])));
+}
+
+void WriteBox(const Epilogue& epilogue, const Box& box, const View& sums, const Views& views,
+              std::span<const op::ScalarBits> scalars) {
+  Views parts = {sums};
+  for (size_t slot = kFactors; slot < views.size(); ++slot) {
+    parts.push_back(views[slot].From(box.start));
+  }
+  ForEachPlane(box.shape(), parts, [&](std::span<const Matrix> planes, Extent extent) {
+    epilogue.Write(planes, extent, scalars);
+  });
 }
 
 }  // namespace opzero::host

@@ -4,11 +4,15 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "backends/host/fused/epilogue.h"
 #include "backends/host/libraries/view.h"
 #include "level0/library_families.h"
 
 namespace opzero::host {
+
+inline constexpr op::DataType kFloat32 = op::DataType::kFloat32;
 
 // Here the tensors have an axis for the group: x is [N, groups, C / groups, space...], w is
 // [groups, K / groups, C / groups, window...] and y is [N, groups, K / groups, space...].
@@ -41,5 +45,9 @@ struct GroupedCall : ConvolutionCall {
   std::array<op::Shape, 3> shapes;
   Views views;  // With no data.
 };
+
+// Writes a part of the result, whose sums start at `sums`. `views` are as from ViewsIn.
+void WriteBox(const Epilogue& epilogue, const Box& box, const View& sums, const Views& views,
+              std::span<const op::ScalarBits> scalars);
 
 }  // namespace opzero::host

@@ -5,16 +5,14 @@
 #include <span>
 #include <utility>
 
+#include "backends/host/fused/epilogue.h"
 #include "backends/host/libraries/convolution_call.h"
-#include "backends/host/libraries/epilogue.h"
-#include "backends/host/libraries/product_loops.h"
 #include "backends/host/libraries/split.h"
+#include "backends/host/matrices/product_loops.h"
 #include "backends/host/threads.h"
 
 namespace opzero::host {
 namespace {
-
-constexpr op::DataType kFloat32 = op::DataType::kFloat32;
 
 // sums += a b. The sums are float32, and their rows may overlap, as windows do.
 void AddProduct(const Matrix& sums, const Matrix& a, const Matrix& b, Extent extent,
@@ -55,7 +53,7 @@ void AddProduct(const Matrix& sums, const Matrix& a, const Matrix& b, Extent ext
         (dots ? AddDotProducts : AddScaledRows)({part, a_copy, factors, {rows, cols}, terms});
         const FloatRows to = {reinterpret_cast<float*>(sums.From(row, col).data), sums.row_stride};
         if (sums.col_stride == 1) {
-          ApplyStep(EpilogueStep::kAdd, to, part.AsMatrix(), {rows, cols});
+          AddMatrix(to, part, {rows, cols});
           continue;
         }
         for (int64_t i = 0; i < rows; ++i) {
@@ -183,7 +181,7 @@ class TileSum {
 
 class ConvolutionByProducts final : public BoundKernel {
  public:
-  explicit ConvolutionByProducts(const op::KernelCall& call)
+  explicit ConvolutionByProducts(const LibraryCall& call)
       : call_(call), epilogue_(call), piece_(call_.shapes[call_.result]), shares_(call_.Shares()) {
     constexpr int64_t kCachedSize = 64 << 10;
     const auto size = [&] { return op::NumElements(piece_); };
@@ -202,7 +200,8 @@ class ConvolutionByProducts final : public BoundKernel {
     RunShares(shares_, [&](int share) {
       const Range mine = ShareOf(tiles(), share, shares_);
       for (int64_t tile = mine.first; tile < mine.first + mine.count; ++tile) {
-        RunTile(BoxOf(tile), views, static_cast<float*>(arguments.workspace) + share * share_size_);
+        RunTile(BoxOf(tile), views, arguments.scalars,
+                static_cast<float*>(arguments.workspace) + share * share_size_);
       }
     });
   }
@@ -227,23 +226,19 @@ class ConvolutionByProducts final : public BoundKernel {
     return box;
   }
 
-  void RunTile(const Box& box, const Views& views, float* sums) const {
+  void RunTile(const Box& box, const Views& views, std::span<const op::ScalarBits> scalars,
+               float* sums) const {
     std::fill_n(sums, share_size_, 0.0F);
-    Views parts = {{reinterpret_cast<std::byte*>(sums), kFloat32, op::DenseStrides(piece_)}};
+    const View result = {reinterpret_cast<std::byte*>(sums), kFloat32, op::DenseStrides(piece_)};
     std::array<View, 3> tensors;
     std::array<Box, 3> boxes;
     for (const Tensor tensor : {kX, kW, kY}) {
       const Box whole = {op::Dims::Filled(piece_.size(), 0), call_.shapes[tensor]};
-      tensors[tensor] = tensor == call_.result ? parts[0] : views[call_.slots[tensor]];
+      tensors[tensor] = tensor == call_.result ? result : views[call_.slots[tensor]];
       boxes[tensor] = tensor == call_.result ? box : whole;
     }
     TileSum(call_, tensors, boxes).Add();
-    for (size_t slot = kLibraryInputs; slot < views.size(); ++slot) {
-      parts.push_back(views[slot].From(box.start));
-    }
-    ForEachPlane(box.shape(), parts, [&](std::span<const Matrix> planes, Extent extent) {
-      epilogue_.Write(planes[0], planes.subspan(1), extent);
-    });
+    WriteBox(epilogue_, box, result, views, scalars);
   }
 
   GroupedCall call_;
@@ -255,7 +250,7 @@ class ConvolutionByProducts final : public BoundKernel {
 
 }  // namespace
 
-std::unique_ptr<BoundKernel> BindConvolutionByProducts(const op::KernelCall& call) {
+std::unique_ptr<BoundKernel> BindConvolutionByProducts(const LibraryCall& call) {
   return std::make_unique<ConvolutionByProducts>(call);
 }
 

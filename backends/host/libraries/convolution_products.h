@@ -4,10 +4,10 @@
 
 #include <memory>
 
-#include "opdev/backend/backend.h"
+#include "opdev/backend/library.h"
 
 namespace opzero::host {
 
-std::unique_ptr<BoundKernel> BindConvolutionByProducts(const op::KernelCall& call);
+std::unique_ptr<BoundKernel> BindConvolutionByProducts(const LibraryCall& call);
 
 }  // namespace opzero::host

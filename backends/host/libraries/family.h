@@ -14,9 +14,9 @@ template <auto kBind>
 bool RegisterLibraryFamily(std::string_view name) {
   class Family final : public LibraryFamily {
    public:
-    std::string Fit(op::KernelCall& /*call*/) const override { return {}; }
+    std::string Fit(LibraryCall& /*call*/) const override { return {}; }
 
-    std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+    std::unique_ptr<BoundKernel> Bind(const LibraryCall& call) const override {
       return kBind(call);
     }
   };

@@ -27,7 +27,10 @@ namespace {
 
 using op::DataType;
 using Pass = ConvolutionCall::Pass;
-using enum EpilogueStep;
+
+// What a case does to its sums. Each is exact on small integers.
+enum class Ending : uint8_t { kAdd, kMul, kRelu, kHalve, kLeak };
+using enum Ending;
 
 std::mt19937_64 generator(1);  // NOLINT: the cases are to repeat.
 
@@ -101,12 +104,13 @@ struct Operand : op::KernelTensor {
   int64_t offset = 0;
 };
 
-using Binder = std::function<std::unique_ptr<BoundKernel>(const op::KernelCall&)>;
+using Binder = std::function<std::unique_ptr<BoundKernel>(const LibraryCall&)>;
 
 Binder BinderOf(std::string_view family) {
   int32_t number = 0;
   while (KernelByNumber(number).op != family) ++number;
-  return [number](const op::KernelCall& call) { return KernelByNumber(number).family->Bind(call); };
+  const auto& library = dynamic_cast<const LibraryFamily&>(*KernelByNumber(number).family);
+  return [&library](const LibraryCall& call) { return library.Bind(call); };
 }
 
 // A call whose last operand, the output, holds the values expected.
@@ -115,34 +119,20 @@ class Case {
   Case(std::string_view family, std::vector<Operand> operands, std::vector<int64_t> attributes)
       : binder_(BinderOf(family)),
         operands_(std::move(operands)),
-        call_{.attributes = std::move(attributes)} {}
+        call_{{.inputs = {operands_[0], operands_[1]},
+               .outputs = {operands_.back()},
+               .attributes = std::move(attributes)}} {}
 
-  // Its operands repeat along some axes, and one element of each is NaN.
-  Case& Then(const std::vector<EpilogueStep>& steps) {
-    for (size_t i = 0; i < steps.size(); ++i) {
-      call_.attributes[0] |= static_cast<int64_t>(steps[i]) << 2 * i;
-      Operand& out = operands_.back();
-      if (steps[i] == kRelu) {
-        for (float& value : out.values) value = value <= 0 ? 0 : value;
-        continue;
-      }
-      op::Shape shape = out.shape;
-      for (int64_t& length : shape) length = Between(0, 1) == 0 ? 1 : length;
-      Operand operand(shape);
-      if (operand.values.size() > 8) operand.values[1] = NAN;
-      auto value = out.values.begin();
-      for (const int64_t at : BroadcastPositions(shape, out.shape)) {
-        *value = steps[i] == kAdd ? *value + operand.values[at] : *value * operand.values[at];
-        ++value;
-      }
-      operands_.insert(operands_.end() - 1, std::move(operand));
+  Case& Then(const std::vector<Ending>& steps) {
+    for (const Ending step : steps) {
+      EpilogueBuilder epilogue(call_);
+      epilogue.Store(step == kAdd || step == kMul ? WithOperand(step, epilogue)
+                                                  : WithScalars(step, epilogue));
     }
     return *this;
   }
 
   Case& Bind(int threads) {
-    call_.inputs.assign(operands_.begin(), operands_.end() - 1);
-    call_.outputs = {operands_.back()};
     const int before = omp_get_max_threads();
     omp_set_num_threads(threads);
     kernel_ = binder_(call_);
@@ -152,8 +142,8 @@ class Case {
 
   // The family would pass oneDNN over on some processors.
   Case& OnOneDnn() {
-    binder_ = [](const op::KernelCall& call) {
-      auto kernel = BindOneDnn(Product(call), MathMode::kExact);
+    binder_ = [](const LibraryCall& call) {
+      auto kernel = BindOneDnn(MatMulTiles(call), MathMode::kExact);
       op::Require(kernel != nullptr, "oneDNN has no kernel");
       return kernel;
     };
@@ -180,7 +170,7 @@ class Case {
     Bytes workspace(workspace_size() + 2 * kAlignment, kDirt);
     std::byte* start =
         workspace.data() + -reinterpret_cast<uintptr_t>(workspace.data()) % kAlignment;
-    kernel_->Run({{addresses, start, nullptr, nullptr}, {}});
+    kernel_->Run({{addresses, start, nullptr, nullptr}, scalars_});
     if (std::count(start + workspace_size(), start + workspace_size() + kAlignment, kDirt) !=
         kAlignment) {
       return testing::AssertionFailure() << "it wrote past its workspace";
@@ -189,19 +179,58 @@ class Case {
     for (const Operand& operand : operands_) {
       result << "\n" << operand.dtype << operand.shape << " by " << operand.strides;
     }
-    return result << "\nwith " << op::ListOf{call_.attributes};
+    return result << "\nwith " << op::ListOf{call_.attributes} << "\n" << ToString(call_.epilogue);
   }
 
  private:
+  static int32_t Apply(EpilogueBuilder& epilogue, op::Primitive primitive, int32_t other) {
+    const DataType dtype = op::InfoOf(primitive).gives_bool ? DataType::kBool : DataType::kFloat32;
+    return epilogue.Apply(primitive, dtype, {epilogue.stored(), other, kNoValue});
+  }
+
+  // It repeats along some axes, and one of its elements is NaN.
+  int32_t WithOperand(Ending step, EpilogueBuilder& epilogue) {
+    Operand& out = operands_.back();
+    op::Shape shape = out.shape;
+    for (int64_t& length : shape) length = Between(0, 1) == 0 ? 1 : length;
+    Operand operand(shape);
+    if (operand.values.size() > 8) operand.values[1] = NAN;
+    auto value = out.values.begin();
+    for (const int64_t at : BroadcastPositions(shape, out.shape)) {
+      *value = step == kAdd ? *value + operand.values[at] : *value * operand.values[at];
+      ++value;
+    }
+    const int32_t loaded = epilogue.Load(operand);
+    operands_.insert(operands_.end() - 1, std::move(operand));
+    return Apply(epilogue, step == kAdd ? op::Primitive::kAdd : op::Primitive::kMul, loaded);
+  }
+
+  int32_t WithScalars(Ending step, EpilogueBuilder& epilogue) {
+    const auto scalar = [&](float value) {
+      scalars_.push_back(op::Scalar(value).To(DataType::kFloat32).bits());
+      return epilogue.Scalar(DataType::kFloat32);
+    };
+    for (float& value : operands_.back().values) {
+      if (step == kHalve || value <= 0) value = step == kRelu ? 0 : value / 2;
+    }
+    if (step == kRelu) return Apply(epilogue, op::Primitive::kMax, scalar(0));
+    const int32_t half = Apply(epilogue, op::Primitive::kMul, scalar(0.5F));
+    if (step == kHalve) return half;
+    const int32_t negative = Apply(epilogue, op::Primitive::kLess, scalar(0));
+    return epilogue.Apply(op::Primitive::kSelect, DataType::kFloat32,
+                          {negative, half, epilogue.stored()});
+  }
+
   Binder binder_;
   std::vector<Operand> operands_;
-  op::KernelCall call_;
+  LibraryCall call_;
+  std::vector<op::ScalarBits> scalars_;
   std::unique_ptr<BoundKernel> kernel_;
 };
 
-std::vector<EpilogueStep> AnyEpilogue() {
-  std::vector<EpilogueStep> steps(Between(0, 1) * Between(1, kMaxEpilogueSteps));
-  for (EpilogueStep& step : steps) step = static_cast<EpilogueStep>(Between(1, 3));
+std::vector<Ending> AnyEpilogue() {
+  std::vector<Ending> steps(Between(0, 1) * Between(1, kMaxEpilogueInputs));
+  for (Ending& step : steps) step = static_cast<Ending>(Between(0, static_cast<int>(kLeak)));
   return steps;
 }
 
@@ -229,7 +258,8 @@ Case MatMul(Operand a, Operand b) {
       for (int64_t col = 0; col < n; ++col) sums[col] += factor * terms[col];
     }
   }
-  return {MatMulCall::kName, {std::move(a), std::move(b), std::move(out)}, {0, 0}};
+  return {
+      MatMulCall::kName, {std::move(a), std::move(b), std::move(out)}, AttributesOf(MatMulCall{})};
 }
 
 // The lengths are those of x and w.
@@ -298,12 +328,12 @@ Case Convolution(const Problem& g, Pass pass) {
       }
     }
   }
-  std::vector<int64_t> attributes = {0, 0, static_cast<int64_t>(pass), groups};
-  for (const op::Dims& list : {g.stride, g.padding, g.dilation}) {
-    attributes.push_back(list.size());
-    attributes.insert(attributes.end(), list.begin(), list.end());
-  }
-  return {ConvolutionCall::kName, {*order[0], *order[1], *order[2]}, attributes};
+  const ConvolutionCall call = {.pass = pass,
+                                .groups = groups,
+                                .stride = g.stride,
+                                .padding = g.padding,
+                                .dilation = g.dilation};
+  return {ConvolutionCall::kName, {*order[0], *order[1], *order[2]}, AttributesOf(call)};
 }
 
 constexpr std::array kPasses = {Pass::kForward, Pass::kDataGradient, Pass::kWeightGradient};
@@ -324,8 +354,8 @@ TEST(MatMul, RandomCalls) {
       b.insert(0, Between(0, 1) == 0 ? 1 : entries);
     }
     Case product = MatMul(Operand(a), Operand(b));
-    product.Then(AnyEpilogue()).Bind(3);
-    ForEachTarget([&] { ASSERT_TRUE(product.Matches()); });
+    product.Then(AnyEpilogue());
+    ForEachTarget([&] { ASSERT_TRUE(product.Bind(3).Matches()); });
   }
 }
 

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "backends/host/libraries/family.h"
+#include "backends/host/libraries/matmul_tiles.h"
 #include "backends/host/libraries/onednn_matmul.h"
-#include "backends/host/libraries/product.h"
-#include "backends/host/libraries/product_loops.h"
+#include "backends/host/matrices/product_loops.h"
 #include "backends/host/threads.h"
 #include "level0/library_families.h"
 
@@ -23,12 +23,12 @@ struct Method {
   int64_t depth;
 };
 
-Method MethodFor(const Product& product) {
+Method MethodFor(const MatMulTiles& tiles) {
   // Dot products run nearly as fast as panels, and spare b's transposition.
-  if (product.rows() <= 2 * kFewRows && product.b().row_stride == 1) {
+  if (tiles.rows() <= 2 * kFewRows && tiles.b().row_stride == 1) {
     return {AddDotProducts, 1, {2 * kFewRows, 512}, 4096};
   }
-  if (product.rows() <= kFewRows && product.b().col_stride == 1) {
+  if (tiles.rows() <= kFewRows && tiles.b().col_stride == 1) {
     return {AddScaledRows, 1, {kFewRows, 4096}, 512};
   }
   return {AddPanelProducts, kPanelRows, {44 * kPanelRows, 576}, kPanelDepth};
@@ -36,41 +36,40 @@ Method MethodFor(const Product& product) {
 
 class LoopMatMul final : public BoundKernel {
  public:
-  explicit LoopMatMul(Product product)
-      : product_(std::move(product)), method_(MethodFor(product_)) {
-    product_.Cut({product_.rows(), method_.row_unit, method_.most.rows},
-                 {product_.cols(), kPanelCols, method_.most.cols});
+  explicit LoopMatMul(MatMulTiles tiles) : tiles_(std::move(tiles)), method_(MethodFor(tiles_)) {
+    tiles_.Cut({tiles_.rows(), method_.row_unit, method_.most.rows},
+               {tiles_.cols(), kPanelCols, method_.most.cols});
   }
 
   void Run(const KernelArguments& arguments) const override {
-    product_.Run(arguments, [this](const Product::Tile& tile) { return Multiply(tile); });
+    tiles_.Run(arguments, [this](const MatMulTiles::Tile& tile) { return Multiply(tile); });
   }
 
  private:
   // Short rows of float32 that lie close together gain nothing from a copy.
   bool IsPackedAlready(const Matrix& a) const {
     return method_.add == AddPanelProducts && a.dtype == op::DataType::kFloat32 &&
-           a.col_stride == 1 && std::max(product_.depth(), std::abs(a.row_stride)) <= kPanelDepth;
+           a.col_stride == 1 && std::max(tiles_.depth(), std::abs(a.row_stride)) <= kPanelDepth;
   }
 
-  Matrix Multiply(const Product::Tile& tile) const {
+  Matrix Multiply(const MatMulTiles::Tile& tile) const {
     const Extent extent = {tile.rows.count, tile.cols.count};
     const int64_t rows = RoundUp(extent.rows, method_.row_unit);
     // An odd number of cache lines spreads a column over the cache's sets.
     const int64_t stride = RoundUp(extent.cols, kPanelCols) + kGranule;
-    auto* scratch = reinterpret_cast<float*>(
-        Scratch(rows * (stride + method_.depth) * static_cast<int64_t>(sizeof(float))));
+    auto* scratch = reinterpret_cast<float*>(tiles_.ScratchForSums(
+        rows * (stride + method_.depth) * static_cast<int64_t>(sizeof(float))));
     const FloatRows sums = {scratch, stride};
     if (rows == extent.rows && IsPackedAlready(tile.a)) {
       const FloatRows a = {reinterpret_cast<float*>(tile.a.From(tile.rows.first, 0).data),
                            tile.a.row_stride};
-      method_.add({sums, a, tile.b.From(0, tile.cols.first), extent, product_.depth(), true});
+      method_.add({sums, a, tile.b.From(0, tile.cols.first), extent, tiles_.depth(), true});
       return sums.AsMatrix();
     }
-    const FloatRows a = {sums[rows], std::min(RoundUp(product_.depth(), kGranule), method_.depth)};
+    const FloatRows a = {sums[rows], std::min(RoundUp(tiles_.depth(), kGranule), method_.depth)};
     std::fill(a[extent.rows], a[rows], 0.0F);
-    for (int64_t k = 0; k < product_.depth(); k += method_.depth) {
-      const int64_t depth = std::min(method_.depth, product_.depth() - k);
+    for (int64_t k = 0; k < tiles_.depth(); k += method_.depth) {
+      const int64_t depth = std::min(method_.depth, tiles_.depth() - k);
       LoadMatrix(a, tile.a.From(tile.rows.first, k), {extent.rows, depth});
       for (int64_t row = 0; row < extent.rows && depth % kGranule != 0; ++row) {
         std::fill(a[row] + depth, a[row] + RoundUp(depth, kGranule), 0.0F);
@@ -80,19 +79,20 @@ class LoopMatMul final : public BoundKernel {
     return sums.AsMatrix();
   }
 
-  Product product_;
+  MatMulTiles tiles_;
   Method method_;
 };
 
-std::unique_ptr<BoundKernel> BindMatMul(const op::KernelCall& call) {
-  Product product(call);
-  if (SuitsOneDnn(product)) {
-    if (auto kernel = BindOneDnn(product, MatMulCall::Of(call).math_mode)) return kernel;
+std::unique_ptr<BoundKernel> BindMatMul(const LibraryCall& call) {
+  MatMulTiles tiles(call);
+  if (SuitsOneDnn(tiles)) {
+    if (auto kernel = BindOneDnn(tiles, ArgumentsOf<MatMulCall>(call).math_mode)) return kernel;
   }
-  return std::make_unique<LoopMatMul>(std::move(product));
+  return std::make_unique<LoopMatMul>(std::move(tiles));
 }
 
-[[maybe_unused]] const bool kRegistered = RegisterLibraryFamily<BindMatMul>(MatMulCall::kName);
+[[maybe_unused]] const bool kMatMulRegistered =
+    RegisterLibraryFamily<BindMatMul>(MatMulCall::kName);
 
 }  // namespace
 }  // namespace opzero::host

@@ -12,20 +12,20 @@ namespace {
 // One primitive serves all tiles: the last along an axis is moved back to lie within it.
 class OneDnnMatMul final : public BoundKernel {
  public:
-  OneDnnMatMul(Product product, onednn::Primitive primitive)
-      : product_(std::move(product)),
+  OneDnnMatMul(MatMulTiles tiles, onednn::Primitive primitive)
+      : tiles_(std::move(tiles)),
         primitive_(std::move(primitive)),
-        sums_(slab_.Reserve(product_.tile().rows * product_.tile().cols *
+        sums_(slab_.Reserve(tiles_.tile().rows * tiles_.tile().cols *
                             static_cast<int64_t>(sizeof(float)))),
         scratchpad_(slab_.Reserve(primitive_.scratchpad_size())) {}
 
-  uint64_t workspace_size() const override { return product_.shares() * slab_.size(); }
+  uint64_t workspace_size() const override { return tiles_.shares() * slab_.size(); }
 
   void Run(const KernelArguments& arguments) const override {
-    product_.Run(arguments, [&](const Product::Tile& tile) {
-      const auto [rows, cols] = product_.tile();
-      const int64_t row = std::min(tile.rows.first, product_.rows() - rows);
-      const int64_t col = std::min(tile.cols.first, product_.cols() - cols);
+    tiles_.Run(arguments, [&](const MatMulTiles::Tile& tile) {
+      const auto [rows, cols] = tiles_.tile();
+      const int64_t row = std::min(tile.rows.first, tiles_.rows() - rows);
+      const int64_t col = std::min(tile.cols.first, tiles_.cols() - cols);
       std::byte* slab = slab_.Of(tile.share, arguments);
       const Matrix sums = {slab + sums_, op::DataType::kFloat32, cols, 1};
       primitive_.Run(
@@ -35,7 +35,7 @@ class OneDnnMatMul final : public BoundKernel {
   }
 
  private:
-  Product product_;
+  MatMulTiles tiles_;
   onednn::Primitive primitive_;
   onednn::Slab slab_;
   int64_t sums_;
@@ -56,13 +56,13 @@ dnnl::memory::desc LayoutOf(const Matrix& matrix, Extent extent) {
 
 }  // namespace
 
-bool SuitsOneDnn(const Product& product) {
+bool SuitsOneDnn(const MatMulTiles& tiles) {
   // It compiles for each shape, which only a product of a millisecond or more repays.
   constexpr double kLeastTerms = 1 << 26;
   constexpr int64_t kLeastLength = 64;
-  const auto results = static_cast<double>(product.rows() * product.cols());
-  if (std::min({product.rows(), product.cols(), product.depth()}) < kLeastLength ||
-      results * static_cast<double>(product.depth()) < kLeastTerms) {
+  const auto results = static_cast<double>(tiles.rows() * tiles.cols());
+  if (std::min({tiles.rows(), tiles.cols(), tiles.depth()}) < kLeastLength ||
+      results * static_cast<double>(tiles.depth()) < kLeastTerms) {
     return false;
   }
   // As of oneDNN 3.13, its kernels for AVX2 are a tenth or two slower than the panels.
@@ -72,16 +72,16 @@ bool SuitsOneDnn(const Product& product) {
   return isa != avx2 && isa != avx2_vnni && isa != avx2_vnni_2;
 }
 
-std::unique_ptr<BoundKernel> BindOneDnn(Product product, MathMode math_mode) {
-  const Matrix a = product.a();
-  const Matrix b = product.b();
-  const int64_t depth = product.depth();
-  if (a.dtype != b.dtype || !IsPlain(a, {product.rows(), depth}) ||
-      !IsPlain(b, {depth, product.cols()}))
+std::unique_ptr<BoundKernel> BindOneDnn(MatMulTiles tiles, MathMode math_mode) {
+  const Matrix a = tiles.a();
+  const Matrix b = tiles.b();
+  const int64_t depth = tiles.depth();
+  if (a.dtype != b.dtype || !IsPlain(a, {tiles.rows(), depth}) ||
+      !IsPlain(b, {depth, tiles.cols()}))
     return nullptr;
   constexpr int64_t kMostLength = 512;
-  product.Cut({product.rows(), kGranule, kMostLength}, {product.cols(), 4 * kGranule, kMostLength});
-  const auto [rows, cols] = product.tile();
+  tiles.Cut({tiles.rows(), kGranule, kMostLength}, {tiles.cols(), 4 * kGranule, kMostLength});
+  const auto [rows, cols] = tiles.tile();
   const onednn::Visit visit;
   const dnnl::matmul::primitive_desc description(
       onednn::Engine(), LayoutOf(a, {rows, depth}), LayoutOf(b, {depth, cols}),
@@ -89,7 +89,7 @@ std::unique_ptr<BoundKernel> BindOneDnn(Product product, MathMode math_mode) {
       onednn::Attributes(math_mode), /*allow_empty=*/true);
   if (!onednn::IsOptimized(description) || onednn::MixesRows(description, depth)) return nullptr;
   return std::make_unique<OneDnnMatMul>(
-      std::move(product),
+      std::move(tiles),
       onednn::Primitive(description, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}));
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 struct Axis {
   int64_t length = 1;
-  std::array<int64_t, kMaxOperands> strides{};
+  std::array<int64_t, kMaxProductOperands> strides{};
 };
 
 using Axes = absl::InlinedVector<Axis, op::kMaxRank>;
@@ -48,12 +48,9 @@ View View::From(const op::Dims& position) const {
 
 Views ViewsOf(const op::KernelCall& call) {
   Views views;
-  for (size_t slot = 0; slot <= call.inputs.size(); ++slot) {
+  for (size_t slot = 0; slot < OperandCount(call); ++slot) {
     const op::KernelTensor& tensor = OperandAt(call, slot);
-    View& view = views.emplace_back(View{nullptr, tensor.dtype, tensor.strides});
-    for (int i = 0; i < tensor.shape.size(); ++i) {
-      if (tensor.shape[i] == 1) view.strides[i] = 0;
-    }
+    views.push_back({nullptr, tensor.dtype, SteppedStrides(tensor)});
   }
   return views;
 }

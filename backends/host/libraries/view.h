@@ -6,13 +6,10 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
-#include "backends/host/libraries/matrix.h"
-#include "opdev/backend/library.h"
-#include "opdev/kernel.h"
+#include "backends/host/matrices/matrix.h"
+#include "level0/library_families.h"
 
 namespace opzero::host {
-
-inline constexpr size_t kMaxOperands = kLibraryInputs + kMaxEpilogueSteps + 1;
 
 struct View {
   std::byte* data;
@@ -22,8 +19,8 @@ struct View {
   View From(const op::Dims& position) const;
 };
 
-using Views = absl::InlinedVector<View, kMaxOperands>;
-using Matrices = absl::InlinedVector<Matrix, kMaxOperands>;
+using Views = absl::InlinedVector<View, kMaxProductOperands>;
+using Matrices = absl::InlinedVector<Matrix, kMaxProductOperands>;
 
 // One for each of the call's addresses, with no data yet, and stride 0 on axes of length 1.
 Views ViewsOf(const op::KernelCall& call);

@@ -195,6 +195,9 @@ void RunRowByRow(const Chain& given) {
   using Many = Vectors<false, std::make_index_sequence<kChainVectors>>;
   using Few = Vectors<false, std::make_index_sequence<kGranule / kLanes>>;
   constexpr int64_t kStep = kChainVectors * kLanes;
+  // Rows of 64 channels are common, and only half a step of the widest vectors.
+  constexpr int64_t kShortStep = 4 * kGranule;
+  using Some = Vectors<false, std::make_index_sequence<kShortStep / kLanes>>;
   // A copy, which the compiler knows that no store changes.
   Chain chain = given;
   for (int64_t y = 0; y < chain.rows; ++y) {
@@ -202,6 +205,13 @@ void RunRowByRow(const Chain& given) {
     for (; x + kStep <= chain.cols; x += kStep) {
       Prefetch<kStep>(chain.ahead);
       Many().Run(chain, x, y);
+    }
+    if constexpr (kStep > kShortStep) {
+      if (x + kShortStep <= chain.cols) {
+        Prefetch<kShortStep>(chain.ahead);
+        Some().Run(chain, x, y);
+        x += kShortStep;
+      }
     }
     for (; x < chain.cols; x += kGranule) {
       Prefetch<kGranule>(chain.ahead);

@@ -19,7 +19,7 @@ void FillBlocks(Draw draw, Range blocks, void* out, int64_t count) {
   }
 }
 
-Fill FillFor(const RandomCall& call) {
+Fill FillFor(const RandomFill& call) {
   return element::VisitType(call.dtype, [&]<typename T>() -> Fill {
     if constexpr (op::kFloatTypes.Contains(element::kDataTypeOf<T>)) {
       return call.distribution == Distribution::kUniform ? FillBlocks<Distribution::kUniform, T>
@@ -32,7 +32,7 @@ Fill FillFor(const RandomCall& call) {
 
 class Random final : public BoundKernel {
  public:
-  explicit Random(const RandomCall& call) : call_(call), fill_(FillFor(call)) {}
+  explicit Random(const RandomFill& call) : call_(call), fill_(FillFor(call)) {}
 
   void Run(const KernelArguments& arguments) const override {
     constexpr double kWorkPerElement = 16;
@@ -44,7 +44,7 @@ class Random final : public BoundKernel {
   }
 
  private:
-  RandomCall call_;
+  RandomFill call_;
   Fill fill_;
 };
 
@@ -52,7 +52,7 @@ class RandomFamily final : public KernelFamily {
  public:
   bool takes_strides() const override { return false; }
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
-    return std::make_unique<Random>(RandomCall::Of(call));
+    return std::make_unique<Random>(RandomFill::Of(call));
   }
 };
 

@@ -210,7 +210,7 @@ TEST_F(MatMulTest, AddmmAddsInTheSameLaunch) {
   }
 }
 
-TEST_F(MatMulTest, AddmmScalesEachTerm) {
+TEST_F(MatMulTest, AddmmScalesEachTermInTheSameLaunch) {
   size_t i = 0;
   for (const aclDataType dtype : {ACL_FLOAT, ACL_FLOAT16}) {
     for (const auto& [beta, alpha] : {std::pair(0.5, 1.0), {1.0, -3.0}, {-2.0, 0.1}, {2.0, 0.0}}) {
@@ -219,7 +219,8 @@ TEST_F(MatMulTest, AddmmScalesEachTerm) {
       const Array a = Random(dtype, {5, 19});
       const Array b = Random(dtype, {19, 7});
       const Array sum = ref::MatMul(a, b).Plus(x, beta, alpha).Rounded(dtype);
-      ExpectRuns(OP(aclnnAddmm), {In(x, NthLayout(i)), a, b, beta, alpha, Out(sum), 0});
+      ExpectRuns(OP(aclnnAddmm), {In(x, NthLayout(i)), a, b, beta, alpha, Out(sum), 0},
+                 OnHost(kOneLaunch));
     }
   }
   const Array large(ACL_FLOAT16, {2, 2}, {256});

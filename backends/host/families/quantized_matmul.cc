@@ -5,11 +5,12 @@
 #include <cstdint>
 
 #include "backends/host/families/family.h"
-#include "backends/host/products/tile_loops.h"
-#include "backends/host/products/weight_loops.h"
+#include "backends/host/families/tasks.h"
+#include "backends/host/families/weight_loops.h"
+#include "backends/host/matrices/product_loops.h"
 #include "level0/quantized_families.h"
 
-namespace opzero::host::products {
+namespace opzero::host {
 namespace {
 
 constexpr int64_t kBlockRows = 128;
@@ -27,18 +28,18 @@ struct WeightTile {
   int64_t columns;
 };
 
-bool CanStream(const QuantizedMatMulCall& call) {
+bool CanStream(const QuantizedProblem& call) {
   const bool on_bytes = call.bits == 8 || (call.first_code % 2 == 0 && call.weight.column % 2 == 0);
   return call.runs_along_depth() && call.weight.row == 1 && on_bytes && !call.offset.present() &&
          call.depth % kWeightRun == 0 && call.group_size % kWeightRun == 0;
 }
 
-Method MethodFor(const QuantizedMatMulCall& call) {
-  if (call.rows > kFewRows) return Method::kTransposed;
+Method MethodFor(const QuantizedProblem& call) {
+  if (call.rows > kMostUntransposedRows) return Method::kTransposed;
   return CanStream(call) ? Method::kStreamed : Method::kFewRows;
 }
 
-WeightTile TileFor(const QuantizedMatMulCall& call, Method method) {
+WeightTile TileFor(const QuantizedProblem& call, Method method) {
   if (method == Method::kTransposed) return {128, 48};
   if (method == Method::kStreamed) return {call.rows == 1 ? 4096 : 1024, 32};
   return call.runs_along_depth() ? WeightTile{256, 16} : WeightTile{16, kBlockColumns};
@@ -53,7 +54,7 @@ struct alignas(kCacheLine) Memory {
 class QuantizedMatMul final : public BoundKernel {
  public:
   explicit QuantizedMatMul(const op::KernelCall& call)
-      : call_(QuantizedMatMulCall::Of(call)),
+      : call_(QuantizedProblem::Of(call)),
         method_(MethodFor(call_)),
         tile_(TileFor(call_, method_)),
         along_depth_(call_.runs_along_depth()),
@@ -96,12 +97,12 @@ class QuantizedMatMul final : public BoundKernel {
   bool transposed() const { return method_ == Method::kTransposed; }
 
   void Multiply(const Task& task) const {
-    const Tile sums = {task.memory.sums.data(),
-                       StrideFor(transposed() ? task.rows.count : task.columns.count)};
+    const FloatRows sums = {task.memory.sums.data(),
+                            StrideFor(transposed() ? task.rows.count : task.columns.count)};
     sums.Clear(transposed() ? task.columns.count : task.rows.count);
     for (int64_t k = 0; k < call_.depth; k += tile_.depth) {
       const Range depth = {k, std::min(tile_.depth, call_.depth - k)};
-      const Tile x = LoadX(task, depth);
+      const FloatRows x = LoadX(task, depth);
       for (int64_t at = 0; at < task.columns.count; at += tile_.columns) {
         AddTile(task, transposed() ? sums.From(at, 0) : sums.From(0, at), x, depth,
                 {task.columns.first + at, std::min(tile_.columns, task.columns.count - at)});
@@ -110,29 +111,29 @@ class QuantizedMatMul final : public BoundKernel {
     Write(task, sums);
   }
 
-  Tile LoadX(const Task& task, Range depth) const {
+  FloatRows LoadX(const Task& task, Range depth) const {
     const int64_t rows = task.rows.count;
-    const Tile x = {task.memory.untransposed.data(), StrideFor(depth.count)};
-    tiles_.widen(x, task.Of(call_.x).From(task.rows.first, depth.first), rows, depth.count);
+    const FloatRows x = {task.memory.untransposed.data(), StrideFor(depth.count)};
+    LoadPadded(x, task.Of(call_.x).From(task.rows.first, depth.first), {rows, depth.count});
     if (!transposed()) return x;
     const int64_t lanes = RoundUp(rows, kGranule);
-    const Tile turned = {task.memory.x.data(), StrideFor(lanes)};
+    const FloatRows turned = {task.memory.x.data(), StrideFor(lanes)};
     x.From(rows, 0).Clear(lanes - rows);
-    TransposeTile(turned, x, lanes, depth.count);
+    TransposeRows(turned, x, {lanes, depth.count});
     return turned;
   }
 
   Scaling LoadScaling(const Task& task, Range depth, Range columns) const {
     const int64_t first = depth.first / call_.group_size;
     const int64_t groups = DivideUp(depth.first + depth.count, call_.group_size) - first;
-    const auto load = [&](const QuantizedOperand& operand, Memory::Block& memory) -> Tile {
+    const auto load = [&](const QuantizedOperand& operand, Memory::Block& memory) -> FloatRows {
       if (!operand.present()) return {};
       const Matrix from = task.Of(operand).From(first, columns.first);
-      const Tile tile = {memory.data(), along_depth_ ? groups : StrideFor(columns.count)};
+      const FloatRows tile = {memory.data(), along_depth_ ? groups : StrideFor(columns.count)};
       if (along_depth_) {
-        tiles_.widen(tile, from.Transposed(), columns.count, groups);
+        LoadPadded(tile, from.Transposed(), {columns.count, groups});
       } else {
-        tiles_.widen(tile, from, groups, columns.count);
+        LoadPadded(tile, from, {groups, columns.count});
       }
       return tile;
     };
@@ -141,7 +142,7 @@ class QuantizedMatMul final : public BoundKernel {
             {(first + 1) * call_.group_size - depth.first, call_.group_size}};
   }
 
-  void AddTile(const Task& task, const Tile& sums, const Tile& x, Range depth,
+  void AddTile(const Task& task, const FloatRows& sums, const FloatRows& x, Range depth,
                Range columns) const {
     const QuantizedOperand& weight = call_.weight;
     const Codes codes = {
@@ -158,37 +159,36 @@ class QuantizedMatMul final : public BoundKernel {
     }
     const int64_t lines = along_depth_ ? columns.count : depth.count;
     const int64_t length = along_depth_ ? depth.count : columns.count;
-    const Tile tile = {task.memory.weights.data(), StrideFor(length)};
+    const FloatRows tile = {task.memory.weights.data(), StrideFor(length)};
     weights_.unpack(tile, codes, lines, length);
     (along_depth_ ? weights_.scale_columns : weights_.scale_rows)(tile, scaling, lines, length);
     if (transposed()) {
-      tiles_.add_product(sums, along_depth_ ? Factors::RowsOf(tile) : Factors::ColumnsOf(tile), x,
-                         {columns.count, rows, depth.count});
+      AddCachedProduct(sums, along_depth_ ? Factors::RowsOf(tile) : Factors::ColumnsOf(tile), x,
+                       {columns.count, rows}, depth.count);
     } else if (along_depth_) {
-      tiles_.add_dots(sums, x, tile, {rows, columns.count, depth.count});
+      AddCachedDots(sums, x, tile, {rows, columns.count}, depth.count);
     } else {
-      tiles_.add_product(sums, Factors::RowsOf(x), tile, {rows, columns.count, depth.count});
+      AddCachedProduct(sums, Factors::RowsOf(x), tile, {rows, columns.count}, depth.count);
     }
   }
 
-  void Write(const Task& task, Tile sums) const {
+  void Write(const Task& task, FloatRows sums) const {
     const auto [first, columns] = task.columns;
     if (transposed()) {
-      const Tile turned = {task.memory.untransposed.data(), StrideFor(columns)};
-      TransposeTile(turned, sums, columns, task.rows.count);
+      const FloatRows turned = {task.memory.untransposed.data(), StrideFor(columns)};
+      TransposeRows(turned, sums, {columns, task.rows.count});
       sums = turned;
     }
-    const Tile bias = {task.memory.offsets.data(), 0};
-    if (call_.bias.present()) tiles_.widen(bias, task.Of(call_.bias).From(0, first), 1, columns);
-    for (int64_t row = 0; row < task.rows.count; ++row) {
-      float* results = sums.Row(row);
-      for (int64_t i = 0; call_.bias.present() && i < columns; ++i) results[i] += bias.data[i];
-      tiles_.narrow(task.Of(call_.out).From(task.rows.first + row, first), results, columns);
+    const Extent extent = {task.rows.count, columns};
+    if (call_.bias.present()) {
+      const FloatRows bias = {task.memory.offsets.data(), 0};
+      LoadMatrix(bias, task.Of(call_.bias).From(0, first), {1, columns});
+      AddMatrix(sums, bias, extent);
     }
+    StoreMatrix(task.Of(call_.out).From(task.rows.first, first), sums, extent);
   }
 
-  QuantizedMatMulCall call_;
-  TileLoops tiles_ = FindTileLoops();
+  QuantizedProblem call_;
   WeightLoops weights_ = FindWeightLoops();
   Method method_;
   WeightTile tile_;
@@ -199,8 +199,8 @@ class QuantizedMatMul final : public BoundKernel {
   int shares_ = 1;
 };
 
-[[maybe_unused]] const bool kRegistered =
+[[maybe_unused]] const bool kQuantizedMatMulRegistered =
     RegisterFamily(QuantizedMatMulCall::kName, BindAs<QuantizedMatMul>);
 
 }  // namespace
-}  // namespace opzero::host::products
+}  // namespace opzero::host

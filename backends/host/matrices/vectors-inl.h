@@ -1,4 +1,4 @@
-// Vectors of float32 to and from the library dtypes, on every target.
+// Vectors of float32 to and from a Matrix's dtypes, on every target.
 #if defined(OPZ_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPZ_VECTORS_INL_H
 #undef OPZ_VECTORS_INL_H
@@ -7,6 +7,7 @@
 #endif
 
 #include <array>
+#include <type_traits>
 
 #include "backends/host/loops/simd_loop-inl.h"
 #include "hwy/highway.h"
@@ -24,11 +25,13 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 HWY_INLINE Vector Splat(float x) { return hn::Set(Floats(), x); }
 #endif
 
+// Where Highway has to emulate float16, it loses infinities and NaN.
 template <typename T>
 HWY_INLINE Vector LoadVector(const T* from) {
 #if OPZ_SIMD
   return Read<T>(reinterpret_cast<const std::byte*>(from));
 #else
+  if constexpr (std::is_same_v<T, float>) return hn::LoadU(Floats(), from);
   std::array<float, kLanes> lanes;
   for (int64_t i = 0; i < kLanes; ++i) lanes[i] = element::Cast<float>(from[i]);
   return hn::LoadU(Floats(), lanes.data());
@@ -40,15 +43,16 @@ HWY_INLINE void StoreVector(Vector x, T* to) {
 #if OPZ_SIMD
   Write<T>(x, reinterpret_cast<std::byte*>(to), false);
 #else
+  if constexpr (std::is_same_v<T, float>) return hn::StoreU(x, Floats(), to);
   std::array<float, kLanes> lanes;
   hn::StoreU(x, Floats(), lanes.data());
   for (int64_t i = 0; i < kLanes; ++i) to[i] = element::Cast<T>(lanes[i]);
 #endif
 }
 
-// Calls `visit.operator()<T>()` with the element type of one of kLibraryTypes.
+// Calls `visit.operator()<T>()` with the type of a Matrix's elements.
 template <typename Visitor>
-HWY_INLINE void VisitLibraryType(op::DataType dtype, const Visitor& visit) {
+HWY_INLINE void VisitMatrixType(op::DataType dtype, const Visitor& visit) {
   if (dtype == op::DataType::kFloat16) {
     visit.template operator()<element::Half>();
   } else if (dtype == op::DataType::kBFloat16) {

@@ -1,4 +1,4 @@
-#include "backends/host/libraries/matrix.h"
+#include "backends/host/matrices/matrix.h"
 
 #include <algorithm>
 #include <array>
@@ -7,26 +7,50 @@
 #include "backends/host/loops/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/host/libraries/matrix.cc"
+#define HWY_TARGET_INCLUDE "backends/host/matrices/matrix.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers must come after foreach_target.h.
-#include "backends/host/libraries/vectors-inl.h"
+#include "backends/host/matrices/vectors-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opzero::host::HWY_NAMESPACE {
 namespace {
 
+// Where both are contiguous. Unless `ahead` is 0, it fetches the elements that far on meanwhile.
 template <typename To, typename From>
+HWY_INLINE void ConvertRun(To* out, const From* in, int64_t count, int64_t ahead) {
+  int64_t at = 0;
+  if (ahead != 0) {
+    for (; at + kGranule <= count; at += kGranule) {
+      __builtin_prefetch(in + ahead + at);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kGranule; i += kLanes)
+        StoreVector(LoadVector(in + at + i), out + at + i);
+    }
+    if (at == count) return;
+  }
+  const int64_t last = count - kLanes;
+  for (; at < last; at += kLanes) StoreVector(LoadVector(in + at), out + at);
+  StoreVector(LoadVector(in + last), out + last);
+}
+
+// kPads is as in LoadPadded.
+template <typename To, typename From, bool kPads = false>
 HWY_NOINLINE void Convert(Matrix to, Matrix from, Extent extent) {
+  // Rows of a KV cache are too short and far apart for the processor to see them coming.
+  constexpr int64_t kRowsAhead = kPads ? 8 : 0;
   const bool vectors = to.col_stride == 1 && from.col_stride == 1 && extent.cols >= kLanes;
-  const int64_t last = extent.cols - kLanes;
+  const int64_t whole = extent.cols - extent.cols % kGranule;
   for (int64_t row = 0; row < extent.rows; ++row) {
     To* out = reinterpret_cast<To*>(to.data) + row * to.row_stride;
     const From* in = reinterpret_cast<const From*>(from.data) + row * from.row_stride;
+    if (kPads && whole != extent.cols) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kGranule; i += kLanes) StoreVector(Splat(0), out + whole + i);
+    }
     if (vectors) {
-      for (int64_t col = 0; col < last; col += kLanes) StoreVector(LoadVector(in + col), out + col);
-      StoreVector(LoadVector(in + last), out + last);
+      ConvertRun(out, in, extent.cols, kRowsAhead * from.row_stride);
     } else {
       for (int64_t col = 0; col < extent.cols; ++col) {
         out[col * to.col_stride] = element::Cast<To>(in[col * from.col_stride]);
@@ -65,45 +89,10 @@ void LoadTransposed(const FloatRows& to, const Matrix& from, Extent extent) {
   }
 }
 
-template <EpilogueStep kStep, typename D>
-HWY_INLINE void ApplyAt(D d, float* sums, hn::Vec<D> operand) {
-  const hn::Vec<D> x = hn::LoadU(d, sums);
-  if constexpr (kStep == EpilogueStep::kAdd) {
-    hn::StoreU(hn::Add(x, operand), d, sums);
-  } else if constexpr (kStep == EpilogueStep::kMul) {
-    hn::StoreU(hn::Mul(x, operand), d, sums);
-  } else {
-    // NaN fails the comparison, and so stays.
-    hn::StoreU(hn::IfThenZeroElse(hn::Le(x, operand), x), d, sums);
-  }
-}
-
-template <EpilogueStep kStep>
-void Apply(FloatRows sums, Matrix operand, Extent extent) {
-  const Floats d;
-  const hn::CappedTag<float, 1> one;
-  const int64_t whole = extent.cols - extent.cols % kLanes;
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    float* out = sums[row];
-    const float* in = reinterpret_cast<const float*>(operand.data) + row * operand.row_stride;
-    if (operand.col_stride == 0) {
-      const Vector repeated = Splat(*in);
-      for (int64_t col = 0; col < whole; col += kLanes) ApplyAt<kStep>(d, out + col, repeated);
-    } else {
-      for (int64_t col = 0; col < whole; col += kLanes) {
-        ApplyAt<kStep>(d, out + col, hn::LoadU(d, in + col));
-      }
-    }
-    for (int64_t col = whole; col < extent.cols; ++col) {
-      ApplyAt<kStep>(one, out + col, hn::Set(one, in[col * operand.col_stride]));
-    }
-  }
-}
-
 }  // namespace
 
 void LoadRows(const FloatRows& to, const Matrix& from, Extent extent) {
-  VisitLibraryType(from.dtype, [&]<typename T> {
+  VisitMatrixType(from.dtype, [&]<typename T> {
     if (from.col_stride != 1 && from.row_stride == 1) {
       LoadTransposed<T>(to, from, extent);
     } else {
@@ -113,22 +102,26 @@ void LoadRows(const FloatRows& to, const Matrix& from, Extent extent) {
 }
 
 void StoreRows(const Matrix& to, const FloatRows& from, Extent extent) {
-  VisitLibraryType(to.dtype, [&]<typename T> { Convert<T, float>(to, from.AsMatrix(), extent); });
+  VisitMatrixType(to.dtype, [&]<typename T> { Convert<T, float>(to, from.AsMatrix(), extent); });
 }
 
-void ApplyToRows(EpilogueStep step, const FloatRows& sums, const Matrix& operand, Extent extent) {
-  float zero = 0;
-  switch (step) {
-    case EpilogueStep::kAdd:
-      Apply<EpilogueStep::kAdd>(sums, operand, extent);
-      break;
-    case EpilogueStep::kMul:
-      Apply<EpilogueStep::kMul>(sums, operand, extent);
-      break;
-    case EpilogueStep::kRelu:
-      Apply<EpilogueStep::kRelu>(
-          sums, {reinterpret_cast<std::byte*>(&zero), op::DataType::kFloat32, 0, 0}, extent);
-      break;
+void LoadPaddedRows(const FloatRows& to, const Matrix& from, Extent extent) {
+  if (to.stride == extent.cols && from.row_stride == extent.cols * from.col_stride) {
+    extent = {1, extent.rows * extent.cols};
+  }
+  VisitMatrixType(from.dtype,
+                  [&]<typename T> { Convert<float, T, true>(to.AsMatrix(), from, extent); });
+}
+
+void AddToRows(FloatRows to, FloatRows from, Extent extent) {
+  const int64_t whole = extent.cols - extent.cols % kLanes;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    float* out = to[row];
+    const float* in = from[row];
+    for (int64_t col = 0; col < whole; col += kLanes) {
+      StoreVector(hn::Add(LoadVector(out + col), LoadVector(in + col)), out + col);
+    }
+    for (int64_t col = whole; col < extent.cols; ++col) out[col] += in[col];
   }
 }
 
@@ -140,7 +133,8 @@ namespace opzero::host {
 
 HWY_EXPORT(LoadRows);
 HWY_EXPORT(StoreRows);
-HWY_EXPORT(ApplyToRows);
+HWY_EXPORT(AddToRows);
+HWY_EXPORT(LoadPaddedRows);
 
 void LoadMatrix(const FloatRows& to, const Matrix& from, Extent extent) {
   HWY_DYNAMIC_DISPATCH(LoadRows)(to, from, extent);
@@ -150,8 +144,12 @@ void StoreMatrix(const Matrix& to, const FloatRows& from, Extent extent) {
   HWY_DYNAMIC_DISPATCH(StoreRows)(to, from, extent);
 }
 
-void ApplyStep(EpilogueStep step, const FloatRows& sums, const Matrix& operand, Extent extent) {
-  HWY_DYNAMIC_DISPATCH(ApplyToRows)(step, sums, operand, extent);
+void AddMatrix(const FloatRows& to, const FloatRows& from, Extent extent) {
+  HWY_DYNAMIC_DISPATCH(AddToRows)(to, from, extent);
+}
+
+void LoadPadded(const FloatRows& to, const Matrix& from, Extent extent) {
+  HWY_DYNAMIC_DISPATCH(LoadPaddedRows)(to, from, extent);
 }
 
 }  // namespace opzero::host

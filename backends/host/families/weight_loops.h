@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "backends/host/products/tile.h"
+#include "backends/host/matrices/matrix.h"
 
-namespace opzero::host::products {
+namespace opzero::host {
 
 // Positions and strides count codes of `bits` bits.
 struct Codes {
@@ -24,8 +24,8 @@ struct Groups {
 
 // A scale for each group and column of a tile, laid out as its lines are.
 struct Scaling {
-  Tile scales;
-  Tile offsets;  // Its data may be null.
+  FloatRows scales;
+  FloatRows offsets;  // Its data may be null.
   Groups groups;
 };
 
@@ -34,16 +34,16 @@ inline constexpr int64_t kWeightRun = 32;
 
 struct WeightLoops {
   // Each line is followed by zeros up to a whole granule.
-  void (*unpack)(Tile out, const Codes& codes, int64_t lines, int64_t length);
+  void (*unpack)(FloatRows out, const Codes& codes, int64_t lines, int64_t length);
   // Offset and scale unpacked lines that are columns, or rows.
-  void (*scale_columns)(Tile weights, const Scaling& scaling, int64_t lines, int64_t length);
-  void (*scale_rows)(Tile weights, const Scaling& scaling, int64_t lines, int64_t length);
+  void (*scale_columns)(FloatRows weights, const Scaling& scaling, int64_t lines, int64_t length);
+  void (*scale_rows)(FloatRows weights, const Scaling& scaling, int64_t lines, int64_t length);
   // sums += x times dense columns, which go straight from memory to registers. They start on a
   // byte and have no offsets, and their depth and groups are whole runs.
-  void (*add_columns)(Tile sums, Tile x, const Codes& codes, const Scaling& scaling, int64_t rows,
-                      int64_t columns, int64_t depth);
+  void (*add_columns)(FloatRows sums, FloatRows x, const Codes& codes, const Scaling& scaling,
+                      int64_t rows, int64_t columns, int64_t depth);
 };
 
 WeightLoops FindWeightLoops();
 
-}  // namespace opzero::host::products
+}  // namespace opzero::host

@@ -1,18 +1,18 @@
-#include "backends/host/products/softmax_loops.h"
+#include "backends/host/families/softmax_loops.h"
 
 #include <limits>
 
 #include "backends/host/loops/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/host/products/softmax_loops.cc"
+#define HWY_TARGET_INCLUDE "backends/host/families/softmax_loops.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers must come after foreach_target.h.
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace opzero::host::products::HWY_NAMESPACE {
+namespace opzero::host::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -34,11 +34,11 @@ HWY_INLINE Vector Weight(Vector score, Vector maximum) {
 }
 
 // A hidden key's product may be anything.
-HWY_INLINE Vector Score(const Tile& products, const Tile& biases, Vector scale, int64_t row,
-                        int64_t column) {
-  const Vector product = Read(products.Row(row) + column);
+HWY_INLINE Vector Score(const FloatRows& products, const FloatRows& biases, Vector scale,
+                        int64_t row, int64_t column) {
+  const Vector product = Read(products[row] + column);
   if (biases.data == nullptr) return hn::Mul(product, scale);
-  const Vector bias = Read(biases.Row(row) + column);
+  const Vector bias = Read(biases[row] + column);
   return hn::IfThenElse(hn::Eq(bias, Hidden()), bias, hn::MulAdd(product, scale, bias));
 }
 
@@ -47,7 +47,7 @@ void StepRows(const SoftmaxStep& given) {
   const Floats d;
   const Vector scale = hn::Set(d, step.scale);
   for (int64_t query = 0; query < step.queries; ++query) {
-    float* scores = step.scores.Row(query);
+    float* scores = step.scores[query];
     const Vector earlier = hn::Set(d, step.maxima[query]);
     Vector maximum = earlier;
     for (int64_t key = 0; key < step.keys; key += kLanes) {
@@ -68,7 +68,7 @@ void StepRows(const SoftmaxStep& given) {
       const Vector factor = Weight(earlier, maximum);
       step.maxima[query] = hn::GetLane(maximum);
       step.totals[query] *= hn::GetLane(factor);
-      float* sums = step.sums.Row(query);
+      float* sums = step.sums[query];
       for (int64_t i = 0; i < step.value_size; i += kLanes) {
         Write(hn::Mul(Read(sums + i), factor), sums + i);
       }
@@ -86,13 +86,13 @@ void StepColumns(const SoftmaxStep& given) {
     Vector maximum = earlier;
     for (int64_t key = 0; key < step.keys; ++key) {
       const Vector score = Score(step.scores, step.bias, scale, key, query);
-      Write(score, step.scores.Row(key) + query);
+      Write(score, step.scores[key] + query);
       maximum = hn::Max(score, maximum);
     }
     Vector total = hn::Zero(d);
     for (int64_t key = 0; key < step.keys; ++key) {
-      const Vector weight = Weight(Read(step.scores.Row(key) + query), maximum);
-      Write(weight, step.scores.Row(key) + query);
+      const Vector weight = Weight(Read(step.scores[key] + query), maximum);
+      Write(weight, step.scores[key] + query);
       total = hn::Add(total, weight);
     }
     const Vector factor = Weight(earlier, maximum);
@@ -100,20 +100,20 @@ void StepColumns(const SoftmaxStep& given) {
     Write(hn::MulAdd(Read(step.totals + query), factor, total), step.totals + query);
     if (hn::AllTrue(d, hn::Eq(earlier, maximum))) continue;
     for (int64_t i = 0; i < step.value_size; ++i) {
-      float* sums = step.sums.Row(i) + query;
+      float* sums = step.sums[i] + query;
       Write(hn::Mul(Read(sums), factor), sums);
     }
   }
 }
 
-uint64_t VisibleKeys(Tile bias, int64_t rows) {
+uint64_t VisibleKeys(FloatRows bias, int64_t rows) {
   const Floats d;
   uint64_t visible = 0;
   for (int64_t key = 0; key < kKeyBlock; key += kLanes) {
     // From the last row up, since under a causal mask that one sees the most.
-    auto hidden = hn::Eq(Read(bias.Row(rows - 1) + key), Hidden());
+    auto hidden = hn::Eq(Read(bias[rows - 1] + key), Hidden());
     for (int64_t row = rows - 2; row >= 0 && !hn::AllFalse(d, hidden); --row) {
-      hidden = hn::And(hidden, hn::Eq(Read(bias.Row(row) + key), Hidden()));
+      hidden = hn::And(hidden, hn::Eq(Read(bias[row] + key), Hidden()));
     }
     visible |= hn::BitsFromMask(d, hn::Not(hidden)) << key;
   }
@@ -124,15 +124,15 @@ uint64_t VisibleKeys(Tile bias, int64_t rows) {
 
 SoftmaxLoops MakeSoftmaxLoops() { return {StepRows, StepColumns, VisibleKeys}; }
 
-}  // namespace opzero::host::products::HWY_NAMESPACE
+}  // namespace opzero::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace opzero::host::products {
+namespace opzero::host {
 
 HWY_EXPORT(MakeSoftmaxLoops);
 
 SoftmaxLoops FindSoftmaxLoops() { return HWY_DYNAMIC_DISPATCH(MakeSoftmaxLoops)(); }
 
-}  // namespace opzero::host::products
+}  // namespace opzero::host
 #endif

@@ -3,18 +3,18 @@
 
 #include <cstdint>
 
-#include "backends/host/products/tile.h"
+#include "backends/host/matrices/matrix.h"
 
-namespace opzero::host::products {
+namespace opzero::host {
 
 inline constexpr int64_t kKeyBlock = 64;
 
 // Turns products into weights, exp(scale * product + bias - maximum), and brings what the earlier
 // blocks left up to date with the new maxima.
 struct SoftmaxStep {
-  Tile scores;
-  Tile bias;  // Its data may be null.
-  Tile sums;  // Of the weighted values.
+  FloatRows scores;
+  FloatRows bias;  // Its data may be null.
+  FloatRows sums;  // Of the weighted values.
   float* maxima;
   float* totals;  // Of the weights.
   float scale;
@@ -29,9 +29,9 @@ struct SoftmaxLoops {
   // Each has a column for each query, up to a whole granule.
   void (*step_columns)(const SoftmaxStep& step);
   // A bit for each of kKeyBlock columns that is not minus infinity in every row.
-  uint64_t (*visible_keys)(Tile bias, int64_t rows);
+  uint64_t (*visible_keys)(FloatRows bias, int64_t rows);
 };
 
 SoftmaxLoops FindSoftmaxLoops();
 
-}  // namespace opzero::host::products
+}  // namespace opzero::host

@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <span>
 
-#include "backends/host/products/softmax_loops.h"
-#include "backends/host/products/tile_loops.h"
+#include "absl/functional/function_ref.h"
+#include "backends/host/families/softmax_loops.h"
+#include "backends/host/matrices/product_loops.h"
 #include "level0/attention_families.h"
 
-namespace opzero::host::products {
+namespace opzero::host {
 
 inline constexpr int64_t kQueryBlock = 64;
 
@@ -21,8 +22,7 @@ struct AttentionLaunch {
             operand.dtype, operand.token, operand.element};
   }
 
-  const AttentionCall& call;
-  const TileLoops& tiles;
+  const AttentionProblem& call;
   const SoftmaxLoops& softmax;
   std::span<void* const> addresses;
 };
@@ -72,17 +72,18 @@ class QueryTile {
  private:
   // Loads the block's bias, and returns a bit for each key that some row sees.
   uint64_t LoadBias(int64_t first, int64_t count) const;
-  Tile LoadHeads(const AttentionOperand& operand, int64_t first, int64_t count, int64_t size) const;
+  FloatRows LoadHeads(const AttentionOperand& operand, int64_t first, int64_t count,
+                      int64_t size) const;
 
   const AttentionLaunch& launch_;
-  const AttentionCall& call_;
+  const AttentionProblem& call_;
   QueryRows rows_;
   Memory& memory_;
   // Many rows lie along the columns of the queries, scores and sums, a vector lane to each. The
   // softmax then never combines lanes, and keys and values need no transposing.
   bool transposed_;
   int64_t lanes_;  // If transposed, the rows up to a whole granule.
-  Tile queries_, sums_, scores_, bias_;
+  FloatRows queries_, sums_, scores_, bias_;
 };
 
-}  // namespace opzero::host::products
+}  // namespace opzero::host

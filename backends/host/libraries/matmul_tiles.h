@@ -4,17 +4,17 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "backends/host/libraries/epilogue.h"
+#include "backends/common/products/stacked_product.h"
+#include "backends/host/fused/epilogue.h"
 #include "backends/host/libraries/split.h"
 #include "backends/host/libraries/view.h"
-#include "opdev/backend/backend.h"
 
 namespace opzero::host {
 
 // Up to here, a product takes about as long as reading b does.
 inline constexpr int64_t kFewRows = 8;
 
-class Product {
+class MatMulTiles {
  public:
   struct Tile {
     int share;
@@ -24,33 +24,35 @@ class Product {
     Range cols;
   };
 
-  explicit Product(const op::KernelCall& call);
+  explicit MatMulTiles(const LibraryCall& call);
 
-  int64_t rows() const { return shape_[shape_.size() - 2]; }
-  int64_t cols() const { return shape_.back(); }
-  int64_t depth() const { return depth_; }
+  int64_t rows() const { return product_.rows; }
+  int64_t cols() const { return product_.columns; }
+  int64_t depth() const { return product_.depth; }
   // With no data.
-  Matrix a() const { return MatrixOf(views_[0]); }
-  Matrix b() const { return MatrixOf(views_[1]); }
+  Matrix a() const { return MatrixOf(product_.a, nullptr); }
+  Matrix b() const { return MatrixOf(product_.b, nullptr); }
 
   // Cuts finer than this if the threads need it.
   void Cut(const Split& rows, const Split& cols);
   Extent tile() const { return {row_split_.piece(), col_split_.piece()}; }
   int shares() const { return shares_; }
 
+  // Memory of this thread's in which a tile's sums last until they are written.
+  std::byte* ScratchForSums(int64_t bytes) const {
+    return Scratch(epilogue_.scratch_bytes() + bytes) + epilogue_.scratch_bytes();
+  }
+
   // Writes the output, given a way to get each tile's sums.
-  void Run(const op::KernelLaunch& launch, absl::FunctionRef<Matrix(const Tile&)> multiply) const;
+  void Run(const KernelArguments& launch, absl::FunctionRef<Matrix(const Tile&)> multiply) const;
 
  private:
-  static Matrix MatrixOf(const View& view);
-  void FoldBatchIntoRows();
-  void Transpose();
+  static Matrix MatrixOf(const MatrixStack& stack, std::byte* data) {
+    return {data, stack.dtype, stack.row, stack.column};
+  }
   int64_t tiles() const;
 
-  op::Shape shape_;  // The output's.
-  int64_t depth_;
-  Views views_;
-  bool transposed_ = false;  // Then a and b have each other's addresses.
+  StackedProduct product_;
   Epilogue epilogue_;
   Split row_split_;
   Split col_split_;

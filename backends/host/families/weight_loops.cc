@@ -1,4 +1,4 @@
-#include "backends/host/products/weight_loops.h"
+#include "backends/host/families/weight_loops.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,13 +6,13 @@
 #include "backends/host/loops/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/host/products/weight_loops.cc"
+#define HWY_TARGET_INCLUDE "backends/host/families/weight_loops.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers must come after foreach_target.h.
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace opzero::host::products::HWY_NAMESPACE {
+namespace opzero::host::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -49,13 +49,13 @@ HWY_INLINE float CodeAt(const uint8_t* bytes, int64_t position) {
 }
 
 template <int kBits>
-void UnpackAs(Tile out, Codes codes, int64_t lines, int64_t length) {
+void UnpackAs(FloatRows out, Codes codes, int64_t lines, int64_t length) {
   constexpr int64_t kPerByte = 8 / kBits;
   // A tile's lines are too short and far apart for the processor to see them coming.
   constexpr int64_t kLinesAhead = 6;
   for (int64_t line = 0; line < lines; ++line) {
     const int64_t first = codes.first + line * codes.line_stride;
-    float* to = out.Row(line);
+    float* to = out[line];
     int64_t at = 0;
     if (codes.step == 1) {
       if (first % kPerByte != 0) to[at++] = CodeAt<kBits>(codes.bytes, first);
@@ -74,18 +74,18 @@ void UnpackAs(Tile out, Codes codes, int64_t lines, int64_t length) {
   }
 }
 
-void Unpack(Tile out, const Codes& codes, int64_t lines, int64_t length) {
+void Unpack(FloatRows out, const Codes& codes, int64_t lines, int64_t length) {
   (codes.bits == 8 ? UnpackAs<8> : UnpackAs<4>)(out, codes, lines, length);
 }
 
-void ScaleColumns(Tile weights, const Scaling& scaling, int64_t lines, int64_t length) {
+void ScaleColumns(FloatRows weights, const Scaling& scaling, int64_t lines, int64_t length) {
   const auto [scales, offsets, groups] = scaling;
   for (int64_t line = 0; line < lines; ++line) {
-    float* column = weights.Row(line);
+    float* column = weights[line];
     for (int64_t at = 0, group = 0; at < length; ++group) {
       const int64_t end = std::min(groups.first_end + group * groups.size, length);
-      const float scale = scales.Row(line)[group];
-      const float offset = offsets.data == nullptr ? 0 : offsets.Row(line)[group];
+      const float scale = scales[line][group];
+      const float offset = offsets.data == nullptr ? 0 : offsets[line][group];
       for (; at + kLanes <= end; at += kLanes) {
         const Vector shifted = hn::Add(Read(column + at), hn::Set(Floats(), offset));
         Write(hn::Mul(shifted, hn::Set(Floats(), scale)), column + at);
@@ -95,30 +95,30 @@ void ScaleColumns(Tile weights, const Scaling& scaling, int64_t lines, int64_t l
   }
 }
 
-void ScaleRows(Tile weights, const Scaling& scaling, int64_t lines, int64_t length) {
+void ScaleRows(FloatRows weights, const Scaling& scaling, int64_t lines, int64_t length) {
   const auto [scales, offsets, groups] = scaling;
   for (int64_t line = 0, group = 0; line < lines; ++line) {
     if (line == groups.first_end + group * groups.size) ++group;
-    float* row = weights.Row(line);
+    float* row = weights[line];
     for (int64_t at = 0; at < length; at += kLanes) {
       Vector shifted = Read(row + at);
-      if (offsets.data != nullptr) shifted = hn::Add(shifted, Read(offsets.Row(group) + at));
-      Write(hn::Mul(shifted, Read(scales.Row(group) + at)), row + at);
+      if (offsets.data != nullptr) shifted = hn::Add(shifted, Read(offsets[group] + at));
+      Write(hn::Mul(shifted, Read(scales[group] + at)), row + at);
     }
   }
 }
 
 // One column after another, so that memory is read as a single stream.
 template <int kBits, int kRows>
-HWY_NOINLINE void AddColumnsOf(Tile sums, Tile x, Codes codes, const Scaling& scaling, int64_t rows,
-                               int64_t columns, int64_t depth) {
+HWY_NOINLINE void AddColumnsOf(FloatRows sums, FloatRows x, Codes codes, const Scaling& scaling,
+                               int64_t rows, int64_t columns, int64_t depth) {
   constexpr int64_t kPerByte = 8 / kBits;
   constexpr int64_t kBytesAhead = 1024;
   const Groups groups = scaling.groups;
   for (; rows >= kRows; rows -= kRows, sums = sums.From(kRows, 0), x = x.From(kRows, 0)) {
     for (int64_t column = 0; column < columns; ++column) {
       const uint8_t* from = codes.bytes + (codes.first + column * codes.line_stride) / kPerByte;
-      const float* scale = scaling.scales.Row(column);
+      const float* scale = scaling.scales[column];
       int64_t group_end = groups.first_end;
       Vector totals[kRows];
       for (Vector& total : totals) total = hn::Zero(Floats());
@@ -130,7 +130,7 @@ HWY_NOINLINE void AddColumnsOf(Tile sums, Tile x, Codes codes, const Scaling& sc
           const Vector weights = ReadCodes<kBits>(from + i / kPerByte);
 #pragma GCC unroll 4
           for (int row = 0; row < kRows; ++row) {
-            const Vector factor = Read(x.Row(row) + k + i);
+            const Vector factor = Read(x[row] + k + i);
             run[row] = i == 0 ? hn::Mul(weights, factor) : hn::MulAdd(weights, factor, run[row]);
           }
         }
@@ -146,7 +146,7 @@ HWY_NOINLINE void AddColumnsOf(Tile sums, Tile x, Codes codes, const Scaling& sc
       }
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {
-        sums.Row(row)[column] += hn::ReduceSum(Floats(), totals[row]);
+        sums[row][column] += hn::ReduceSum(Floats(), totals[row]);
       }
     }
   }
@@ -155,8 +155,8 @@ HWY_NOINLINE void AddColumnsOf(Tile sums, Tile x, Codes codes, const Scaling& sc
   }
 }
 
-void AddColumns(Tile sums, Tile x, const Codes& codes, const Scaling& scaling, int64_t rows,
-                int64_t columns, int64_t depth) {
+void AddColumns(FloatRows sums, FloatRows x, const Codes& codes, const Scaling& scaling,
+                int64_t rows, int64_t columns, int64_t depth) {
   (codes.bits == 8 ? AddColumnsOf<8, 4> : AddColumnsOf<4, 4>)(sums, x, codes, scaling, rows,
                                                               columns, depth);
 }
@@ -165,15 +165,15 @@ void AddColumns(Tile sums, Tile x, const Codes& codes, const Scaling& scaling, i
 
 WeightLoops MakeWeightLoops() { return {Unpack, ScaleColumns, ScaleRows, AddColumns}; }
 
-}  // namespace opzero::host::products::HWY_NAMESPACE
+}  // namespace opzero::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace opzero::host::products {
+namespace opzero::host {
 
 HWY_EXPORT(MakeWeightLoops);
 
 WeightLoops FindWeightLoops() { return HWY_DYNAMIC_DISPATCH(MakeWeightLoops)(); }
 
-}  // namespace opzero::host::products
+}  // namespace opzero::host
 #endif

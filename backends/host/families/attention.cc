@@ -6,26 +6,27 @@
 #include <numeric>
 
 #include "backends/host/families/family.h"
-#include "backends/host/products/query_tile.h"
+#include "backends/host/families/query_tile.h"
+#include "backends/host/families/tasks.h"
 
-namespace opzero::host::products {
+namespace opzero::host {
 namespace {
 
 void WriteRow(const AttentionLaunch& launch, const QueryRows& rows, int64_t row, RowSums sums) {
-  const AttentionCall& call = launch.call;
+  const AttentionProblem& call = launch.call;
   for (int64_t i = 0; i < call.value_size; ++i) {
     sums.values[i] = sums.total == 0 ? 0 : sums.values[i] / sums.total;
   }
-  launch.tiles.narrow(rows.In(launch, call.out, row), sums.values, call.value_size);
+  StoreMatrix(rows.In(launch, call.out, row), {sums.values, 0}, {1, call.value_size});
   if (!call.lse.present()) return;
-  const float lse = sums.maximum + std::log(sums.total);
-  launch.tiles.narrow(rows.In(launch, call.lse, row), &lse, 1);
+  float lse = sums.maximum + std::log(sums.total);
+  StoreMatrix(rows.In(launch, call.lse, row), {&lse, 0}, {1, 1});
 }
 
 class Attention final : public BoundKernel {
  public:
   explicit Attention(const op::KernelCall& call)
-      : call_(AttentionCall::Of(call)),
+      : call_(AttentionProblem::Of(call)),
         tiles_per_head_(DivideUp(call_.rows(), kQueryBlock)),
         tiles_(call_.batches * call_.kv_heads * tiles_per_head_),
         tile_rows_(std::min(call_.rows(), kQueryBlock)) {
@@ -44,9 +45,9 @@ class Attention final : public BoundKernel {
   }
 
   void Run(const KernelArguments& arguments) const override {
-    const AttentionLaunch launch = {call_, tile_loops_, softmax_loops_, arguments.addresses};
+    const AttentionLaunch launch = {call_, softmax_loops_, arguments.addresses};
     const auto parts_of = [&](int64_t tile, int64_t row) {
-      return Tile{static_cast<float*>(arguments.workspace), part_size()}.From(
+      return FloatRows{static_cast<float*>(arguments.workspace), part_size()}.From(
           (tile * tile_rows_ + row) * parts_, 0);
     };
     RunTasks<QueryTile::Memory>(shares_, tiles_ * parts_, [&](int64_t task, auto& memory) {
@@ -62,7 +63,7 @@ class Attention final : public BoundKernel {
         if (parts_ == 1) {
           WriteRow(launch, rows, row, sums);
         } else {
-          Save(sums, parts_of(tile, row).Row(part));
+          Save(sums, parts_of(tile, row)[part]);
         }
       });
     });
@@ -98,10 +99,10 @@ class Attention final : public BoundKernel {
   }
 
   // Into the first part's values.
-  RowSums Merge(const Tile& parts) const {
+  RowSums Merge(const FloatRows& parts) const {
     RowSums sums = {parts.data[kMaximum], parts.data[kTotal], parts.data + kValues};
     for (int64_t number = 1; number < parts_; ++number) {
-      const float* part = parts.Row(number);
+      const float* part = parts[number];
       const float maximum = std::max(sums.maximum, part[kMaximum]);
       const float kept = std::exp(sums.maximum - maximum);
       const float added = std::exp(part[kMaximum] - maximum);
@@ -114,8 +115,7 @@ class Attention final : public BoundKernel {
     return sums;
   }
 
-  AttentionCall call_;
-  TileLoops tile_loops_ = FindTileLoops();
+  AttentionProblem call_;
   SoftmaxLoops softmax_loops_ = FindSoftmaxLoops();
   int64_t tiles_per_head_;
   int64_t tiles_;
@@ -124,7 +124,8 @@ class Attention final : public BoundKernel {
   int shares_ = 1;
 };
 
-[[maybe_unused]] const bool kRegistered = RegisterFamily(AttentionCall::kName, BindAs<Attention>);
+[[maybe_unused]] const bool kAttentionRegistered =
+    RegisterFamily(AttentionCall::kName, BindAs<Attention>);
 
 }  // namespace
-}  // namespace opzero::host::products
+}  // namespace opzero::host

@@ -1,10 +1,12 @@
-// Three ways to add a block of a product to its sums. Each reads b as it lies, in any dtype.
+// Ways to add a block of a product to its sums: for a b in memory, which they read as it lies and
+// in any dtype, and for factors that are float32 in the cache. The two kinds share their inner
+// loops.
 #pragma once
 
 #include <cstdint>
 
-#include "backends/host/libraries/matrix.h"
 #include "backends/host/loops/loop.h"
+#include "backends/host/matrices/matrix.h"
 
 namespace opzero::host {
 
@@ -32,5 +34,23 @@ void AddScaledRows(const ProductBlock& block);
 // For many rows, with any strides of b. The depth is at most kPanelDepth, and both a and sums have
 // a multiple of kPanelRows rows. It reads no zeros after a's rows.
 void AddPanelProducts(const ProductBlock& block);
+
+// The left side of a product. It is read an element at a time, so either axis may be the dense one.
+struct Factors {
+  static Factors RowsOf(const FloatRows& rows) { return {rows.data, rows.stride, 1}; }
+  static Factors ColumnsOf(const FloatRows& rows) { return {rows.data, 1, rows.stride}; }
+
+  const float* data;
+  int64_t row_stride;
+  int64_t depth_stride;
+};
+
+// With more rows than this, it pays to transpose them so that each has a vector lane.
+inline constexpr int64_t kMostUntransposedRows = 12;
+
+// sums += a b, with the columns rounded up to a granule.
+void AddCachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth);
+// sums += a transpose(b), with the depth rounded up to a granule and the columns to 4.
+void AddCachedDots(FloatRows sums, FloatRows a, FloatRows b, Extent extent, int64_t depth);
 
 }  // namespace opzero::host

@@ -1,0 +1,66 @@
+#include "backends/host/libraries/matmul_tiles.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/host/threads.h"
+
+namespace opzero::host {
+
+MatMulTiles::MatMulTiles(const LibraryCall& call)
+    : product_(StackedProduct::Of(call)), epilogue_(call) {
+  product_.FoldBatch();
+  if (cols() <= kFewRows && cols() < rows()) {
+    product_.Transpose();
+    product_.FoldBatch();
+  }
+}
+
+int64_t MatMulTiles::tiles() const {
+  return op::NumElements(product_.batch) * row_split_.count() * col_split_.count();
+}
+
+void MatMulTiles::Cut(const Split& rows, const Split& cols) {
+  row_split_ = rows;
+  col_split_ = cols;
+  const auto results =
+      static_cast<double>(op::NumElements(product_.batch) * this->rows() * this->cols());
+  const double moves_each =
+      static_cast<double>(depth()) / static_cast<double>(std::min(this->rows(), kFewRows));
+  shares_ = SharesFor(results * std::max<double>(moves_each, epilogue_.cost()));
+  while (!SharesEvenly(tiles(), shares_)) {
+    const bool tall = row_split_.piece() > col_split_.piece();
+    if (!(tall && row_split_.Refine(kFewRows)) && !col_split_.Refine()) break;
+  }
+  shares_ = static_cast<int>(std::min<int64_t>(shares_, tiles()));
+}
+
+void MatMulTiles::Run(const KernelArguments& launch,
+                      absl::FunctionRef<Matrix(const Tile&)> multiply) const {
+  RunShares(shares_, [&](int share) {
+    const Range mine = ShareOf(tiles(), share, shares_);
+    Matrices written(product_.extras.size() + 2);
+    for (int64_t number = mine.first; number < mine.first + mine.count; ++number) {
+      // Consecutive tiles share their part of b.
+      int64_t entry = number;
+      const auto next = [&entry](int64_t count) {
+        return count == 1 ? 0 : std::exchange(entry, entry / count) % count;
+      };
+      const Range rows = row_split_[next(row_split_.count())];
+      const Range cols = col_split_[next(col_split_.count())];
+      const auto whole = [&](const MatrixStack& stack) {
+        auto* first = static_cast<std::byte*>(launch.addresses[stack.slot]);
+        return MatrixOf(stack, first + product_.BytesBefore(entry, stack));
+      };
+      const auto part = [&](const MatrixStack& stack) {
+        return whole(stack).From(rows.first, cols.first);
+      };
+      written.front() = multiply({share, whole(product_.a), whole(product_.b), rows, cols});
+      std::ranges::transform(product_.extras, written.begin() + 1, part);
+      written.back() = part(product_.out);
+      epilogue_.Write(written, {rows.count, cols.count}, launch.scalars);
+    }
+  });
+}
+
+}  // namespace opzero::host

@@ -1,0 +1,332 @@
+#include "backends/host/matrices/product_loops.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/host/loops/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/host/matrices/product_loops.cc"
+#include "hwy/foreach_target.h"
+// The per-target headers must come after foreach_target.h.
+#include "backends/host/matrices/vectors-inl.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opzero::host::HWY_NAMESPACE {
+namespace {
+
+// Twelve sums and their factors fill AVX2's sixteen registers.
+constexpr int kDotRows = 3;
+constexpr int kDotCols = 4;
+
+template <typename D>
+HWY_INLINE Vector AddInterleaved(D d, Vector a, Vector b) {
+  return hn::Add(
+      hn::BitCast(Floats(), hn::InterleaveLower(d, hn::BitCast(d, a), hn::BitCast(d, b))),
+      hn::BitCast(Floats(), hn::InterleaveUpper(d, hn::BitCast(d, a), hn::BitCast(d, b))));
+}
+
+// Adds each run of four lanes to four floats.
+template <typename V>
+HWY_INLINE void AddQuads(V quads, float* to) {
+  const hn::DFromV<V> d;
+  if constexpr (hn::MaxLanes(d) == kDotCols) {
+    hn::StoreU(hn::Add(hn::LoadU(d, to), quads), d, to);
+  } else {
+    const hn::Half<decltype(d)> half;
+    AddQuads(hn::Add(hn::LowerHalf(half, quads), hn::UpperHalf(half, quads)), to);
+  }
+}
+
+// The dot products of kRows rows of a with kDotCols columns, each spread over a vector's lanes.
+template <int kRows>
+class Dots {
+ public:
+  HWY_INLINE explicit Dots(FloatRows a) : a_(a) {
+#pragma GCC unroll 12
+    for (Vector& sum : sums_) sum = Splat(0);
+  }
+
+  // `b` is a column's elements from `k` on.
+  HWY_INLINE void Add(int64_t k, int col, Vector b) {
+#pragma GCC unroll 4
+    for (int row = 0; row < kRows; ++row) {
+      Vector& sum = sums_[row * kDotCols + col];
+      sum = hn::MulAdd(LoadVector(a_[row] + k), b, sum);
+    }
+  }
+
+  HWY_INLINE void AddTotalsTo(FloatRows to) const {
+#pragma GCC unroll 4
+    for (int row = 0; row < kRows; ++row) {
+      const Vector* four = &sums_[row * kDotCols];
+      AddQuads(AddInterleaved(hn::Repartition<uint64_t, Floats>(),
+                              AddInterleaved(Floats(), four[0], four[1]),
+                              AddInterleaved(Floats(), four[2], four[3])),
+               to[row]);
+    }
+  }
+
+ private:
+  FloatRows a_;
+  Vector sums_[kRows * kDotCols];
+};
+
+template <typename T>
+using Columns = std::array<const T*, kDotCols>;
+
+// The columns' last elements, which do not fill a vector, followed by zeros.
+template <typename T>
+using Tails = std::array<std::array<T, kLanes>, kDotCols>;
+
+template <int kRows, typename T>
+HWY_INLINE void AddDots(const ProductBlock& block, int64_t row, int64_t col,
+                        const Columns<T>& columns, const Tails<T>& tails) {
+  Dots<kRows> dots(block.a.From(row, 0));
+  // Columns are too short for the processor to see the next ones coming.
+  const int64_t ahead = kDotCols * block.b.col_stride;
+  const int64_t whole = block.depth - block.depth % kLanes;
+  for (int64_t k = 0; k < whole; k += kLanes) {
+    if (k * sizeof(T) % kCacheLine == 0) {
+#pragma GCC unroll 4
+      for (const T* column : columns) __builtin_prefetch(column + ahead + k);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kDotCols; ++i) dots.Add(k, i, LoadVector(columns[i] + k));
+  }
+  if (whole != block.depth) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kDotCols; ++i) dots.Add(whole, i, LoadVector(tails[i].data()));
+  }
+  dots.AddTotalsTo(block.sums.From(row, col));
+}
+
+template <typename T>
+HWY_FLATTEN void DotProductsOf(const ProductBlock& block) {
+  const auto [rows, cols] = block.extent;
+  const int64_t tail = block.depth % kLanes;
+  Tails<T> tails{};
+  for (int64_t col = 0; col < cols; col += kDotCols) {
+    // Spare columns repeat the last.
+    Columns<T> columns;
+    for (int i = 0; i < kDotCols; ++i) {
+      columns[i] = reinterpret_cast<const T*>(block.b.data) +
+                   std::min(col + i, cols - 1) * block.b.col_stride;
+      if (tail != 0) std::copy_n(columns[i] + block.depth - tail, tail, tails[i].begin());
+    }
+    int64_t row = 0;
+    for (; row + kDotRows <= rows; row += kDotRows) {
+      AddDots<kDotRows>(block, row, col, columns, tails);
+    }
+    if (rows - row == 2) AddDots<2>(block, row, col, columns, tails);
+    if (rows - row == 1) AddDots<1>(block, row, col, columns, tails);
+  }
+}
+
+// kRows rows at a time, and then the rest.
+template <int kRows>
+HWY_NOINLINE void CachedDotsBy(FloatRows sums, FloatRows a, FloatRows b, Extent extent,
+                               int64_t depth) {
+  for (; extent.rows >= kRows;
+       extent.rows -= kRows, sums = sums.From(kRows, 0), a = a.From(kRows, 0)) {
+    for (int64_t col = 0; col < extent.cols; col += kDotCols) {
+      Dots<kRows> dots(a);
+      for (int64_t k = 0; k < depth; k += kLanes) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kDotCols; ++i) dots.Add(k, i, LoadVector(b[col + i] + k));
+      }
+      dots.AddTotalsTo(sums.From(0, col));
+    }
+  }
+  if constexpr (kRows > 1) {
+    if (extent.rows > 0) CachedDotsBy<kRows - 1>(sums, a, b, extent, depth);
+  }
+}
+
+// Takes kDepth rows of b from `k` on.
+template <int kDepth, typename T>
+HWY_INLINE void AddRows(const ProductBlock& block, int64_t k) {
+  const auto [rows, cols] = block.extent;
+  const FloatRows sums = block.sums;
+  const FloatRows a = {block.a.data + k, block.a.stride};
+  const int64_t stride = block.b.row_stride;
+  const T* b = reinterpret_cast<const T*>(block.b.data) + k * stride;
+  for (int64_t col = 0; col < cols; col += kLanes) {
+    std::array<Vector, kDepth> factors;
+#pragma GCC unroll 8
+    for (int i = 0; i < kDepth; ++i) {
+      const T* from = b + i * stride + col;
+      if (col * sizeof(T) % kCacheLine == 0) __builtin_prefetch(from + kDepth * stride, 0, 2);
+      if (col + kLanes <= cols) [[likely]] {
+        factors[i] = LoadVector(from);
+      } else {
+        std::array<T, kLanes> tail{};
+        std::copy_n(from, cols - col, tail.begin());
+        factors[i] = LoadVector(tail.data());
+      }
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      Vector sum = Splat(0);
+#pragma GCC unroll 8
+      for (int i = 0; i < kDepth; ++i) sum = hn::MulAdd(Splat(a[row][i]), factors[i], sum);
+      StoreVector(hn::Add(LoadVector(sums[row] + col), sum), sums[row] + col);
+    }
+  }
+}
+
+template <typename T>
+void ScaledRowsOf(const ProductBlock& block) {
+  constexpr int kAtOnce = 4;
+  int64_t k = 0;
+  for (; k + kAtOnce <= block.depth; k += kAtOnce) AddRows<kAtOnce, T>(block, k);
+  for (; k < block.depth; ++k) AddRows<1, T>(block, k);
+}
+
+// The products of kRows rows of a with kVectors vectors of b's columns.
+template <int kRows, int kVectors>
+class Panel {
+ public:
+  HWY_INLINE Panel() {
+#pragma GCC unroll 12
+    for (Vector& sum : sums_) sum = Splat(0);
+  }
+
+  // One step along the depth: a column of a, and a row of b.
+  HWY_INLINE void Add(const float* a, int64_t a_stride, const float* b) {
+    Vector columns[kVectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) columns[i] = LoadVector(b + i * kLanes);
+#pragma GCC unroll 12
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums_[i] = hn::MulAdd(Splat(a[i / kVectors * a_stride]), columns[i % kVectors], sums_[i]);
+    }
+  }
+
+  HWY_INLINE void AddTo(FloatRows to, bool fresh) const {
+#pragma GCC unroll 12
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      float* at = to[i / kVectors] + i % kVectors * kLanes;
+      StoreVector(fresh ? sums_[i] : hn::Add(LoadVector(at), sums_[i]), at);
+    }
+  }
+
+ private:
+  Vector sums_[kRows * kVectors];
+};
+
+constexpr int64_t kWidth = 2 * kLanes;
+
+// The rows of `packed` are kWidth long.
+HWY_INLINE void AddPacked(FloatRows to, FloatRows a, const float* packed, int64_t depth,
+                          bool fresh) {
+#pragma GCC unroll 8
+  for (int row = 0; row < kPanelRows; ++row) __builtin_prefetch(to[row], 1);
+  Panel<kPanelRows, 2> panel;
+#pragma GCC unroll 4
+  for (int64_t k = 0; k < depth; ++k) panel.Add(a.data + k, a.stride, packed + k * kWidth);
+  panel.AddTo(to, fresh);
+}
+
+// kRows rows at a time, and then the rest.
+template <int kRows, int kVectors>
+HWY_NOINLINE void CachedPanelBy(FloatRows sums, Factors a, FloatRows b, int64_t rows,
+                                int64_t depth) {
+  for (; rows >= kRows; rows -= kRows, sums = sums.From(kRows, 0), a.data += kRows * a.row_stride) {
+    Panel<kRows, kVectors> panel;
+    const float* left = a.data;
+    const float* right = b.data;
+    for (int64_t k = depth; k > 0; --k, left += a.depth_stride, right += b.stride) {
+      panel.Add(left, a.row_stride, right);
+    }
+    panel.AddTo(sums, /*fresh=*/false);
+  }
+  if constexpr (kRows > 1) {
+    if (rows > 0) CachedPanelBy<kRows - 1, kVectors>(sums, a, b, rows, depth);
+  }
+}
+
+void ClearIfFresh(const ProductBlock& block) {
+  if (block.fresh) block.sums.Clear(block.extent.rows);
+}
+
+}  // namespace
+
+void DotProducts(const ProductBlock& block) {
+  ClearIfFresh(block);
+  VisitMatrixType(block.b.dtype, [&]<typename T> { DotProductsOf<T>(block); });
+}
+
+void ScaledRows(const ProductBlock& block) {
+  ClearIfFresh(block);
+  VisitMatrixType(block.b.dtype, [&]<typename T> { ScaledRowsOf<T>(block); });
+}
+
+// A panel of b stays in the first-level cache while a passes by from the second.
+void PanelProducts(const ProductBlock& block) {
+  alignas(kCacheLine) std::array<float, kPanelDepth * kWidth> panel;
+  // The next panel's rows are too far apart to be foreseen. A transposition fetches its own.
+  const int64_t fetches =
+      block.b.col_stride == 1 ? DivideUp(block.depth * kPanelRows, block.extent.rows) : 0;
+  for (int64_t col = 0; col < block.extent.cols; col += kWidth) {
+    const int64_t width = std::min(kWidth, block.extent.cols - col);
+    if (width < kWidth) std::fill_n(panel.begin(), block.depth * kWidth, 0);
+    LoadMatrix({panel.data(), kWidth}, block.b.From(0, col), {block.depth, width});
+    const Matrix next = block.b.From(0, col + 2 * kWidth - 1);
+    int64_t fetched = 0;
+    for (int64_t row = 0; row < block.extent.rows; row += kPanelRows) {
+      for (const int64_t end = std::min(fetched + fetches, block.depth); fetched < end; ++fetched) {
+        __builtin_prefetch(next.From(fetched, 0).data, 0, 2);
+      }
+      AddPacked(block.sums.From(row, col), block.a.From(row, 0), panel.data(), block.depth,
+                block.fresh);
+    }
+  }
+}
+
+void CachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth) {
+  const int64_t rows = extent.rows;
+  const int64_t cols = RoundUp(extent.cols, kGranule);
+  int64_t at = 0;
+  // Few rows need more vectors to hide the latency of an addition.
+  for (; rows <= 2 && at + 4 * kLanes <= cols; at += 4 * kLanes) {
+    CachedPanelBy<2, 4>(sums.From(0, at), a, b.From(0, at), rows, depth);
+  }
+  for (; at + kWidth <= cols; at += kWidth) {
+    CachedPanelBy<kPanelRows, 2>(sums.From(0, at), a, b.From(0, at), rows, depth);
+  }
+  if constexpr (kLanes == kGranule) {
+    if (at < cols) CachedPanelBy<kPanelRows, 1>(sums.From(0, at), a, b.From(0, at), rows, depth);
+  }
+}
+
+void CachedDots(FloatRows sums, FloatRows a, FloatRows b, Extent extent, int64_t depth) {
+  CachedDotsBy<kDotRows>(sums, a, b, extent, depth);
+}
+
+}  // namespace opzero::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opzero::host {
+
+HWY_EXPORT(DotProducts);
+HWY_EXPORT(ScaledRows);
+HWY_EXPORT(PanelProducts);
+HWY_EXPORT(CachedProduct);
+HWY_EXPORT(CachedDots);
+
+void AddDotProducts(const ProductBlock& block) { HWY_DYNAMIC_DISPATCH(DotProducts)(block); }
+void AddScaledRows(const ProductBlock& block) { HWY_DYNAMIC_DISPATCH(ScaledRows)(block); }
+void AddPanelProducts(const ProductBlock& block) { HWY_DYNAMIC_DISPATCH(PanelProducts)(block); }
+
+void AddCachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth) {
+  HWY_DYNAMIC_DISPATCH(CachedProduct)(sums, a, b, extent, depth);
+}
+
+void AddCachedDots(FloatRows sums, FloatRows a, FloatRows b, Extent extent, int64_t depth) {
+  HWY_DYNAMIC_DISPATCH(CachedDots)(sums, a, b, extent, depth);
+}
+
+}  // namespace opzero::host
+#endif
