@@ -1,4 +1,4 @@
-// P1: offsets and counts beyond 32 bits.
+// Offsets and counts beyond 32 bits.
 #include "tests/harness/harness.h"
 #include "tests/harness/simulator.h"
 

@@ -147,7 +147,7 @@ TEST_F(ArithmeticTest, AScalarMayHaveAnyDtype) {
 
 TEST_F(ArithmeticTest, AResultIsRoundedBeforeItIsCastToTheOutput) {
   const Array x = Vector(ACL_FLOAT16, {260, 47});
-  ExpectRuns(OP(aclnnMul), {x, x, Out(Vector(ACL_FLOAT, {kInf, 2208}))}, kOneLaunch);  // P9
+  ExpectRuns(OP(aclnnMul), {x, x, Out(Vector(ACL_FLOAT, {kInf, 2208}))}, kOneLaunch);
   const Array wide = Random(ACL_FLOAT, {kOddLength});
   ExpectRuns(OP(aclnnMul), {wide, wide, Out(ref::Mul(wide, wide, ACL_BF16))}, kOneLaunch);
   const Array ints = Random(ACL_INT32, {kOddLength});
@@ -199,7 +199,7 @@ TEST_F(ArithmeticTest, IntegersTakeAWholeFloatAlpha) {
   ExpectRuns(OP(aclnnAdd), {x, x, 2.0F, Out(Vector(ACL_INT32, {50331651, -15}))});
 }
 
-TEST_F(ArithmeticTest, P5ScalarsAreNotBakedIntoAPlan) {
+TEST_F(ArithmeticTest, ScalarsAreNotBakedIntoAPlan) {
   const Array one = Vector(ACL_FLOAT, {1});
   ExpectRuns(OP(aclnnMuls), {one, 1 + 0x1p-23F, Out(ref::FromBits(ACL_FLOAT, {0x3F800001}))});
   ExpectRuns(OP(aclnnMuls), {one, 0.0F, Out(ref::FromBits(ACL_FLOAT, {0x00000000}))});
@@ -211,7 +211,7 @@ TEST_F(ArithmeticTest, P5ScalarsAreNotBakedIntoAPlan) {
   }
 }
 
-TEST_F(ArithmeticTest, P14MaximumIsTheSameInBodyAndTail) {
+TEST_F(ArithmeticTest, MaximumIsTheSameInBodyAndTail) {
   const auto tiled = [](std::initializer_list<Value> values) {
     return Array(ACL_FLOAT, {39}, values);
   };
@@ -227,7 +227,7 @@ TEST_F(ArithmeticTest, P14MaximumIsTheSameInBodyAndTail) {
   ExpectRuns(OP(aclnnMinimum), {positive, negative, Out(negative)});
 }
 
-TEST_F(ArithmeticTest, P16EmptyAndRankZero) {
+TEST_F(ArithmeticTest, EmptyAndRankZero) {
   const Array empty(ACL_FLOAT, {2, 0, 3});
   const Array row = Iota(ACL_FLOAT, {3});
   ExpectRuns(OP(aclnnAdd), {empty, row, 1, Out(empty)}, kNoLaunch);

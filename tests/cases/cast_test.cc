@@ -33,7 +33,7 @@ TEST_F(CastTest, EverySixteenBitFloat) {
   }
 }
 
-TEST_F(CastTest, P15ValuesOutOfRange) {
+TEST_F(CastTest, ValuesOutOfRange) {
   const auto expect_cast = [](const Array& x, const Array& result) {
     ExpectRuns(OP(aclnnCast),
                {ref::Repeat(x, {13}), result.dtype(), Out(ref::Repeat(result, {13}))});

@@ -130,7 +130,7 @@ TEST_F(DescriptorsTest, ArraysAndListsKnowTheirSizes) {
   }
 }
 
-TEST_F(DescriptorsTest, Habit19AListDestroysItsMembers) {
+TEST_F(DescriptorsTest, AListDestroysItsMembers) {
   const auto make_and_destroy = [] {
     const std::complex<double> value;
     const aclTensor* tensor = Create({2}, {1});

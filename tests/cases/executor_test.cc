@@ -139,7 +139,7 @@ TEST_F(ExecutorTest, ExecutorsOfOnePlanKeepTheirOwnArguments) {
   EXPECT_TRUE(Runs(second, stream));
 }
 
-TEST_F(ExecutorTest, P3RebindingToMisalignedAddresses) {
+TEST_F(ExecutorTest, RebindingToMisalignedAddresses) {
   const auto arguments = [](int64_t first, Layout x_layout, Layout y_layout, Layout out_layout) {
     const Array x = Iota(ACL_FLOAT16, {67}, first);
     const Array y = Iota(ACL_FLOAT16, {67}, 3 * first);
@@ -163,7 +163,7 @@ TEST_F(ExecutorTest, P3RebindingToMisalignedAddresses) {
   }
 }
 
-TEST_F(ExecutorTest, P5ManyScalarsCompileNothingAndHoldNoMemory) {
+TEST_F(ExecutorTest, ManyScalarsCompileNothingAndHoldNoMemory) {
   constexpr int kRounds = 100000;
   const Operator muls = OP(aclnnMuls);
   const Stream stream;
@@ -224,7 +224,7 @@ void OnEightThreads(const std::function<void(int)>& work) {
 int SharingRounds() { return IsSimulated() ? 10 : 200; }
 
 // No other case sums int32 into float32, so the cache is cold.
-TEST_F(ExecutorTest, P20ThreadsShareAPlanButNotItsScratch) {
+TEST_F(ExecutorTest, ThreadsShareAPlanButNotItsScratch) {
   OnEightThreads([](int t) {
     Arguments arguments = SumOfEqualValues(t + 1);
     arguments[0] = Array(ACL_INT32, {100003}, {t + 1});
@@ -238,7 +238,7 @@ TEST_F(ExecutorTest, P20ThreadsShareAPlanButNotItsScratch) {
   });
 }
 
-TEST_F(ExecutorTest, P20OneThreadPlansAndAnotherLaunches) {
+TEST_F(ExecutorTest, OneThreadPlansAndAnotherLaunches) {
   OnEightThreads([](int t) {
     const Stream stream;
     Call call(OP(aclnnReduceSum), SumOfEqualValues(t + 1));

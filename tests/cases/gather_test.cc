@@ -70,7 +70,7 @@ TEST_F(GatherTest, TheOutputIsTheInput) {
              {order, 0, order, order.Becomes(ref::Gather(order.values(), 0, order.values()))});
 }
 
-TEST_F(GatherTest, P16EmptyAndRankZero) {
+TEST_F(GatherTest, EmptyAndRankZero) {
   const Array x = Iota(ACL_FLOAT, {2, 3});
   const Array two(ACL_INT64, {}, {2});
   ExpectRuns(OP(aclnnIndexSelect), {x, 1, two, Out(Array(ACL_FLOAT, {2, 1}, {2, 5}))});
@@ -82,7 +82,7 @@ TEST_F(GatherTest, P16EmptyAndRankZero) {
              kNoLaunch);
 }
 
-TEST_F(GatherTest, P17NegativeIndicesWrapInGather) {
+TEST_F(GatherTest, NegativeIndicesWrapInGather) {
   const Array x = Vector(ACL_FLOAT, {10, 20, 30});
   for (const Operator& op : {OP(aclnnGather), OP(aclnnGatherV2)}) {
     ExpectRuns(op, {x, 0, Vector(ACL_INT64, {-1, -3}), Out(Vector(ACL_FLOAT, {30, 10}))});

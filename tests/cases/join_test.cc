@@ -78,7 +78,7 @@ TEST_F(JoinTest, EmptyAndRankZero) {
   ExpectStack({Floats({}), Floats({}), Floats({})}, 0);
 }
 
-TEST_F(JoinTest, P21NothingLeaks) {
+TEST_F(JoinTest, NothingLeaks) {
   constexpr int kRounds = 100000;
   const TensorList inputs = {In(Vector(ACL_FLOAT, {1, 2})), In(Vector(ACL_FLOAT, {3}))};
   const Tensor out = Out(Vector(ACL_FLOAT, {1, 2, 3}));

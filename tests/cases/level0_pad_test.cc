@@ -41,8 +41,6 @@ Body Dilation(const Dims& dilations, const Dims& pads, float value = 9) {
   };
 }
 
-Array Floats(std::initializer_list<Value> values) { return Vector(ACL_FLOAT, values); }
-
 TEST_F(Level0PadTest, ZerosLike) {
   for (const aclDataType dtype : ref::kTypeOfEachSize) {
     ExpectResult(L0(l0op::ZerosLike(t[0], e)), {Blank(dtype, {5, 67}, kGapped)},

@@ -38,7 +38,6 @@ const aclTensor* AddSorted(Operands t, aclOpExecutor* e) {
                                          e->ConvertToTensor(2, DataType::kInt64), e);
 }
 
-Array Floats(std::initializer_list<Value> values) { return Vector(ACL_FLOAT, values); }
 Array Ints(std::initializer_list<Value> values) { return Vector(ACL_INT64, values); }
 
 TEST_F(Level0ScatterTest, MaskedScatterIsACopy) {

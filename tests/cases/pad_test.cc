@@ -44,7 +44,7 @@ TEST_F(PadTest, ManyBlocksAndThreads) {
   ExpectEveryMode(In(RandomBits(ACL_FLOAT, {3, 211, 223})), {70, 3, 2, 5});
 }
 
-TEST_F(PadTest, P2MorePlanesThanAGridsYOrZCanCount) {
+TEST_F(PadTest, MorePlanesThanAGridsYOrZCanCount) {
   for (const Dims& planes : {Dims{70001, 1}, Dims{1, 70001}}) {
     const Array firsts = ref::Muls(Iota(ACL_FLOAT, {planes[0], planes[1], 1, 1}), 4);
     const Array result = ref::Add(firsts, Array(ACL_FLOAT, {3, 3}, {1, 0, 1, 3, 2, 3, 1, 0, 1}));
@@ -53,7 +53,7 @@ TEST_F(PadTest, P2MorePlanesThanAGridsYOrZCanCount) {
   }
 }
 
-TEST_F(PadTest, P18AReflectionMustBeNarrowerThanItsInput) {
+TEST_F(PadTest, AReflectionMustBeNarrowerThanItsInput) {
   const Array x = Iota(ACL_FLOAT, {1, 2, 3});
   const Array result(ACL_FLOAT, {1, 3, 7},
                      {5, 4, 3, 4, 5, 4, 3, 2, 1, 0, 1, 2, 1, 0, 5, 4, 3, 4, 5, 4, 3});

@@ -207,7 +207,7 @@ TEST_F(ScatterTest, EmptyAndRankZero) {
                                  Out(Array(ACL_FLOAT, {2, 3}, {0, 1, 2, 3, 5, 7}))});
 }
 
-TEST_F(ScatterTest, P17ABadIndexIsSkippedAndReported) {
+TEST_F(ScatterTest, ABadIndexIsSkippedAndReported) {
   const Array x(ACL_FLOAT, {5});
   const Array src = Vector(ACL_FLOAT, {1, 2});
   const Array result = Vector(ACL_FLOAT, {1, 0, 0, 0, 0});

@@ -64,12 +64,12 @@ TEST_F(SoftmaxTest, InfinitiesAndNaNsAreAsInPyTorch) {
   ExpectRuns(OP(aclnnLogSoftmax), {x, 1, InOut(x, ref::LogSoftmax(x, 1))});
 }
 
-TEST_F(SoftmaxTest, P10TheAccumulatorIsWide) {
+TEST_F(SoftmaxTest, TheAccumulatorIsWide) {
   ExpectRuns(OP(aclnnSoftmax),
              {Array(ACL_BF16, {1024}), 0, Out(Array(ACL_BF16, {1024}, {0x1p-10}))});
 }
 
-TEST_F(SoftmaxTest, P16EmptyAndRankZero) {
+TEST_F(SoftmaxTest, EmptyAndRankZero) {
   const Array x(ACL_FLOAT, {}, {-7});
   ExpectRuns(OP(aclnnSoftmax), {x, -1, Out(Array(ACL_FLOAT, {}, {1}))});
   ExpectRuns(OP(aclnnLogSoftmax), {x, 0, Out(Array(ACL_FLOAT, {}))});

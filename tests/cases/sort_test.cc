@@ -75,7 +75,7 @@ TEST_F(SortTest, InPlace) {
   }
 }
 
-TEST_F(SortTest, P13NaNsAndZerosSortByValueNotByBits) {
+TEST_F(SortTest, NaNsAndZerosSortByValueNotByBits) {
   const Array head =
       ref::FromBits(ACL_FLOAT, {0, 0xFFC00000, 0x80000000, 0xFF800000, 0x7FC00000, 0});
   for (const int64_t ones : {0, 194, 4994}) {
@@ -87,7 +87,7 @@ TEST_F(SortTest, P13NaNsAndZerosSortByValueNotByBits) {
   }
 }
 
-TEST_F(SortTest, P19AScrambledRange) {
+TEST_F(SortTest, AScrambledRange) {
   Array x(ACL_FLOAT, {5003});
   Array indices(ACL_INT64, {5003});
   for (int64_t i = 0; i < x.size(); ++i) {

@@ -84,7 +84,7 @@ TEST_F(SumTest, InfinitiesAndNaNsPropagate) {
   ExpectRuns(OP(aclnnMean), {x, Dims{1}, false, ACL_FLOAT, out});
 }
 
-TEST_F(SumTest, P4ThePlanCacheTellsStridesAxesAndDtypesApart) {
+TEST_F(SumTest, ThePlanCacheTellsStridesAxesAndDtypesApart) {
   const Tensor buffer = In(Iota(ACL_FLOAT, {9}));
   const auto expect_sum = [&](const Dims& strides, int64_t dim, std::initializer_list<Value> sums) {
     ExpectRuns(OP(aclnnReduceSum), {buffer.View({3, 3}, strides), Dims{dim}, false, ACL_FLOAT,
@@ -101,7 +101,7 @@ TEST_F(SumTest, P4ThePlanCacheTellsStridesAxesAndDtypesApart) {
   }
 }
 
-TEST_F(SumTest, P9TheCastComesFirst) {
+TEST_F(SumTest, TheCastComesFirst) {
   const Array x = Vector(ACL_FLOAT, {2049, -2048});
   const Tensor zero = Out(Array(ACL_FLOAT16, {}));
   ExpectRuns(OP(aclnnReduceSum), {x, Dims{0}, false, ACL_FLOAT16, zero});
@@ -112,7 +112,7 @@ TEST_F(SumTest, P9TheCastComesFirst) {
                              Out(Array(ACL_FLOAT, {}, {1.5}))});
 }
 
-TEST_F(SumTest, P10TheAccumulatorIsWide) {
+TEST_F(SumTest, TheAccumulatorIsWide) {
   ExpectRuns(OP(aclnnReduceSum), {Array(ACL_BF16, {1000, 3}, {1}), Dims{0}, false, ACL_BF16,
                                   Out(Array(ACL_BF16, {3}, {1000}))});
   ExpectRuns(OP(aclnnReduceSum), {Array(ACL_INT32, {3}, {2147483647}), Dims{0}, false, ACL_INT64,
@@ -122,7 +122,7 @@ TEST_F(SumTest, P10TheAccumulatorIsWide) {
                              Out(Array(ACL_FLOAT16, {}, {60000}))});
 }
 
-TEST_F(SumTest, P16EmptyAndRankZero) {
+TEST_F(SumTest, EmptyAndRankZero) {
   const Array empty(ACL_FLOAT, {2, 0, 3});
   ExpectRuns(OP(aclnnReduceSum), {empty, Dims{1}, false, ACL_FLOAT, Out(Array(ACL_FLOAT, {2, 3}))});
   // The poison is a NaN too, so this output starts as zeros.
@@ -137,7 +137,7 @@ TEST_F(SumTest, P16EmptyAndRankZero) {
   }
 }
 
-TEST_F(SumTest, P19AndHabit18AFullSumIntoShapeOne) {
+TEST_F(SumTest, AFullSumIntoShapeOne) {
   ExpectRuns(OP(aclnnReduceSum), {Array(ACL_FLOAT, {100003}, {1}), Dims{0}, false, ACL_FLOAT,
                                   Out(Vector(ACL_FLOAT, {100003}))});
 }

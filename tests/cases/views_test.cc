@@ -1,5 +1,5 @@
 // Strides, offsets, alignment and aliasing, through the elementwise operators.
-#include <limits>
+#include <cstdint>
 
 #include "tests/harness/harness.h"
 
@@ -7,8 +7,6 @@ namespace harness {
 namespace {
 
 using ViewsTest = DeviceTest;
-
-constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
 
 TEST_F(ViewsTest, EveryLayoutOnEveryOperand) {
   const Array x = Random(ACL_FLOAT, {3, 1, 5, 19});
@@ -45,7 +43,7 @@ TEST_F(ViewsTest, Broadcasting) {
   }
 }
 
-TEST_F(ViewsTest, P3MisalignedOperandsAfterAlignedOnes) {
+TEST_F(ViewsTest, MisalignedOperandsAfterAlignedOnes) {
   const Tensor storage = In(Iota(ACL_FLOAT16, {80}));
   const auto by_offset = [&](int64_t offset) { return storage.View({67}, {1}, offset); };
   const auto by_pointer = [](int64_t offset) {
@@ -63,7 +61,7 @@ TEST_F(ViewsTest, P3MisalignedOperandsAfterAlignedOnes) {
   }
 }
 
-TEST_F(ViewsTest, P6AnInputIsReadAsItWasBeforeTheCall) {
+TEST_F(ViewsTest, AnInputIsReadAsItWasBeforeTheCall) {
   const Tensor line = In(Iota(ACL_INT32, {100001}));
   const Tensor front = line.View({100000}, {1}, 0);
   const Tensor back = line.View({100000}, {1}, 1);
@@ -100,7 +98,7 @@ TEST_F(ViewsTest, APlanForDisjointOperandsIsNotReusedForOverlappingOnes) {
   }
 }
 
-TEST_F(ViewsTest, P7AnOutputMustNotRepeatAnElement) {
+TEST_F(ViewsTest, AnOutputMustNotRepeatAnElement) {
   const Tensor zeros = In(Array(ACL_FLOAT, {3}));
   const Array y = Vector(ACL_FLOAT, {1, 2, 3});
   ExpectRefused(OP(aclnnInplaceAdd), {zeros.View({3}, {0}), y, 1}, {"x", "0"});
@@ -108,7 +106,7 @@ TEST_F(ViewsTest, P7AnOutputMustNotRepeatAnElement) {
   ExpectRuns(OP(aclnnInplaceAdd), {zeros.View({1, 3}, {0, 1}).Becomes(y), y, 1});
 }
 
-TEST_F(ViewsTest, P8NegativeStrides) {
+TEST_F(ViewsTest, NegativeStrides) {
   const Tensor storage = In(Iota(ACL_FLOAT, {6}));
   const Array y = Vector(ACL_FLOAT, {1, 10, 100});
   const Tensor out = Out(Array(ACL_FLOAT, {2, 3}, {5, 40, 300, 2, 10, 0}));
@@ -117,7 +115,7 @@ TEST_F(ViewsTest, P8NegativeStrides) {
   ExpectRefused(OP(aclnnMul), {y, y, storage.View({3}, {-1}, 1)}, {"out", "1"});
 }
 
-TEST_F(ViewsTest, Habit4NoWorkspaceWhateverTheStridesAndDtypes) {
+TEST_F(ViewsTest, NoWorkspaceWhateverTheStridesAndDtypes) {
   const Array x = Random(ACL_FLOAT, {5, 33, 17});
   const Array half = Random(ACL_FLOAT16, {33, 17});
   const Array positions = RandomWhole(ACL_INT32, {5, 1, 1}, 0, 4096);
@@ -130,7 +128,7 @@ TEST_F(ViewsTest, Habit4NoWorkspaceWhateverTheStridesAndDtypes) {
              kNoWorkspace);
 }
 
-TEST_F(ViewsTest, Habit4NoWorkspaceForDisjointPartsOfOneBuffer) {
+TEST_F(ViewsTest, NoWorkspaceForDisjointPartsOfOneBuffer) {
   const Tensor matrix = In(Random(ACL_FLOAT, {9, 64}));
   const Tensor left = matrix.View({9, 32}, {64, 1});
   const Tensor even = matrix.View({9, 32}, {64, 2});
@@ -140,13 +138,13 @@ TEST_F(ViewsTest, Habit4NoWorkspaceForDisjointPartsOfOneBuffer) {
              kNoWorkspace);
 }
 
-TEST_F(ViewsTest, Habit13TheStorageShapeMayLeaveOutTheOffset) {
+TEST_F(ViewsTest, TheStorageShapeMayLeaveOutTheOffset) {
   const Array x = Random(ACL_FLOAT, {4, 5});
   ExpectRuns(OP(aclnnMuls), {In(x, kOffset).WithStorageShape({20}), 2,
                              Out(ref::Muls(x, 2), kOffset).WithStorageShape({20})});
 }
 
-TEST_F(ViewsTest, Habit14DiagonalsAndRankEight) {
+TEST_F(ViewsTest, DiagonalsAndRankEight) {
   const Tensor diagonal = In(Random(ACL_FLOAT, {3, 9, 9})).View({3, 9}, {81, 10});
   const Tensor target = Blank(ACL_FLOAT, {3, 9, 9}).View({3, 9}, {81, 10});
   ExpectRuns(OP(aclnnMuls), {diagonal, 2, target.Becomes(ref::Muls(diagonal.values(), 2))},
@@ -163,7 +161,7 @@ TEST_F(ViewsTest, AnInputsAxesMayInterleave) {
   ExpectRuns(OP(aclnnMuls), {windows, 2, Out(ref::Muls(windows.values(), 2))}, kOneLaunch);
 }
 
-TEST_F(ViewsTest, Habit15TheStrideOfALengthOneAxisMeansNothing) {
+TEST_F(ViewsTest, TheStrideOfALengthOneAxisMeansNothing) {
   const Array x = Random(ACL_FLOAT, {1, 1, 1, 1, 7, 1, 5, 1});
   const Array y = Random(ACL_FLOAT, {3, 1, 1, 1, 1, 1, 5, 1});
   ExpectRuns(OP(aclnnMul), {In(x, kJunk), In(y, kJunk), Out(ref::Mul(x, y), kJunk)}, kOneLaunch);
@@ -172,7 +170,7 @@ TEST_F(ViewsTest, Habit15TheStrideOfALengthOneAxisMeansNothing) {
   ExpectRuns(OP(aclnnMul), {same, same, in_place}, kOneLaunch);
 }
 
-TEST_F(ViewsTest, Habit16PointersAreAlignedOnlyToTheElement) {
+TEST_F(ViewsTest, PointersAreAlignedOnlyToTheElement) {
   for (const aclDataType dtype : ref::kTypeOfEachSize) {
     const Array x = Random(dtype, {1031});
     ExpectRuns(OP(aclnnMul), {In(x, kShifted), x, Out(ref::Mul(x, x))}, kOneLaunch);
@@ -180,7 +178,7 @@ TEST_F(ViewsTest, Habit16PointersAreAlignedOnlyToTheElement) {
   }
 }
 
-TEST_F(ViewsTest, Habit17AnInputIsAlsoTheOutput) {
+TEST_F(ViewsTest, AnInputIsAlsoTheOutput) {
   const Array x = Random(ACL_FLOAT, {33, 67});
   const Array y = Random(ACL_FLOAT, {33, 67});
   for (const Layout layout : {kDense, kPermuted, kGapped}) {
@@ -191,7 +189,7 @@ TEST_F(ViewsTest, Habit17AnInputIsAlsoTheOutput) {
   }
 }
 
-TEST_F(ViewsTest, Habit18AnOutputMayHaveOtherLengthOneAxes) {
+TEST_F(ViewsTest, AnOutputMayHaveOtherLengthOneAxes) {
   const Array x = Random(ACL_FLOAT, {4, 1, 5});
   for (const Dims& shape : {Dims{4, 5}, Dims{1, 4, 5, 1}}) {
     ExpectRuns(OP(aclnnMuls), {x, 2, Out(ref::Muls(x, 2).Reshaped(shape), kGapped)}, kOneLaunch);
@@ -210,11 +208,11 @@ TEST_F(ViewsTest, PlainFormatLabelsChangeNothing) {
 TEST_F(ViewsTest, AViewThatOverflowsIsRefused) {
   const Tensor one = In(Iota(ACL_FLOAT, {1}));
   const Tensor out = Blank(ACL_FLOAT, {3});
-  ExpectRefused(OP(aclnnMuls), {one.View({3}, {kLargest}), 2, out}, {"x", "9223372036854775807"});
+  ExpectRefused(OP(aclnnMuls), {one.View({3}, {INT64_MAX}), 2, out}, {"x", "9223372036854775807"});
   // The count of elements fits, but that of bytes does not.
   ExpectRefused(OP(aclnnMuls), {one.View({3}, {int64_t{1} << 61}), 2, out},
                 {"x", "2305843009213693952"});
-  ExpectRefused(OP(aclnnMuls), {one.View({3}, {0}, kLargest), 2, out},
+  ExpectRefused(OP(aclnnMuls), {one.View({3}, {0}, INT64_MAX), 2, out},
                 {"x", "9223372036854775807"});
   const int64_t huge = int64_t{1} << 32;
   ExpectRefused(OP(aclnnMul), {one.View({huge, 1}, {0, 0}), one.View({huge}, {0}), out},

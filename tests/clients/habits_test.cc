@@ -1,5 +1,4 @@
-// What ggml's CANN back end relies on. docs/clients.md numbers these habits, and names the tests in
-// other suites that pin the rest.
+// What ggml's CANN back end relies on, beyond what the other suites check.
 #include <cfloat>
 #include <cstdint>
 #include <type_traits>
@@ -9,7 +8,7 @@
 #include "tests/harness/harness.h"
 #include "tests/harness/simulator.h"
 
-// NOLINTBEGIN(readability-redundant-declaration): habit 1. Other types would not compile.
+// NOLINTBEGIN(readability-redundant-declaration): as ggml has it. Other types would not compile.
 extern "C" aclnnStatus aclnnRotaryPositionEmbeddingGetWorkspaceSize(const aclTensor*,
                                                                     const aclTensor*,
                                                                     const aclTensor*, int64_t,
@@ -22,20 +21,20 @@ namespace {
 
 using HabitsTest = DeviceTest;
 
-TEST_F(HabitsTest, Habit1RotaryWritesThroughAConstOutput) {
+TEST_F(HabitsTest, RotaryWritesThroughAConstOutput) {
   const Array ones(ACL_FLOAT, {2}, {1});
   ExpectRuns(OP(aclnnRotaryPositionEmbedding),
              {Vector(ACL_FLOAT, {5, 3}), ones, ones, 1, Out(Vector(ACL_FLOAT, {2, 8}))});
 }
 
-TEST_F(HabitsTest, Habit2EnumsServeAsARankAndAnElementSize) {
+TEST_F(HabitsTest, EnumsServeAsARankAndAnElementSize) {
   const int64_t rank = ACL_FORMAT_ND;
   EXPECT_EQ(rank, 2);
   EXPECT_EQ(sizeof(aclDataType), sizeof(float));
   EXPECT_TRUE((std::is_same_v<aclError, aclnnStatus>));
 }
 
-TEST_F(HabitsTest, Habit3OneWorkspaceIsReusedBetweenPhasesAndWithNoWait) {
+TEST_F(HabitsTest, OneWorkspaceIsReusedBetweenPhasesAndWithNoWait) {
   const Tensor square = In(Random(ACL_FLOAT, {33, 33}));
   const Tensor transposed = square.View({33, 33}, {1, 33});
   const Arguments in_place = {square.Becomes(transposed.values()), transposed};
@@ -63,7 +62,7 @@ TEST_F(HabitsTest, Habit3OneWorkspaceIsReusedBetweenPhasesAndWithNoWait) {
 }
 
 // A workspace would be the pool's next block, into which the padded input runs.
-TEST_F(HabitsTest, Habit5PaddingAndPoolingTakeNoWorkspace) {
+TEST_F(HabitsTest, PaddingAndPoolingTakeNoWorkspace) {
   const Array x = ref::Muls(Iota(ACL_FLOAT, {1, 1, 2, 3}, 1), -1);
   const Dims pairs = {1, 1, 1, 1, 0, 0, 0, 0};
   const Array padded = ref::PadLastAxes(x, pairs, "constant", -FLT_MAX);
@@ -75,7 +74,7 @@ TEST_F(HabitsTest, Habit5PaddingAndPoolingTakeNoWorkspace) {
       kNoWorkspace);
 }
 
-TEST_F(HabitsTest, Habit16AnUnusedDescriptorNeedsNoData) {
+TEST_F(HabitsTest, AnUnusedDescriptorNeedsNoData) {
   const Dims shape = {1, 4};
   const Dims strides = {4, 1};
   const aclTensor* tensor = aclCreateTensor(shape.data(), 2, ACL_FLOAT, strides.data(), 0,
@@ -84,7 +83,7 @@ TEST_F(HabitsTest, Habit16AnUnusedDescriptorNeedsNoData) {
   EXPECT_EQ(aclDestroyTensor(tensor), ACL_SUCCESS);
 }
 
-TEST_F(HabitsTest, Habit18ArangeFillsRankFourAndRstdLosesAnAxis) {
+TEST_F(HabitsTest, ArangeFillsRankFourAndRstdLosesAnAxis) {
   ExpectRuns(OP(aclnnArange), {0.0F, 5.0F, 1.0F, Out(Iota(ACL_FLOAT, {1, 1, 1, 5}))});
   const Array x(ACL_FLOAT, {1, 2, 3, 8}, {2, -2});
   ExpectRuns(OP(aclnnRmsNorm), {x, Array(ACL_FLOAT, {8}, {1}), 0.0, Out(ref::Muls(x, 0.5)),
@@ -92,7 +91,7 @@ TEST_F(HabitsTest, Habit18ArangeFillsRankFourAndRstdLosesAnAxis) {
 }
 
 // The scales follow the bytes in one buffer. Neither product is a float16.
-TEST_F(HabitsTest, Habit20BytesTimesFloat16ScalesAreComputedInFloat32) {
+TEST_F(HabitsTest, BytesTimesFloat16ScalesAreComputedInFloat32) {
   const Array scales = Vector(ACL_FLOAT16, {2047, 60000});
   Array block(ACL_INT8, {68}, {127});
   for (int64_t i = 0; i < 4; ++i) *block.element(64 + i) = scales.bytes()[i];
@@ -104,7 +103,7 @@ TEST_F(HabitsTest, Habit20BytesTimesFloat16ScalesAreComputedInFloat32) {
              kOneLaunch);
 }
 
-TEST_F(HabitsTest, Habit22MathModeTwoDoesNotNarrowBFloat16Weights) {
+TEST_F(HabitsTest, MathModeTwoDoesNotNarrowBFloat16Weights) {
   constexpr int kBeyondFloat16 = 1 << 20;
   const Array weights(ACL_BF16, {3, 40, 5}, {kBeyondFloat16});
   const Array one_batch(ACL_FLOAT, {1, 2, 40}, {1, 2});
@@ -114,7 +113,7 @@ TEST_F(HabitsTest, Habit22MathModeTwoDoesNotNarrowBFloat16Weights) {
 }
 
 // An operator that waited for its stream would be refused during the capture.
-TEST_F(HabitsTest, Habit31ACallForEachSliceNeitherWaitsNorCompiles) {
+TEST_F(HabitsTest, ACallForEachSliceNeitherWaitsNorCompiles) {
   constexpr int64_t kSlices = 300;
   const Array table = Random(ACL_FLOAT, {kSlices, 3, 8});
   const Array index = Vector(ACL_INT32, {2, 0});
@@ -150,7 +149,7 @@ TEST_F(HabitsTest, Habit31ACallForEachSliceNeitherWaitsNorCompiles) {
 }
 
 // Each new prompt frees the RoPE tables, and the graph of one token is then replayed again.
-TEST_F(HabitsTest, Habit32AGraphOutlivesTheFreeingOfMemoryThatItUses) {
+TEST_F(HabitsTest, AGraphOutlivesTheFreeingOfMemoryThatItUses) {
   static constexpr size_t kSize = 2 << 20;
   const auto allocate = [] {
     void* block = nullptr;

@@ -56,7 +56,7 @@ std::string Compile(const Source& source, int architecture) {
   static const CompileCache& cache = *new CompileCache(Environment("OPZERO_SIM_CACHE"));
   std::future<std::string> object =
       std::async(std::launch::async, [&] { return CompileForHost(source, architecture, cache); });
-  if (ChecksWithRealNvrtc()) CheckWithRealNvrtc(source, cache);
+  if (IsChosenForRealNvrtc(source)) CheckWithRealNvrtc(source, cache);
   return PackImage({architecture, object.get()});
 }
 

@@ -9,6 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "tests/cuda_sim/machine.h"
 
@@ -16,6 +17,16 @@ namespace opzero::cuda_sim {
 namespace {
 
 std::string LibraryPath() { return Environment("OPZERO_SIM_NVRTC"); }
+
+uint64_t SamplePeriod() {
+  uint64_t period = 0;
+  const bool is_set = absl::SimpleAtoi(Environment("OPZERO_SIM_NVRTC_SAMPLE"), &period);
+  return is_set && period > 0 ? period : 1;
+}
+
+struct Families {
+  absl::flat_hash_set<std::string> seen;
+};
 
 void* OpenLibrary(const std::string& path) {
   // Its calls to its own functions must not find ours, which have the same names.
@@ -127,7 +138,17 @@ MachineCode Check(void* library, const Source& source, int architecture) {
 
 }  // namespace
 
-bool ChecksWithRealNvrtc() { return !LibraryPath().empty(); }
+bool ChecksWithRealNvrtc() { return !LibraryPath().empty() && SamplePeriod() == 1; }
+
+bool IsChosenForRealNvrtc(const Source& source) {
+  if (LibraryPath().empty()) return false;
+  std::string family;
+  for (const auto& [name, text] : source.headers) absl::StrAppend(&family, name, " ");
+  auto& machine = Global<Machine>();
+  const std::scoped_lock lock(machine.mutex);
+  const bool is_first = Global<Families>().seen.insert(family).second;
+  return is_first || source.Hash().high() % SamplePeriod() == 0;
+}
 
 void WatchMachineCode(std::function<void(const MachineCode&)> watcher) {
   Global<Watch>().watcher = std::move(watcher);

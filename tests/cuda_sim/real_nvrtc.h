@@ -9,7 +9,12 @@
 
 namespace opzero::cuda_sim {
 
+// Whether every kernel is checked.
 bool ChecksWithRealNvrtc();
+
+// With OPZERO_SIM_NVRTC_SAMPLE=N, only one text in N is. So is a process's first with each set of
+// headers, so that no family of kernels is left out.
+bool IsChosenForRealNvrtc(const Source& source);
 
 // Throws CompileError unless the source compiles for every simulated device, with no register spill
 // and nothing that ptxas is known to get wrong.

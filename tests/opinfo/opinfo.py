@@ -1,142 +1,169 @@
-"""Usage: opinfo.py host [--refresh] | opinfo.py cuda_sim
+"""Usage: opinfo.py host|cuda_sim|cuda [--refresh] [OPERATOR...]
 
-Runs PyTorch's OpInfo samples through the Python package. On host it runs all, and checks what each
-form leaves out against refusals.txt, or rewrites that. On cuda_sim it runs OPZERO_TEST_SAMPLES of
-each form, which is 1 by default.
+Runs the rows of rows.py, or those of these operators, in every form.
+
+On host every sample runs, and what each form leaves out is checked against refusals.txt, or rewrites
+it. A seeded choice runs again merged, beside guard pages, and on legacy. On a CUDA flavor,
+OPZERO_TEST_SAMPLES of each form run, which is 1 by default, with an empty one and its landmarks.
 """
 
+import argparse
 import itertools
 import os
 import random
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any
 
+import comparison
+import landmarks
 import opzero
 import refusals
+import rows  # noqa: F401
+import runners
 import torch
-from comparison import MATCHES, Case, cases_of, outcome_of
-from opzero import _operators
-from runners import Merged, OnDevice
-from translations import FORMS, Form
+from comparison import MATCHES, REFUSED, Case, emptied, outcome_of
+from forms import Form, forms_of
+from opzero._operators import FORMS
+from row import ENTRIES, ROWS, Function, as_is, name_of
 
-# tests/python/ calls these.
-WITHOUT_ENTRY = {
-    "aclnnAddRmsNorm",
-    "aclnnBatchNormBackward",
-    "aclnnConvolutionBackward",
-    "aclnnGeGluV3",
-    "aclnnRotaryPositionEmbedding",
-    "aclnnSoftmaxCrossEntropyWithLogits",
-    "aclnnSwiGlu",
-    "aclnnTransMatmulWeight",
-    "aclnnWeightQuantBatchMatmulV2",
-}
-MERGED_SAMPLES = 10
+CHOSEN_ON_HOST = 10
 FAILED = "FAILED"
 
-
-def watch_operators() -> set[str]:
-    """The C names of the operators that have not run yet, kept up to date."""
-    waiting = {name[1:] for name in vars(_operators) if name.startswith("_aclnn")}
-
-    def watched(name: str, call: Any, *args: Any) -> Any:
-        result = call(*args)
-        waiting.discard(name)
-        return result
-
-    for name in waiting:
-        setattr(_operators, f"_{name}", partial(watched, name, getattr(_operators, f"_{name}")))
-    return waiting
+tallies: dict[str, Counter[str]] = defaultdict(Counter)
+problems: list[str] = []
 
 
-def outcomes(cases: Iterable[Case], module: Any) -> Iterator[tuple[Case, str]]:
+def run(
+    title: str, cases: Iterable[Case], runner: Function, *, computes: bool = True
+) -> list[tuple[Case, str]]:
+    results = []
     for case in cases:
         try:
-            if outcome := outcome_of(case, module):
-                yield case, outcome
+            outcome = outcome_of(case, runner, computes=computes)
         except Exception as error:
-            print(f"{FAILED}: {case}\n{error!r}\n")
-            yield case, FAILED
+            outcome = FAILED
+            problems.append(f"{title}: {case}\n  {error!r}")
+        if outcome:
+            tallies[title][outcome] += 1
+            results.append((case, outcome))
+    return results
 
 
-def counted(results: Iterable[tuple[Case, str]]) -> Counter[str]:
-    return Counter(outcome for _, outcome in results)
+def run_again(title: str, form: Form, cases: Iterable[Case], runner: Function) -> None:
+    """For cases that have matched, and must again."""
+    results = run(title, cases, runner)
+    if not results:
+        problems.append(f"{title}: {form} has no sample")
+    problems.extend(f"{title}: {c}\n  {o}" for c, o in results if o not in (*MATCHES, FAILED))
 
 
-def some_matching(form: Form, cases: Iterable[Case], count: int) -> Iterator[Case]:
-    """A seeded choice among the cases that match on host and have elements."""
-    filled = [
-        case
-        for case in cases
-        if all(x.numel() > 0 for x in case.args if isinstance(x, torch.Tensor))
-    ]
-    random.Random(form.entry + form.label).shuffle(filled)
-    return itertools.islice((c for c in filled if outcome_of(c, opzero) in MATCHES), count)
+def matching(form: Form, cases: Iterable[Case], *, empty: bool = False) -> Iterator[Case]:
+    """The cases that match on host, in a seeded order."""
+    shuffled = list(cases)
+    random.Random(str(form)).shuffle(shuffled)
+    return (c for c in shuffled if c.is_empty() == empty and outcome_of(c, as_is) in MATCHES)
 
 
-def report(title: str, counts: Counter[str]) -> None:
-    print(f"\n| {title} | Samples |\n|---|--:|")
-    for outcome, count in sorted(
-        counts.most_common(), key=lambda row: "" if row[0] in MATCHES else row[0].partition(":")[0]
-    ):
-        print(f"| {outcome} | {count:,} |")
+def choose(form: Form, cases: Iterable[Case], count: int, *, empty: bool = False) -> list[Case]:
+    return list(itertools.islice(matching(form, cases, empty=empty), count))
 
 
-def all_match(title: str, counts: Counter[str]) -> list[str]:
-    report(title, counts)
-    return [] if counts and set(counts) <= set(MATCHES) else [f"{title}: some samples do not match"]
-
-
-def run_on_host(*, refresh: bool) -> list[str]:
-    counts: Counter[str] = Counter()
-    merged: Counter[str] = Counter()
-    left_out: list[str] = []
-    for form in FORMS:
-        cases = list(cases_of(form))
-        results = list(outcomes(cases, opzero))
-        left_out += refusals.lines_for(form, results)
-        own = counted(results)
-        counts += own
-        if FAILED not in own:
-            merged += counted(outcomes(some_matching(form, cases, MERGED_SAMPLES), Merged()))
-    report("On host", counts)
-    problems = all_match("On host, merged", merged)
-    if counts[FAILED]:
-        return [*problems, "some samples do not match"]
-    if refresh:
-        refusals.write(left_out)
-        return problems
-    return problems + refusals.changes(left_out)
-
-
-def run_on_simulator(waiting: set[str]) -> list[str]:
-    opzero.set_flavor("cuda_sim")
-    count = int(os.getenv("OPZERO_TEST_SAMPLES", "1"))
-    unrun = set(waiting)
-    chosen = [case for form in FORMS for case in some_matching(form, cases_of(form), count)]
-    # Choosing ran them on host.
-    waiting |= unrun
-    return all_match("On cuda_sim", counted(outcomes(chosen, OnDevice())))
-
-
-def main(flavor: str, *options: str) -> int:
-    warnings.simplefilter("ignore")
-    waiting = watch_operators()
-    if flavor == "host":
-        problems = run_on_host(refresh="--refresh" in options)
+def run_empty(title: str, form: Form, cases: list[Case], runner: Function) -> None:
+    """The row's empty sample, or PyTorch's, or else some with an axis cut to nothing."""
+    if given := form.row.empty:
+        args = (given.input, *given.args)
+        chosen = [Case(form, torch.float32, "empty", args, given.kwargs, comparison.compare)]
     else:
-        problems = run_on_simulator(waiting)
-    if waiting != WITHOUT_ENTRY:
-        problems.append(f"these ran or did not, unexpectedly: {sorted(waiting ^ WITHOUT_ENTRY)}")
-    print(f"\n{len({form.entry for form in FORMS})} entries in {len(FORMS)} forms")
+        chosen = choose(form, cases, 2, empty=True)
+    run_again(title, form, chosen or itertools.islice(emptied(matching(form, cases)), 2), runner)
+
+
+def run_on_legacy(results: list[tuple[Case, str]]) -> None:
+    """It must take and refuse what host does."""
+    firsts = {(case.dtype, case.is_empty(), outcome): case for case, outcome in reversed(results)}
+    for (_, _, on_host), case in firsts.items():
+        if on_host not in (*MATCHES, REFUSED, comparison.NO_DTYPE):
+            continue
+        for _, outcome in run("On legacy", [case], runners.on_legacy, computes=False):
+            if outcome not in (*(MATCHES if on_host in MATCHES else [on_host]), FAILED):
+                problems.append(f"On legacy: {case}\n  {outcome}, but on host: {on_host}")
+
+
+def run_on_host(form: Form) -> Iterator[str]:
+    """Gives the form's lines of refusals.txt."""
+    samples, marks = list(comparison.cases_of(form)), list(landmarks.cases_of(form))
+    source = "OpInfo's samples" if name_of(form.row.entry) in ENTRIES else "Formulas' samples"
+    sampled, marked = run(source, samples, as_is), run("Landmarks", marks, as_is)
+    yield from refusals.lines_for(form, sampled + marked)
+    if any(outcome == FAILED for _, outcome in sampled + marked):
+        return
+    fine = [case for case, outcome in marked if outcome in MATCHES]
+    chosen = choose(form, samples, CHOSEN_ON_HOST)
+    run_again("Merged", form, chosen + choose(form, fine, 2), runners.merged)
+    run_empty("Empty", form, samples + fine, runners.merged)
+    # The dense ones end in a vector's tail.
+    dense = [case for case in fine if "dense" in case.sample and not case.is_empty()]
+    run_again("Beside guard pages", form, chosen + dense, runners.before_guard_pages)
+    run_again("Beside guard pages", form, chosen + choose(form, fine, 4), runners.after_guard_pages)
+    if form.row.pointwise:
+        run_again("As one map", form, fine, runners.as_one_map)
+    run_on_legacy(sampled)
+    run_on_legacy(marked)
+
+
+def run_on_device(form: Form) -> None:
+    """Each new kernel costs the simulator a compilation, so there are few cases."""
+    count = int(os.getenv("OPZERO_TEST_SAMPLES", "1"))
+    samples, marks = list(comparison.cases_of(form)), list(landmarks.cases_of(form))
+    floats = [case for case in marks if case.dtype.is_floating_point]
+    chosen = choose(form, samples, count) + choose(form, floats if count == 1 else marks, count)
+    run_again("On the device", form, chosen, runners.on_device)
+    run_again("On the device, merged", form, chosen, runners.merged_on_device)
+    run_empty("On the device, empty", form, samples + marks, runners.on_device)
+
+
+def report() -> None:
+    for title, counts in tallies.items():
+        matches = sum(counts[outcome] for outcome in MATCHES)
+        print(f"\n{title}: {matches:,} of {counts.total():,} match")
+        for outcome, count in counts.most_common():
+            print(f"{count:9,}  {outcome}")
     for problem in problems:
         print(f"{FAILED}: {problem}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("flavor", choices=["host", "cuda_sim", "cuda"])
+    parser.add_argument("--refresh", action="store_true")
+    parser.add_argument("operators", nargs="*")
+    options = parser.parse_intermixed_args()
+    with_rows = {row.operator for row in ROWS}
+    if options.refresh and options.operators:
+        parser.error("--refresh takes no operators")
+    if unknown := {*with_rows, *options.operators} - set(FORMS):
+        parser.error(f"there is no operator {', '.join(sorted(unknown))}")
+    wanted = set(options.operators or FORMS)
+    problems.extend(f"{name} has no row in rows.py" for name in sorted(wanted - with_rows))
+    forms = [form for row in ROWS if row.operator in wanted for form in forms_of(row)]
+
+    warnings.simplefilter("ignore")
+    if options.flavor == "host":
+        left_out = [line for form in forms for line in run_on_host(form)]
+        if options.refresh and not problems:
+            refusals.write(left_out)
+        elif not problems:
+            problems.extend(refusals.changes(left_out, wanted if options.operators else None))
+    else:
+        opzero.set_flavor(options.flavor)
+        for form in forms:
+            run_on_device(form)
+    print(f"{len(wanted)} operators, in {len(forms)} rows and forms")
+    report()
     return 1 if problems else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

@@ -1,5 +1,7 @@
 """Tests that run Python with the wheel installed."""
 
+load("//tools:flavors.bzl", "with_nvrtc_sample")
+
 def wheel_test(name, args, data, python = "@peers//:python", simulator = False, **kwargs):
     """Installs the wheel in a new virtual environment of `python`, and runs that with `args`."""
     flavor = "//python:flavor_cuda_sim"
@@ -12,6 +14,6 @@ def wheel_test(name, args, data, python = "@peers//:python", simulator = False, 
             "$(rootpath //python:wheel)",
         ] + args,
         data = data + [python, "@python//:python", "//python:wheel"] + ([flavor] if simulator else []),
-        env = {"OPZERO_FLAVOR_PATH": "$(rootpath {})".format(flavor)} if simulator else {},
+        env = with_nvrtc_sample({"OPZERO_FLAVOR_PATH": "$(rootpath {})".format(flavor)}) if simulator else {},
         **kwargs
     )

@@ -37,7 +37,11 @@ ALONE = ("conformance/*", "beside/*")
 FIRST = ("products/*", "probes/*", "fused_ops/*", "*Sort*")
 LAST = ("stress/*",)
 # They make a call of CUDA fail, or count the simulator's compilations, or take it for all of CUDA.
-SIMULATOR_ONLY = ("stress/FaultDeathTest.*", "stress/*.P22*", "stress/*.P23*")
+SIMULATOR_ONLY = (
+    "stress/FaultDeathTest.*",
+    "stress/*.ProcessesShareAKernelCache*",
+    "stress/*.AChildOfAProcess*",
+)
 SANITIZED = ("*ManyBlocksAndThreads", "*EveryLengthAround*", "*AroundATile*")
 
 # A process costs a context on the GPU, which takes as long as a few cases.

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Usage: run.sh LINTERS SCRATCH [--fix|""] FILE...
-# The part of tools/lint that runs clang-tidy.
+# Usage: run.sh LINTERS SCRATCH files|fix|units FILE...
+# The part of tools/lint that runs clang-tidy. With "units", the files of a cc_unit are checked
+# together.
 set -euo pipefail
 
-bin=$1 scratch=$2 fix=$3
+bin=$1 scratch=$2 mode=$3
 shift 3
 build=$(tools/environment.sh environment.yml)
 python=$(tools/environment.sh tools/environments/python.yml)
@@ -28,33 +29,80 @@ done
 cxx=("${common[@]}" -std=c++20 -fopenmp -march=haswell -maes -DHWY_COMPILE_ONLY_STATIC
   -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL '-DOPZ_VERSION="0"')
 
-c_files=() cxx_files=() test_files=()
+# Some checks look only at the main file, so a unit's files are pasted into one rather than included.
+# An #undef before each names it, and makes readability-duplicate-include start afresh.
+marker='#undef OPZERO_FILE //'
+declare -A wanted
 for file in "$@"; do
-  if [[ $file == *.c ]]; then
-    c_files+=("$file")
-  elif [[ ! -e $toolkit/include/cudnn_graph.h && $file == *cuda* ]]; then
+  if [[ ! -e $toolkit/include/cudnn_graph.h && $file == *cuda* ]]; then
     echo "lint: no CUDA toolkit with cuDNN, so clang-tidy skips $file" >&2
-  elif [[ $file == *_test.cc || $file == tests/harness/* ]]; then
-    test_files+=("$file")
   else
-    cxx_files+=("$file")
+    wanted[$file]=
   fi
 done
+pasted=()
+if [[ $mode == units ]]; then
+  units=$(./bazelw query --noshow_progress 'kind(unit_source, //...)' | sed 's|^//||; s|:|/|')
+  for unit in $units; do
+    members=()
+    # Bazel writes none for a target that this machine cannot build.
+    [[ -e bazel-bin/$unit.cc ]] || continue
+    while IFS='"' read -r _ file _; do
+      if [[ -v wanted[$file] ]]; then members+=("$file") && unset "wanted[$file]"; fi
+    done <"bazel-bin/$unit.cc"
+    ((${#members[@]} > 0)) || continue
+    pasted+=("$scratch/${unit//\//.}.cc")
+    awk -v marker="$marker" 'FNR == 1 { print marker, FILENAME } 1' "${members[@]}" >"${pasted[-1]}"
+  done
+fi
 
-# Two processes must not fix one header at once.
-processes=$(if [[ -n $fix ]]; then echo 1; else nproc; fi)
-tidy() { xargs -r -P "$processes" -I {} "$bin/clang-tidy" --quiet ${fix:+"$fix"} {} -- "$@"; }
-
-tidy_cxx() {
-  local flags=("${cxx[@]}" "$1") precompiled=$scratch/precompiled.pch
-  (($# > 1)) || return 0
-  "$bin/clang-22" -xc++-header -fpch-instantiate-templates "${flags[@]}" tools/tidy/precompiled.h \
-    -o "$precompiled" &&
-    printf '%s\n' "${@:2}" | tidy -xc++ "${flags[@]}" -include-pch "$precompiled"
+# Turns the places in a pasted file back into those of its parts.
+locate() {
+  awk -v marker="$marker" -v pasted="$1" '
+    FILENAME == pasted {
+      if (index($0, marker) == 1) { file = $NF; start = FNR }
+      if (file) place[FNR] = file ":" FNR - start
+      next
+    }
+    index($0, pasted ":") == 1 {
+      rest = substr($0, length(pasted) + 2)
+      if (rest + 0 in place) $0 = place[rest + 0] substr(rest, length(rest + 0) + 1)
+    }
+    1' "$1" -
 }
 
-status=0
-printf '%s\n' "${c_files[@]}" | tidy "${common[@]}" -std=c99 || status=1
-tidy_cxx -UOPZERO_LINT_TESTS "${cxx_files[@]}" || status=1
-tidy_cxx -DOPZERO_LINT_TESTS "${test_files[@]}" || status=1
-exit $status
+header_for() {
+  if [[ $1 == *.c ]]; then
+    echo none
+  elif grep -qE '^#include .(gtest|gmock|tests/harness)/' "$1" || [[ $1 == *_test.cc ]]; then
+    echo TESTS
+  else
+    echo PRODUCT
+  fi
+}
+
+tidy() {
+  local header flags=("${common[@]}" -std=c99) fix=()
+  header=$(header_for "$1")
+  if [[ $header != none ]]; then
+    flags=(-xc++ "${cxx[@]}" "-DOPZERO_LINT_$header" -include-pch "$scratch/$header.pch")
+  fi
+  if [[ $mode == fix ]]; then fix=(--fix); fi
+  "$bin/clang-tidy" --quiet --config-file=.clang-tidy "${fix[@]}" "$1" -- "${flags[@]}" | locate "$1"
+}
+
+files=("${pasted[@]}" "${!wanted[@]}")
+((${#files[@]} > 0)) || exit 0
+for header in $(for file in "${files[@]}"; do header_for "$file"; done | sort -u); do
+  [[ $header == none ]] || "$bin/clang-22" -xc++-header -fpch-instantiate-templates "${cxx[@]}" \
+    "-DOPZERO_LINT_$header" tools/tidy/precompiled.h -o "$scratch/$header.pch"
+done
+
+# Two processes must not fix one header at once. The largest go first, so that all end together.
+processes=$(if [[ $mode == fix ]]; then echo 1; else nproc; fi)
+while read -r _ file; do
+  while (($(jobs -rp | wc -l) >= processes)); do wait -n || true; done
+  { tidy "$file" || touch "$scratch/failed"; } &
+done < <(stat -c '%s %n' "${files[@]}" | sort -rn)
+wait
+[[ ! -e $scratch/failed ]]

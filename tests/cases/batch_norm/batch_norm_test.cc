@@ -96,7 +96,7 @@ TEST_F(BatchNormTest, ChannelsLast) {
               Blank(ACL_FLOAT, shape).View(shape, strides).Becomes(y), nullptr, nullptr});
 }
 
-TEST_F(BatchNormTest, P11TheVarianceSurvivesALargeMean) {
+TEST_F(BatchNormTest, TheVarianceSurvivesALargeMean) {
   const auto near = [](double value) { return Within(Vector(ACL_FLOAT, {value}), 1e-4); };
   const Array zero = Vector(ACL_FLOAT, {0});
   const Array one = Vector(ACL_FLOAT, {1});

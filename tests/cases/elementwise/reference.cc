@@ -61,11 +61,6 @@ Real TanhGelu(Real x) {
   return x / (1 + std::exp(-2 * slope * (x + 0.044715L * x * x * x)));
 }
 
-Real Clamp(Real x, Real low, Real high) {
-  const Real raised = x <= low ? low : x;
-  return raised > high ? high : raised;
-}
-
 Array Band(const Array& x, int64_t first, int64_t last) {
   return Rearrange(x, x.shape(), [&](const Dims& index) {
     const int64_t diagonal = index.back() - index[index.size() - 2];

@@ -32,8 +32,6 @@ Array Map(Formula formula, const std::vector<Array>& inputs, aclDataType dtype,
 Real Silu(Real x);
 Real Gelu(Real x);
 Real TanhGelu(Real x);
-// NaN if x is. As a maximum, it ranks -0 below +0.
-Real Clamp(Real x, Real low, Real high);
 
 // Keeps the elements whose column less their row is from `first` to `last`.
 Array Band(const Array& x, int64_t first, int64_t last);

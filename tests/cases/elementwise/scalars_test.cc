@@ -13,7 +13,7 @@ struct Case {
   Arguments arguments;
 };
 
-// Their kernels are much like the table's, so the CUDA flavors take a few.
+// Their kernels are much like those of tests/opinfo, so the CUDA flavors take a few.
 void RunAll(const std::vector<Case>& cases) {
   for (size_t i = 0; i < cases.size(); ++i) {
     if (IsSampled(i, 6)) ExpectRuns(cases[i].op, cases[i].arguments, kOneLaunch);
@@ -108,6 +108,14 @@ TEST_F(ScalarsTest, ClampsBoundsMayBeAbsentCrossedOrNan) {
       {OP(aclnnClamp), {x, 2, 1, Gives(ACL_FLOAT, {1, 1, kNan})}},
       {OP(aclnnClamp), {x, kNan, 1, Gives(ACL_FLOAT, {kNan, kNan, kNan})}},
   });
+}
+
+// PyTorch gives either zero.
+TEST_F(ScalarsTest, ReluOfNegativeZeroIsPositive) {
+  for (size_t i = 0; const aclDataType dtype : {ACL_FLOAT, ACL_DOUBLE, ACL_FLOAT16, ACL_BF16}) {
+    if (!IsSampled(i++, 4)) continue;
+    ExpectRuns(OP(aclnnRelu), {Vector(dtype, {-0.0}), Gives(dtype, {0.0})}, kOneLaunch);
+  }
 }
 
 TEST_F(ScalarsTest, IsCloseWithNoToleranceOrNoEqualNans) {

@@ -38,7 +38,7 @@ void ExpectLayerNorm(const Tensor& x, const Array& weight, Place place = Place::
              cost);
 }
 
-// Habit 18: rstd has lost its last axes.
+// As ggml passes it, rstd has lost its last axes.
 void ExpectRmsNorm(const Tensor& x, const Array& gamma, Place place = Place::kApart,
                    Layout layout = kDense, const Cost& cost = kOneLaunch) {
   const auto [out, mean, rstd] = ref::Normalize(x.values(), {gamma.size(), false, kEps, gamma});
@@ -66,7 +66,7 @@ TEST_F(NormalizationTest, EveryLengthInPlace) {
   ExpectRmsNorm(In(Random(ACL_FLOAT, {1, 1, 1, 576})), Random(ACL_FLOAT, {576}), Place::kInPlace);
 }
 
-TEST_F(NormalizationTest, Habit15EveryLayoutAndSeveralAxes) {
+TEST_F(NormalizationTest, EveryLayoutAndSeveralAxes) {
   const Array x = Random(ACL_FLOAT, {3, 1, 5, 35});
   for (size_t i = 0; i < kAllLayouts.size(); ++i) {
     if (!IsSampled(i + 1, 4)) continue;
@@ -76,7 +76,7 @@ TEST_F(NormalizationTest, Habit15EveryLayoutAndSeveralAxes) {
   }
 }
 
-TEST_F(NormalizationTest, Habit19OnlyTheResultIsNeeded) {
+TEST_F(NormalizationTest, OnlyTheResultIsNeeded) {
   const Array x = Random(ACL_FLOAT, {1, 300, 384});
   ExpectRuns(OP(aclnnLayerNorm),
              {x, Dims{384}, nullptr, nullptr, kEps,
@@ -84,7 +84,7 @@ TEST_F(NormalizationTest, Habit19OnlyTheResultIsNeeded) {
              kOneLaunch);
 }
 
-TEST_F(NormalizationTest, P11ALargeMeanDoesNotCancelTheVariance) {
+TEST_F(NormalizationTest, ALargeMeanDoesNotCancelTheVariance) {
   const Array x(ACL_FLOAT, {2, 64}, {29999, 30001});
   ExpectRuns(OP(aclnnLayerNorm), {x, Dims{64}, nullptr, nullptr, 0,
                                   Out(Array(ACL_FLOAT, {2, 64}, {-1, 1})), nullptr, nullptr});
@@ -254,7 +254,7 @@ class PackedStatistics {
   Call call_;
 };
 
-TEST_F(GroupNormTest, Habit6StatisticsMayOverlapAndBeMisaligned) {
+TEST_F(GroupNormTest, StatisticsMayOverlapAndBeMisaligned) {
   constexpr int64_t kGroups = 5;
   const Tensor x = In(Random(ACL_FLOAT, {1, kGroups, 67}));
   const auto [out, mean, rstd] = ref::Normalize(x.values(), {67, true, 0});

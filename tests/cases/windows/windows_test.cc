@@ -147,7 +147,7 @@ TEST_F(PoolTest, NaNsAndInfinitiesAreAsInPyTorch) {
                                 Dims{1, 3}, false, Out(Array(ACL_FLOAT, {1, 1, 1}, {-kInf}))});
 }
 
-TEST_F(PoolTest, P10TheAccumulatorIsWide) {
+TEST_F(PoolTest, TheAccumulatorIsWide) {
   const Array ones(ACL_BF16, {1, 1, 1000}, {1});
   ExpectRuns(OP(aclnnAvgPool2d), {ones, Dims{1, 1000}, Dims{}, Dims{0}, false, true, 0, 1,
                                   Out(Array(ACL_BF16, {1, 1, 1}, {1}))});
@@ -160,7 +160,7 @@ TEST_F(PoolTest, AnOutputMayOverlapTheInput) {
                                 x.Becomes(ref::MaxPool(x.values(), w).first)});
 }
 
-TEST_F(PoolTest, Habit30AnOutputMayAskForWindowsThatTheEdgeClips) {
+TEST_F(PoolTest, AnOutputMayAskForWindowsThatTheEdgeClips) {
   for (const int64_t side : {13, 1}) {
     const Array x = Random(ACL_FLOAT, {1, 2, side, side});
     Arguments arguments = {x,          Dims{2, 2},
@@ -245,7 +245,7 @@ TEST_F(Im2colTest, EverySizeOfElementAndLayout) {
   }
 }
 
-TEST_F(Im2colTest, Habit29TheKernelMayBeAsHighAsThereAreChannels) {
+TEST_F(Im2colTest, TheKernelMayBeAsHighAsThereAreChannels) {
   ExpectIm2col(In(Random(ACL_FLOAT, {1, 1, 384, 61})), {{384, 3}, {1, 2}, {1, 1}});
 }
 

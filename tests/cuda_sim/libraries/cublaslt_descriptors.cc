@@ -7,8 +7,6 @@
 namespace opzero::cuda_sim::cublaslt {
 namespace {
 
-constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
-
 using Bytes = std::span<std::byte>;
 
 template <typename T>

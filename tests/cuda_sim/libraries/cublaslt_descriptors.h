@@ -11,6 +11,8 @@
 
 namespace opzero::cuda_sim::cublaslt {
 
+inline constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
+
 inline cublasStatus_t Call(absl::FunctionRef<void()> body, Purpose purpose = Purpose::kWork) {
   return static_cast<cublasStatus_t>(
       LibraryCall(VendorLibrary::kCublasLt, CUBLAS_STATUS_EXECUTION_FAILED, body, purpose));

@@ -12,7 +12,6 @@
 namespace opzero::cuda_sim::cublaslt {
 namespace {
 
-constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
 constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
 constexpr size_t kWorkspaceAlignment = 256;
 constexpr size_t kWidestVector = 16;

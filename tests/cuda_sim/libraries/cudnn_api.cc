@@ -10,7 +10,6 @@
 namespace opzero::cuda_sim::cudnn {
 namespace {
 
-constexpr cudnnStatus_t kBad = CUDNN_STATUS_BAD_PARAM;
 constexpr cudnnStatus_t kNull = CUDNN_STATUS_BAD_PARAM_NULL_POINTER;
 constexpr size_t kWorkspaceAlignment = 16;
 

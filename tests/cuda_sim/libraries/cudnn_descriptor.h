@@ -12,6 +12,8 @@
 
 namespace opzero::cuda_sim::cudnn {
 
+inline constexpr cudnnStatus_t kBad = CUDNN_STATUS_BAD_PARAM;
+
 using Attribute = cudnnBackendAttributeName_t;
 
 class Descriptor;

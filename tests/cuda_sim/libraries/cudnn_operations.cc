@@ -8,8 +8,6 @@
 namespace opzero::cuda_sim::cudnn {
 namespace {
 
-constexpr cudnnStatus_t kBad = CUDNN_STATUS_BAD_PARAM;
-
 Format FormatOf(int64_t type) {
   if (type == CUDNN_DATA_HALF) return Format::kFloat16;
   if (type == CUDNN_DATA_BFLOAT16) return Format::kBfloat16;

@@ -6,6 +6,7 @@
 
 #include "tests/cuda_sim/compile_cache.h"
 #include "tests/cuda_sim/files.h"
+#include "tests/cuda_sim/real_nvrtc.h"
 #include "tests/cuda_sim/tests/support.h"
 
 namespace opzero::cuda_sim {
@@ -38,6 +39,17 @@ TEST_F(Compiling, TheRealNvrtcRefusesWhatOnlyTheHostAccepts) {
   EXPECT_THAT(Compile(host_only).log, HasSubstr("NVRTC failed for sm_90"));
   const ScopedVariable off("OPZERO_SIM_NVRTC", "");
   EXPECT_EQ(Compile(host_only).result, NVRTC_SUCCESS);
+}
+
+TEST_F(Compiling, ASampleHasSomeTextsAndTheFirstOfEachFamily) {
+  const ScopedVariable sample("OPZERO_SIM_NVRTC_SAMPLE", "8");
+  int chosen = 0;
+  for (int i = 0; i < 800; ++i) {
+    const std::string text = KernelText("*p.out = " + std::to_string(i) + ";");
+    chosen += IsChosenForRealNvrtc({text}) ? 1 : 0;
+    EXPECT_TRUE(IsChosenForRealNvrtc({text, {{"family" + std::to_string(i), ""}}}));
+  }
+  EXPECT_NEAR(chosen, 100, 40);
 }
 
 TEST_F(Compiling, BothArchitecturesAreChecked) {

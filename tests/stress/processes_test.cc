@@ -1,4 +1,4 @@
-// The pitfalls that need a merge, a cold process or several. The others are in tests/cases.
+// What needs a merge, a cold process or several processes.
 #include <linux/capability.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using PitfallTest = DeviceTest;
+using ProcessTest = DeviceTest;
 
 // Returns the batch norm's output, and checks that no input has changed.
 Bytes TransposedConvolutionThenBatchNorm(bool merges) {
@@ -46,7 +46,7 @@ Bytes TransposedConvolutionThenBatchNorm(bool merges) {
   return calls.Read(out);
 }
 
-TEST_F(PitfallTest, P12BatchNormAfterAGroupedTransposedConvolution) {
+TEST_F(ProcessTest, BatchNormAfterAGroupedTransposedConvolution) {
   constexpr std::array kExpected = {3.5, 8.5, 60.5, 92.5};
   for (const bool merges : {true, true, false, false}) {
     std::array<float, 4> out{};
@@ -84,8 +84,8 @@ void ExpectThreadsShareAColdCache(int rounds) {
   }
 }
 
-TEST(PitfallDeathTest, P20ThreadsStartOnAColdCache) { ExpectThreadsShareAColdCache(2); }
-TEST(PitfallDeathTest, DISABLED_P20AllItsRounds) { ExpectThreadsShareAColdCache(200); }
+TEST(ProcessDeathTest, ThreadsStartOnAColdCache) { ExpectThreadsShareAColdCache(2); }
+TEST(ProcessDeathTest, DISABLED_ThreadsStartOnManyColdCaches) { ExpectThreadsShareAColdCache(200); }
 
 // Without this, root writes to a read-only folder.
 void DropCapabilities() {
@@ -101,7 +101,7 @@ void ChangeOneByte(const fs::path& file) {
   stream.seekp(middle).put(static_cast<char>(old ^ 1));
 }
 
-TEST(PitfallDeathTest, P22ProcessesShareAKernelCacheThatGetsDamaged) {
+TEST(ProcessDeathTest, ProcessesShareAKernelCacheThatGetsDamaged) {
   const fs::path folder = fs::path(testing::TempDir()) / ("p22_" + std::to_string(getpid()));
   fs::create_directory(folder);
   const auto add = [&] {
@@ -142,7 +142,7 @@ TEST(PitfallDeathTest, P22ProcessesShareAKernelCacheThatGetsDamaged) {
   fs::remove_all(folder);
 }
 
-TEST_F(PitfallTest, P23AChildOfAProcessWhoseThreadsHaveStarted) {
+TEST_F(ProcessTest, AChildOfAProcessWhoseThreadsHaveStarted) {
   const Operator sum = OP(aclnnReduceSum);
   const Stream stream;
   Call known(sum, SumOfEqualValues(1));
