@@ -45,7 +45,7 @@ def flavor_test(name, srcs, deps = [], env = {}, flavors = FLAVORS.keys(), **kwa
         srcs = srcs,
         alwayslink = True,
         # Tests spend their time compiling, not running.
-        copts = ["-O1"],
+        copts = ["-Og"],
         deps = deps + ["//api:headers", "@conda//:gtest_main"],
     )
     for flavor in flavors:
