@@ -24,4 +24,6 @@ using ref::RandomWhole;
 using ref::Value;
 using ref::Vector;
 
+inline Array Floats(std::initializer_list<Value> values) { return Vector(ACL_FLOAT, values); }
+
 }  // namespace harness

@@ -52,6 +52,4 @@ class ComputingTest : public DeviceTest {
 
 ref::Dims ToDims(const op::Dims& dims);
 
-inline Array Floats(std::initializer_list<Value> values) { return Vector(ACL_FLOAT, values); }
-
 }  // namespace harness
