@@ -74,7 +74,7 @@ locate() {
 header_for() {
   if [[ $1 == *.c ]]; then
     echo none
-  elif grep -qE '^#include .(gtest|gmock|tests/harness)/' "$1" || [[ $1 == *_test.cc ]]; then
+  elif [[ $1 == *_test.cc ]] || grep -qE "^#include .(gtest|tests/harness)/|^$marker .*_test.cc" "$1"; then
     echo TESTS
   else
     echo PRODUCT
