@@ -2,9 +2,9 @@
 
 Runs the rows of rows.py, or those of these operators, in every form.
 
-On host every sample runs, and what each form leaves out is checked against refusals.txt, or rewrites
-it. A seeded choice runs again merged, beside guard pages, and on legacy. On a CUDA flavor,
-OPZERO_TEST_SAMPLES of each form run, which is 1 by default, with an empty one and its landmarks.
+On host every sample runs, and what each form leaves out is checked against refusals.txt, or
+rewrites it. A seeded choice runs again merged, beside guard pages, and on legacy. On a CUDA flavor,
+each form runs an empty case, and OPZERO_TEST_SAMPLES of its samples and landmarks: by default 1.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""What each form of an operator leaves out, and in which dtypes. How many samples does not matter."""
+"""What each form of an operator leaves out, and in which dtypes. Counts do not matter."""
 
 import os
 from collections import defaultdict
