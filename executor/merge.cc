@@ -3,7 +3,6 @@
 
 #include "executor/executor.h"
 #include "executor/hash_tables.h"
-#include "opdev/backend/registry.h"
 
 namespace opzero {
 namespace {
@@ -27,8 +26,7 @@ class Joiner {
     const int32_t first_epoch = graph.store_count();
     std::vector<Value> images(from.size(), kNoValue);
     std::vector<Value> starts;
-    // On legacy, a graph holds nothing but what it would have read.
-    for (Value value = 0; value < from.size() && !OpsPassThrough(); ++value) {
+    for (Value value = 0; value < from.size(); ++value) {
       starts.push_back(graph.size());
       const Node& node = from[value];
       for (const Value input : from.inputs(value)) require_written(images[input] != kNoValue);

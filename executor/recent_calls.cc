@@ -12,16 +12,9 @@
 namespace opzero {
 namespace {
 
-using enum op::ParameterKind;
+using op::Holds;
 
 constexpr size_t kEntries = 128;
-
-constexpr size_t kSizes[] = {
-// NOLINTNEXTLINE(bugprone-sizeof-expression): some of the types are pointers.
-#define OPZ_SIZE(kind, type) sizeof(type),
-    OPZ_PARAMETER_KINDS(OPZ_SIZE)
-#undef OPZ_SIZE
-};
 
 class KeyWriter {
  public:
@@ -30,28 +23,28 @@ class KeyWriter {
   [[gnu::always_inline]] void Word(int64_t word) { key_.push_back(word); }
 
   void Argument(op::ParameterKind kind, const void* argument) {
-    const void* pointer = kind <= kText ? *static_cast<const void* const*>(argument) : nullptr;
-    if (kind > kText) {
-      Bytes(argument, kSizes[static_cast<int>(kind)]);
-    } else if (pointer == nullptr) {
+    const Holds holds = InfoOf(kind).holds;
+    if (holds == Holds::kValue) return Bytes(argument, InfoOf(kind).size);
+    const void* pointer = *static_cast<const void* const*>(argument);
+    if (pointer == nullptr) {
       Word(-1);
-    } else if (kind <= kInOut) {
+    } else if (holds == Holds::kTensor) {
       const Descriptor& tensor = DescriptorOf(static_cast<const aclTensor*>(pointer));
-      if (kind == kUnalignedOutput) Word(IsAligned(tensor.base, tensor.dtype()) ? 1 : 0);
-      Tensor(&tensor);
-    } else if (kind == kScalar || kind == kOptionalScalar) {
-      const auto& scalar = *static_cast<const aclScalar*>(pointer);
-      Word(static_cast<int64_t>(scalar.dtype()));
-      for (const uint64_t word : scalar.bits().words) Word(static_cast<int64_t>(word));
-    } else if (kind == kInputList) {
-      const auto& members = static_cast<const aclTensorList*>(pointer)->values;
-      Word(std::ssize(members));
-      for (const aclTensor* member : members) Tensor(member);
-    } else if (kind == kFloatArray) {
+      if (kind == op::ParameterKind::kUnalignedOutput) {
+        Word(IsAligned(tensor.base, tensor.dtype()) ? 1 : 0);
+      }
+      Member(&tensor);
+    } else if (holds == Holds::kScalar) {
+      Member(static_cast<const aclScalar*>(pointer));
+    } else if (holds == Holds::kTensorList) {
+      Members(static_cast<const aclTensorList*>(pointer)->values);
+    } else if (holds == Holds::kScalarList) {
+      Members(static_cast<const aclScalarList*>(pointer)->values);
+    } else if (holds == Holds::kFloatArray) {
       Entries(static_cast<const aclFloatArray*>(pointer)->values);
-    } else if (kind == kBoolArray) {
+    } else if (holds == Holds::kBoolArray) {
       Entries(static_cast<const aclBoolArray*>(pointer)->values);
-    } else if (kind == kText) {
+    } else if (holds == Holds::kText) {
       Entries(std::string_view(static_cast<const char*>(pointer)));
     } else {
       Entries(static_cast<const aclIntArray*>(pointer)->values);
@@ -69,7 +62,18 @@ class KeyWriter {
     for (const typename Range::value_type entry : entries) Bytes(&entry, sizeof entry);
   }
 
-  void Tensor(const aclTensor* handle) {
+  template <typename T>
+  void Members(const std::vector<const T*>& members) {
+    Word(std::ssize(members));
+    for (const T* member : members) Member(member);
+  }
+
+  void Member(const aclScalar* scalar) {
+    Word(static_cast<int64_t>(scalar->dtype()));
+    for (const uint64_t word : scalar->bits().words) Word(static_cast<int64_t>(word));
+  }
+
+  void Member(const aclTensor* handle) {
     const Descriptor& tensor = DescriptorOf(handle);
     const auto hashed = [&](int64_t word) {
       Word(word);

@@ -1,9 +1,9 @@
 // The operator table. One definition gives an operator's signature, its rule and its body; the
-// framework adds both C functions, the checks of each argument, planning and the executor's life.
+// framework adds its forms, their C functions, the checks of each argument, and planning.
 //
-//   OPZ_OPERATOR(aclnnMul, "aclnn_mul.h", "torch.mul", (Input, x), (Input, y), (Output, out)) {
-//     const auto [a, b] = l0op::Promoted(out, executor, x, y);
-//     l0op::Assign(l0op::Mul(a, b, executor), out, executor);
+//   OPZ_OPERATOR((aclnnLerp, InPlace(aclnnInplaceLerp)), "aclnn_lerp.h", "torch.lerp",
+//                (Input, x, kFloatTypes), (Input, y, kFloatTypes), (Double, t), (Output, out)) {
+//     Set(out, x + t * (y - x));
 //   }
 #pragma once
 
@@ -11,69 +11,28 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "opdev/error.h"
-#include "opdev/scalar.h"
-#include "opdev/tensor.h"
-
-// X(kind, its C type). An Optional one may be null; an InOut one is read and written. A ConstOutput
-// is an Output but for its spelling, and an UnalignedOutput an optional one at any address.
-#define OPZ_PARAMETER_KINDS(X)            \
-  X(Input, const aclTensor*)              \
-  X(OptionalInput, const aclTensor*)      \
-  X(Output, aclTensor*)                   \
-  X(OptionalOutput, aclTensor*)           \
-  X(ConstOutput, const aclTensor*)        \
-  X(UnalignedOutput, aclTensor*)          \
-  X(OptionalInOut, aclTensor*)            \
-  X(InOut, aclTensor*)                    \
-  X(InputList, const aclTensorList*)      \
-  X(Scalar, const aclScalar*)             \
-  X(OptionalScalar, const aclScalar*)     \
-  X(IntArray, const aclIntArray*)         \
-  X(OptionalIntArray, const aclIntArray*) \
-  X(FloatArray, const aclFloatArray*)     \
-  X(BoolArray, const aclBoolArray*)       \
-  X(Text, const char*)                    \
-  X(Type, aclDataType)                    \
-  X(Bool, bool)                           \
-  X(Int8, int8_t)                         \
-  X(Int32, int)                           \
-  X(Int, int64_t)                         \
-  X(Float, float)                         \
-  X(Double, double)
+#include "opdev/arguments.h"
+#include "opdev/operator_macros.h"  // IWYU pragma: export
 
 namespace op {
 
-enum class ParameterKind : uint8_t {
-#define OPZ_ENUMERATOR(kind, type) k##kind,
-  OPZ_PARAMETER_KINDS(OPZ_ENUMERATOR)
-#undef OPZ_ENUMERATOR
+// How a C function's parameters differ from those of its definition.
+struct Form {
+  bool in_place = false;  // The first tensor is the Output too.
+  bool foreach = false;   // Each tensor is a list, and the operator applies to member after member.
+  std::optional<ParameterKind> second;  // What takes the place of the second tensor.
 };
 
-namespace c_type {
-#define OPZ_ALIAS(kind, type) using kind = type;  // NOLINT(bugprone-macro-parentheses)
-OPZ_PARAMETER_KINDS(OPZ_ALIAS)
-#undef OPZ_ALIAS
-}  // namespace c_type
-
-struct Parameter {
-  constexpr bool is_tensor() const { return kind <= ParameterKind::kInOut; }
-  constexpr bool is_written() const { return is_tensor() && kind >= ParameterKind::kOutput; }
-  // Whether it is a tensor, or a list of them, whose elements the operator reads.
-  constexpr bool is_read() const {
-    using enum ParameterKind;
-    return kind < kOutput || (kind >= kOptionalInOut && kind <= kInputList);
-  }
-  constexpr bool is_optional() const {
-    using enum ParameterKind;
-    return kind == kOptionalInput || kind == kOptionalOutput || kind == kUnalignedOutput ||
-           kind == kOptionalInOut || kind == kOptionalScalar || kind == kOptionalIntArray;
-  }
-
-  ParameterKind kind;
-  const char* name;
+// One run of a body. `arguments` holds the address of each one.
+struct BodyCall {
+  std::span<const Parameter> parameters;
+  std::span<void* const> arguments;
+  aclOpExecutor* executor;
 };
 
 struct OperatorInfo {
@@ -82,42 +41,116 @@ struct OperatorInfo {
   const char* meaning;
   std::span<const Parameter> parameters;
   bool stateless;
+  void (*body)(const BodyCall&) = nullptr;
+  const char* python_name = nullptr;  // Unless it follows from the C name.
+  // Of a derived form, whose meaning and body are its definition's.
+  const OperatorInfo* definition = nullptr;
+  Form form;
 };
 
 // Every operator that is linked in, by name.
 std::vector<const OperatorInfo*> Operators();
 
-// An argument as a body sees it: it converts to its value, and knows its name for messages.
-template <typename T>
-struct Named {
-  Named(T value, const char* name) : value(value), name(name) {}
-  template <typename U>
-    requires std::is_convertible_v<U, T>
-  Named(const Named<U>& other) : value(other.value), name(other.name) {}
-
-  operator T() const { return value; }
-  T operator->() const { return value; }
-  const auto& operator*() const { return *value; }
-
-  T value;
-  const char* name;
-};
-
-using NamedTensor = Named<const aclTensor*>;
+// A form's meaning is its definition's, and how it differs.
+std::string MeaningOf(const OperatorInfo& info);
+// Both C functions, with the meaning as a comment.
+std::string DeclarationsOf(const OperatorInfo& info);
+// A whole C header, for the operators that are linked in and name it as theirs.
+std::string HeaderText(std::string_view header);
 
 namespace detail {
 
-bool RegisterOperator(const OperatorInfo& info);
+bool Register(const OperatorInfo& info);
 
 // `arguments` holds the address of each argument, which the framework may replace by an equal one.
 aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments,
                       const std::function<void(aclOpExecutor*)>& body, uint64_t* workspace_size,
                       aclOpExecutor** executor) noexcept;
+// With the body of its definition.
+aclnnStatus RunPhase1(const OperatorInfo& info, std::span<void* const> arguments,
+                      uint64_t* workspace_size, aclOpExecutor** executor) noexcept;
 aclnnStatus RunPhase2(const char* name, void* workspace, uint64_t workspace_size,
                       aclOpExecutor* executor, aclrtStream stream) noexcept;
 
 // What CallOperator passes as a workspace size, to say that the executor is given.
 extern uint64_t nested_call;
+
+template <ParameterKind kKind>
+struct Types;
+#define OPZ_TYPES(kind, type, ...)                             \
+  template <>                                                  \
+  struct Types<ParameterKind::k##kind> {                       \
+    using InC = type; /* NOLINT(bugprone-macro-parentheses) */ \
+  };
+OPZ_PARAMETER_KINDS(OPZ_TYPES)
+#undef OPZ_TYPES
+
+template <ParameterKind kKind>
+using InC = Types<kKind>::InC;
+
+template <ParameterKind kKind,
+          typename Member = std::conditional_t<InfoOf(kKind).is_written(), Output, Tensor>>
+using InBody = std::conditional_t<
+    InfoOf(kKind).holds == Holds::kTensor, Member,
+    std::conditional_t<InfoOf(kKind).has_tensors(), List<Member>, Named<InC<kKind>>>>;
+
+Tensor TensorAt(const BodyCall& call, size_t position);
+
+template <typename T>
+T ArgumentAt(const BodyCall& call, size_t position) {
+  using Value = decltype(T::value);
+  const Parameter& parameter = call.parameters[position];
+  if constexpr (std::is_same_v<T, Tensor>) {
+    return TensorAt(call, position);
+  } else if constexpr (std::is_same_v<T, Named<Value>>) {
+    return {*static_cast<const Value*>(call.arguments[position]), parameter.name};
+  } else {
+    return {*static_cast<const Value*>(call.arguments[position]), call.executor, parameter};
+  }
+}
+
+template <typename... Arguments>
+void Invoke(void (*body)(aclOpExecutor*, const Arguments&...), const BodyCall& call) {
+  [&]<size_t... kPosition>(std::index_sequence<kPosition...>) {
+    body(call.executor, ArgumentAt<Arguments>(call, kPosition)...);
+  }(std::index_sequence_for<Arguments...>());
+}
+
+constexpr ParameterKind KindOf(std::span<const Parameter> parameters, std::string_view name) {
+  return std::ranges::find(
+             parameters, name,
+             [](const Parameter& parameter) { return std::string_view(parameter.name); })
+      ->kind;
+}
+
+constexpr ParameterKind ListKindOf(ParameterKind kind) {
+  using enum ParameterKind;
+  if (kind == kInput) return kInputList;
+  if (kind == kOutput) return kOutputList;
+  if (kind == kInOut) return kInOutList;
+  Require(!InfoOf(kind).has_tensors(), "a foreach form takes only Input, Output and InOut tensors");
+  return kind;
+}
+
+// A definition that cannot have the form does not compile.
+template <bool kInPlace, size_t kCount>
+constexpr auto ParametersOf(const Form& form, const Parameter (&defined)[kCount]) {
+  using enum ParameterKind;
+  std::array<Parameter, kCount - (kInPlace ? 1 : 0)> parameters{};
+  size_t count = 0;
+  for (Parameter parameter : defined) {
+    if (kInPlace && parameter.kind == kOutput) continue;
+    const bool becomes_in_out = kInPlace && count == 0;
+    const bool becomes_scalar = form.second && count == 1;
+    Require(parameter.kind == kInput || !(becomes_in_out || becomes_scalar), "it must be an Input");
+    if (becomes_in_out) parameter.kind = kInOut;
+    if (becomes_scalar) parameter.kind = *form.second;
+    if (form.foreach) parameter.kind = ListKindOf(parameter.kind);
+    parameters.at(count++) = parameter;
+  }
+  Require(count == parameters.size(), "an in-place form needs exactly one Output");
+  return parameters;
+}
 
 }  // namespace detail
 
@@ -129,49 +162,3 @@ void CallOperator(aclOpExecutor* executor, Phase1* phase1, const Arguments&... a
 }
 
 }  // namespace op
-
-// (name, header, meaning, (kind, parameter)...) and then the body, which runs in every phase 1.
-#define OPZ_OPERATOR(...) OPZ_DEFINE_OPERATOR(false, __VA_ARGS__)
-// The same, for a body that depends on nothing but its arguments. A call with the arguments of a
-// recent one, at any addresses, then skips it.
-#define OPZ_STATELESS_OPERATOR(...) OPZ_DEFINE_OPERATOR(true, __VA_ARGS__)
-
-#define OPZ_DEFINE_OPERATOR(stateless, name, header, meaning, ...)                                \
-  static void name##Body(OPZ_EACH(OPZ_NAMED_PARAMETER, __VA_ARGS__) aclOpExecutor* executor);     \
-  static constexpr ::op::Parameter k##name##Parameters[] = {OPZ_EACH(OPZ_ENTRY, __VA_ARGS__)};    \
-  static constexpr ::op::OperatorInfo k##name##Info = {#name, header, meaning,                    \
-                                                       k##name##Parameters, stateless};           \
-  [[maybe_unused]] static const bool k##name##Registered =                                        \
-      ::op::detail::RegisterOperator(k##name##Info);                                              \
-  extern "C" aclnnStatus name##GetWorkspaceSize(                                                  \
-      OPZ_EACH(OPZ_C_PARAMETER, __VA_ARGS__) uint64_t* workspaceSize, aclOpExecutor** executor) { \
-    void* const opz_arguments[] = {OPZ_EACH(OPZ_ADDRESS, __VA_ARGS__)};                           \
-    const auto opz_body = [&](aclOpExecutor* opz_recorder) {                                      \
-      name##Body(OPZ_EACH(OPZ_NAMED_ARGUMENT, __VA_ARGS__) opz_recorder);                         \
-    };                                                                                            \
-    return ::op::detail::RunPhase1(k##name##Info, opz_arguments, std::cref(opz_body),             \
-                                   workspaceSize, executor);                                      \
-  }                                                                                               \
-  extern "C" aclnnStatus name(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,   \
-                              aclrtStream stream) {                                               \
-    return ::op::detail::RunPhase2(#name, workspace, workspaceSize, executor, stream);            \
-  }                                                                                               \
-  static void name##Body(OPZ_EACH(OPZ_NAMED_PARAMETER, __VA_ARGS__)                               \
-                             [[maybe_unused]] aclOpExecutor* executor)
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
-#define OPZ_NAMED_PARAMETER(kind, name) [[maybe_unused]] const ::op::Named<::op::c_type::kind> name,
-#define OPZ_C_PARAMETER(kind, name) ::op::c_type::kind name,
-#define OPZ_ENTRY(kind, name) {::op::ParameterKind::k##kind, #name},
-#define OPZ_ADDRESS(kind, name) static_cast<void*>(&name),
-#define OPZ_NAMED_ARGUMENT(kind, name) {name, #name},
-
-// Applies a macro to each of up to 64 parenthesised pairs.
-#define OPZ_EACH(macro, ...) OPZ_SCAN(OPZ_SCAN(OPZ_SCAN(OPZ_SCAN(OPZ_STEP(macro, __VA_ARGS__)))))
-#define OPZ_STEP(macro, pair, ...) macro pair __VA_OPT__(OPZ_AGAIN OPZ_PARENS(macro, __VA_ARGS__))
-#define OPZ_AGAIN() OPZ_STEP
-#define OPZ_PARENS ()
-#define OPZ_SCAN(...) OPZ_SCAN4(OPZ_SCAN4(OPZ_SCAN4(OPZ_SCAN4(__VA_ARGS__))))
-#define OPZ_SCAN4(...) OPZ_SCAN1(OPZ_SCAN1(OPZ_SCAN1(__VA_ARGS__)))
-#define OPZ_SCAN1(...) __VA_ARGS__
-// NOLINTEND(bugprone-macro-parentheses)

@@ -1,5 +1,4 @@
-// What operators' rules are made of. They look only at the operator's own arguments, so they hold
-// on every flavor. Each fails with a message that names the argument.
+// Checks of arguments. Each fails with a message that names the argument.
 #pragma once
 
 #include <initializer_list>
@@ -9,10 +8,16 @@
 
 namespace op {
 
-Shape BroadcastShape(std::initializer_list<NamedTensor> tensors);
+Shape BroadcastShape(std::span<const NamedTensor> tensors);
+inline Shape BroadcastShape(std::initializer_list<NamedTensor> tensors) {
+  return BroadcastShape(std::span(tensors.begin(), tensors.size()));
+}
 
 // torch.result_type, where a rank-0 tensor counts only if it is of a higher kind than the others.
-DataType ResultType(std::initializer_list<NamedTensor> tensors);
+DataType ResultType(std::span<const NamedTensor> tensors);
+inline DataType ResultType(std::initializer_list<NamedTensor> tensors) {
+  return ResultType(std::span(tensors.begin(), tensors.size()));
+}
 
 // A factor, such as alpha, for a result of `dtype`. Integers and bool take only a whole number.
 Scalar FactorArgument(Named<const aclScalar*> factor, DataType dtype);

@@ -1,193 +1,129 @@
 // The activation functions, plain and gated.
 #include <numbers>
 
-#include "aclnn_kernels/assign.h"
-#include "aclnn_kernels/rearrange.h"
-#include "level0/mul.h"
-#include "level0/relu.h"
-#include "operators/elementwise_rules.h"
+#include "operators/common.h"
 
+namespace op {
 namespace {
 
-using l0op::Assign;
-using op::Expr;
-using op::kFloatTypes;
-using op::Param;
-using op::Select;
-using opzero::ScalarArgument;
-using opzero::UnaryRule;
+constexpr auto kSilu = [](const Expr& x) { return x / (1 + Exp(-x)); };
 
-Expr Silu(const Expr& x) { return x / (1 + op::Exp(-x)); }
-Expr Relu6(const Expr& x) { return op::Min(op::Max(x, 0), 6); }
+Expr Relu6(const Expr& x) { return Min(Max(x, 0), 6); }
 
-const op::Elementwise kSigmoid("Sigmoid",
-                               [](const Expr& x) { return 1 / (1 + op::Exp(-x.ToInexact())); },
-                               {op::kRealTypes});
-const op::Elementwise kSilu("Silu", Silu, {kFloatTypes});
-const op::Elementwise kSwiGlu("SwiGlu",
-                              [](const Expr& gate, const Expr& up) { return Silu(gate) * up; },
-                              {kFloatTypes});
-const op::Elementwise kHardsigmoid("Hardsigmoid", [](const Expr& x) { return Relu6(x + 3) / 6; },
-                                   {kFloatTypes});
-const op::Elementwise kHardswish("Hardswish", [](const Expr& x) { return x * Relu6(x + 3) / 6; },
-                                 {kFloatTypes});
-
-const op::Elementwise kGelu("Gelu",
-                            [](const Expr& x) {
-                              return 0.5 * x * (1 + op::Erf(x * (std::numbers::sqrt2 / 2)));
-                            },
-                            {kFloatTypes});
-// (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)), which costs less and does not cancel.
-const op::Elementwise kTanhGelu("TanhGelu",
-                                [](const Expr& x) {
-                                  constexpr double kSlope =
-                                      -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-                                  return x /
-                                         (1 + op::Exp(x * (kSlope + kSlope * 0.044715 * x * x)));
-                                },
-                                {kFloatTypes});
-
-const op::Elementwise kLeakyRelu("LeakyRelu",
-                                 [](const Expr& x, const Param& slope) {
-                                   return Select(x > 0, x, x * slope);
-                                 },
-                                 {kFloatTypes});
-const op::Elementwise kElu("Elu",
-                           [](const Expr& x, const Param& alpha, const Param& scale,
-                              const Param& input_scale) {
-                             return Select(x < 0, op::Expm1(x * input_scale) * (alpha * scale),
-                                           x * scale);
-                           },
-                           {kFloatTypes});
-const op::Elementwise kSoftplus("Softplus",
-                                [](const Expr& x, const Param& beta, const Param& threshold) {
-                                  const Expr scaled = x * beta;
-                                  return Select(scaled > threshold, x,
-                                                op::Log1p(op::Exp(scaled)) / beta);
-                                },
-                                {kFloatTypes});
-const op::Elementwise kThreshold("Threshold",
-                                 [](const Expr& x, const Param& threshold, const Param& value) {
-                                   return Select(x <= threshold, value, x);
-                                 },
-                                 {opzero::kRealNumberTypes});
-
-const op::Elementwise& GeluOfForm(op::Named<int64_t> approximate) {
-  op::Require(approximate == 0 || approximate == 1, approximate.name, " is ", approximate.value,
-              ", not 0 (erf) or 1 (tanh)");
-  return approximate == 0 ? kGelu : kTanhGelu;
+Tensor Gelu(const Tensor& x, Named<int64_t> approximate) {
+  Require(approximate == 0 || approximate == 1, approximate.name, " is ", approximate.value,
+          ", not 0 (erf) or 1 (tanh)");
+  const auto exact = [](const Expr& v) {
+    return 0.5 * v * (1 + Erf(v * (std::numbers::sqrt2 / 2)));
+  };
+  // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)), which costs less and does not cancel.
+  const auto by_tanh = [](const Expr& v) {
+    constexpr double kSlope = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return v / (1 + Exp(v * (kSlope + kSlope * 0.044715 * v * v)));
+  };
+  return approximate == 0 ? Map("Gelu", exact, x) : Map("TanhGelu", by_tanh, x);
 }
 
-struct Halves {
-  op::Shape shape;
-  const aclTensor* first;
-  const aclTensor* second;
-};
-
-Halves Halve(op::NamedTensor x, op::Named<int64_t> dim, aclOpExecutor* executor) {
-  op::ExpectType(x, kFloatTypes);
-  const int axis = op::NormalizeAxis(dim, x->rank(), dim.name);
-  op::Shape shape = x->shape();
-  op::Require(shape[axis] % 2 == 0, x.name, " has shape ", shape, ", whose length along ", dim.name,
-              " ", dim.value, " is odd");
-  const int64_t half = shape[axis] /= 2;
-  return {shape, l0op::StridedSlice(x, axis, 0, half, 1, executor),
-          l0op::StridedSlice(x, axis, half, half, 1, executor)};
+std::array<Tensor, 2> Halves(const Tensor& x, Named<int64_t> dim) {
+  const int axis = NormalizeAxis(dim, x.rank(), dim.name);
+  Require(x.length(axis) % 2 == 0, x.name, " has shape ", x.shape(), ", whose length along ",
+          dim.name, " ", dim.value, " is odd");
+  const int64_t half = x.length(axis) / 2;
+  return {Slice(x, axis, 0, half), Slice(x, axis, half, half)};
 }
 
 }  // namespace
 
-OPZ_STATELESS_OPERATOR(aclnnRelu, "aclnn_relu.h", "torch.relu", (Input, x), (Output, out)) {
-  UnaryRule(out, x, opzero::kRealNumberTypes);
-  Assign(l0op::Relu(x, executor), out, executor);
+OPZ_STATELESS_OPERATOR((aclnnRelu, InPlace(aclnnInplaceRelu)), "aclnn_relu.h", "torch.relu",
+                       (Input, x, kRealNumberTypes), (Output, out)) {
+  Set(out, Relu(x));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnInplaceRelu, "aclnn_relu.h", "x.relu_()", (InOut, x)) {
-  UnaryRule(x, x, opzero::kRealNumberTypes);
-  Assign(l0op::Relu(x, executor), x, executor);
+OPZ_STATELESS_OPERATOR((aclnnSigmoid, Foreach(aclnnForeachSigmoid)), "aclnn_sigmoid.h",
+                       "torch.sigmoid", (Input, x, kRealTypes), (Output, out)) {
+  Set(out, Map("Sigmoid", [](const Expr& v) { return 1 / (1 + Exp(-v.ToInexact())); }, x));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnSigmoid, "aclnn_sigmoid.h", "torch.sigmoid", (Input, x),
-                       (Output, out)) {
-  opzero::InexactRule(out, x);
-  Assign(kSigmoid(executor, {x}), out, executor);
-}
-
-OPZ_STATELESS_OPERATOR(aclnnSilu, "aclnn_silu.h", "torch.nn.functional.silu", (Input, x),
-                       (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(kSilu(executor, {x}), out, executor);
+OPZ_STATELESS_OPERATOR(aclnnSilu, "aclnn_silu.h", "torch.nn.functional.silu",
+                       (Input, x, kFloatTypes), (Output, out)) {
+  Set(out, Map("Silu", kSilu, x));
 }
 
 OPZ_STATELESS_OPERATOR(aclnnHardsigmoid, "aclnn_hardsigmoid.h", "torch.nn.functional.hardsigmoid",
-                       (Input, x), (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(kHardsigmoid(executor, {x}), out, executor);
+                       (Input, x, kFloatTypes), (Output, out)) {
+  Set(out, Map("Hardsigmoid", [](const Expr& v) { return Relu6(v + 3) / 6; }, x));
 }
 
 OPZ_STATELESS_OPERATOR(aclnnHardswish, "aclnn_hardswish.h", "torch.nn.functional.hardswish",
-                       (Input, x), (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(kHardswish(executor, {x}), out, executor);
+                       (Input, x, kFloatTypes), (Output, out)) {
+  Set(out, Map("Hardswish", [](const Expr& v) { return v * Relu6(v + 3) / 6; }, x));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnGelu, "aclnn_gelu.h", "torch.nn.functional.gelu", (Input, x),
-                       (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(kGelu(executor, {x}), out, executor);
+OPZ_STATELESS_OPERATOR((aclnnGelu, Python("gelu_erf")), "aclnn_gelu.h", "torch.nn.functional.gelu",
+                       (Input, x, kFloatTypes), (Output, out)) {
+  Set(out, Gelu(x, {0, "approximate"}));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnGeluV2, "aclnn_gelu_v2.h",
+OPZ_STATELESS_OPERATOR((aclnnGeluV2, Python("gelu")), "aclnn_gelu_v2.h",
                        "torch.nn.functional.gelu; approximate is 0 for erf and 1 for tanh",
-                       (Input, x), (Int, approximate), (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(GeluOfForm(approximate)(executor, {x}), out, executor);
+                       (Input, x, kFloatTypes), (Int, approximate, Default("0")), (Output, out)) {
+  Set(out, Gelu(x, approximate));
 }
 
 OPZ_STATELESS_OPERATOR(aclnnLeakyRelu, "aclnn_leaky_relu.h", "torch.nn.functional.leaky_relu",
-                       (Input, x), (Scalar, slope), (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(kLeakyRelu(executor, {x}, {ScalarArgument(slope)}), out, executor);
+                       (Input, x, kFloatTypes), (Scalar, slope, kRealTypes, Default("0.01")),
+                       (Output, out)) {
+  const auto leak = [](const Expr& v, const Param& factor) { return Select(v > 0, v, v * factor); };
+  Set(out, Map("LeakyRelu", leak, x, slope));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnElu, "aclnn_elu.h", "torch.ops.aten.elu", (Input, x), (Scalar, alpha),
-                       (Scalar, scale), (Scalar, inputScale), (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(kElu(executor, {x},
-              {ScalarArgument(alpha), ScalarArgument(scale), ScalarArgument(inputScale)}),
-         out, executor);
+OPZ_STATELESS_OPERATOR(aclnnElu, "aclnn_elu.h", "torch.ops.aten.elu", (Input, x, kFloatTypes),
+                       (Scalar, alpha, kRealTypes, Default("1")),
+                       (Scalar, scale, kRealTypes, Default("1")),
+                       (Scalar, inputScale, kRealTypes, Default("1")), (Output, out)) {
+  const auto elu = [](const Expr& v, const Param& a, const Param& outer, const Param& inner) {
+    return Select(v < 0, Expm1(v * inner) * (a * outer), v * outer);
+  };
+  Set(out, Map("Elu", elu, x, alpha, scale, inputScale));
 }
 
 OPZ_STATELESS_OPERATOR(aclnnSoftplus, "aclnn_softplus.h", "torch.nn.functional.softplus",
-                       (Input, x), (Scalar, beta), (Scalar, threshold), (Output, out)) {
-  UnaryRule(out, x, kFloatTypes);
-  Assign(kSoftplus(executor, {x}, {ScalarArgument(beta), ScalarArgument(threshold)}), out,
-         executor);
+                       (Input, x, kFloatTypes), (Scalar, beta, kRealTypes, Default("1")),
+                       (Scalar, threshold, kRealTypes, Default("20")), (Output, out)) {
+  const auto softplus = [](const Expr& v, const Param& b, const Param& limit) {
+    const Expr scaled = v * b;
+    return Select(scaled > limit, v, Log1p(Exp(scaled)) / b);
+  };
+  Set(out, Map("Softplus", softplus, x, beta, threshold));
 }
 
 OPZ_STATELESS_OPERATOR(aclnnInplaceThreshold, "aclnn_threshold.h", "torch.nn.functional.threshold_",
-                       (InOut, x), (Scalar, threshold), (Scalar, value)) {
-  UnaryRule(x, x, opzero::kRealNumberTypes);
-  const op::Scalar bound = opzero::BoundArgument(threshold, x->dtype());
-  Assign(kThreshold(executor, {x}, {bound, op::ElementArgument(value, x->dtype())}), x, executor);
+                       (InOut, x, kRealNumberTypes), (Scalar, threshold, kRealTypes),
+                       (Scalar, value)) {
+  const auto cut = [](const Expr& v, const Param& limit, const Param& instead) {
+    return Select(v <= limit, instead, v);
+  };
+  Set(x, Map("Threshold", cut, x, BoundArgument(threshold, x.dtype()),
+             ElementArgument(value, x.dtype())));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnSwiGlu, "aclnn_swi_glu.h", "silu(a) * b, where a, b = x.chunk(2, dim)",
-                       (Input, x), (Int, dim), (Output, out)) {
-  const auto [shape, gate, up] = Halve(x, dim, executor);
-  op::ExpectOutputHolds(out, shape, x->dtype());
-  Assign(kSwiGlu(executor, {gate, up}), out, executor);
+OPZ_STATELESS_OPERATOR((aclnnSwiGlu, Python("swiglu")), "aclnn_swi_glu.h",
+                       "silu(a) * b, where a, b = x.chunk(2, dim)", (Input, x, kFloatTypes),
+                       (Int, dim, Default("-1")), (Output, out)) {
+  const auto [gate, up] = Halves(x, dim);
+  Set(out, Map("SwiGlu", [](const Expr& a, const Expr& b) { return kSilu(a) * b; }, gate, up));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnGeGluV3, "aclnn_geglu.h",
+OPZ_STATELESS_OPERATOR((aclnnGeGluV3, Python("geglu")), "aclnn_geglu.h",
                        "geluOut = gelu(a) and out = geluOut * b, where a, b = x.chunk(2, dim), or "
                        "b, a without activateLeft; approximate is 0 for erf and 1 for tanh",
-                       (Input, x), (Int, dim), (Int, approximate), (Bool, activateLeft),
+                       (Input, x, kFloatTypes), (Int, dim, Default("-1")),
+                       (Int, approximate, Default("0")), (Bool, activateLeft, Default("True")),
                        (Output, out), (Output, geluOut)) {
-  const auto [shape, left, right] = Halve(x, dim, executor);
-  op::ExpectOutputHolds(out, shape, x->dtype());
-  op::ExpectOutputHolds(geluOut, shape, x->dtype());
-  const aclTensor* gate = GeluOfForm(approximate)(executor, {activateLeft ? left : right});
-  Assign(l0op::Mul(gate, activateLeft ? right : left, executor), out, executor);
-  Assign(gate, geluOut, executor);
+  const auto [left, right] = Halves(x, dim);
+  const Tensor gate = Gelu(activateLeft ? left : right, approximate);
+  Set(out, gate * (activateLeft ? right : left));
+  Set(geluOut, gate);
 }
+
+}  // namespace op

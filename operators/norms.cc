@@ -5,273 +5,157 @@
 #include <numeric>
 #include <span>
 
-#include "aclnn_kernels/assign.h"
-#include "aclnn_kernels/cast.h"
-#include "aclnn_kernels/view.h"
-#include "level0/add.h"
-#include "level0/math.h"
-#include "level0/moments.h"
-#include "level0/mul.h"
-#include "level0/pointwise.h"
-#include "level0/reduce_extremes.h"
-#include "level0/reduce_mean.h"
-#include "level0/reduce_sum_op.h"
+#include "operators/common.h"
 
+namespace op {
 namespace {
 
-using l0op::Assign;
-using l0op::Cast;
-using l0op::Mul;
-using l0op::View;
-using op::DataType;
-using op::NamedTensor;
-
-DataType WideType(NamedTensor x, NamedTensor out) {
-  return op::ComputeType(op::PromoteTypes(x->dtype(), out->dtype()));
+Dims LastAxes(int count) {
+  Dims axes = Dims::Filled(count, 0);
+  std::iota(axes.begin(), axes.end(), -count);
+  return axes;
 }
 
-void ExpectFloats(NamedTensor out, const op::Shape& shape, DataType dtype) {
-  op::ExpectOutput(out, shape, dtype, op::kFloatTypes);
+// The axes of the rows of `x`, which have the shape `row`. `name` is the argument that says so.
+Dims RowAxes(const Tensor& x, std::span<const int64_t> row, const char* name) {
+  Require(!row.empty() && std::ssize(row) <= x.rank() &&
+              std::equal(row.begin(), row.end(), x.shape().end() - row.size()),
+          name, " gives rows of shape ", ListOf{row}, ", but ", x.name, " has shape ", x.shape());
+  return LastAxes(static_cast<int>(row.size()));
 }
 
-void ExpectStatistic(NamedTensor out, const op::Shape& shape, DataType x) {
-  if (out != nullptr) ExpectFloats(out, shape, op::ComputeType(x));
+// Unless it is null, `factor` multiplies and `term` is added.
+Tensor Affine(Tensor x, const Tensor& factor, const Tensor& term) {
+  if (factor != nullptr) x = x * Cast(factor, x.dtype());
+  return term == nullptr ? x : x + Cast(term, x.dtype());
 }
 
-// Unless it was left out.
-void ExpectFloatInput(NamedTensor tensor, const op::Shape& shape) {
-  if (tensor == nullptr) return;
-  op::ExpectType(tensor, op::kFloatTypes);
-  op::ExpectInput(tensor, shape, tensor->dtype());
+// The mean, the inverse deviation, and each row of `x` with both taken out.
+std::array<Tensor, 3> Standardized(const Tensor& x, const Dims& axes, double eps) {
+  const auto [mean, variance, centred] = Moments(x, axes);
+  const Tensor rstd = 1 / Sqrt(variance + eps);
+  return {mean, rstd, centred * rstd};
 }
 
-// A tensor seen as rows, which run along its last axes.
-class Rows {
- public:
-  Rows(const op::Shape& shape, int row_axes, DataType wide, aclOpExecutor* executor)
-      : shape_(shape), statistic_shape_(shape), wide_(wide), executor_(executor) {
-    op::Dims axes = op::Dims::Filled(row_axes, 0);
-    std::iota(axes.begin(), axes.end(), shape.size() - row_axes);
-    std::fill(statistic_shape_.end() - row_axes, statistic_shape_.end(), 1);
-    axes_ = executor->AllocIntArray(axes);
-  }
-
-  const op::Shape& statistic_shape() const { return statistic_shape_; }
-
-  const aclTensor* Widened(const aclTensor* x) const { return Cast(x, wide_, executor_); }
-  const aclTensor* Mean(const aclTensor* x) const {
-    return l0op::ReduceMean(x, axes_, true, executor_);
-  }
-  const aclTensor* Sum(const aclTensor* x) const {
-    return l0op::ReduceSumOp(x, axes_, true, executor_);
-  }
-  const aclTensor* Max(const aclTensor* x) const {
-    return l0op::ReduceMax(x, axes_, true, executor_);
-  }
-  l0op::MomentResults Moments(const aclTensor* x) const {
-    return l0op::Moments(x, axes_, executor_);
-  }
-  // 1 / sqrt(square + eps).
-  const aclTensor* InverseRoot(const aclTensor* square, double eps) const {
-    square = l0op::Add(square, executor_->ConvertToTensor(eps, wide_), executor_);
-    return l0op::Div(executor_->ConvertToTensor(1, wide_), l0op::Sqrt(square, executor_),
-                     executor_);
-  }
-  const aclTensor* InverseRms(const aclTensor* x, double eps) const {
-    return InverseRoot(Mean(Mul(x, x, executor_)), eps);
-  }
-
-  // x * rstd * weight + bias, where the last two may be null.
-  const aclTensor* Scaled(const aclTensor* x, const aclTensor* rstd, const aclTensor* weight,
-                          const aclTensor* bias) const {
-    const aclTensor* y = Mul(x, rstd, executor_);
-    if (weight != nullptr) y = Mul(y, Widened(weight), executor_);
-    return bias == nullptr ? y : l0op::Add(y, Widened(bias), executor_);
-  }
-
-  // Writes through a view of the rows' own shape, so that the write joins their kernel.
-  void Write(const aclTensor* value, const aclTensor* out) const {
-    Assign(value, View(out, shape_, executor_), executor_);
-  }
-  void WriteStatistic(const aclTensor* value, const aclTensor* out) const {
-    if (out != nullptr) Assign(value, out, executor_);
-  }
-
- private:
-  op::Shape shape_;
-  op::Shape statistic_shape_;
-  DataType wide_;
-  const aclIntArray* axes_;
-  aclOpExecutor* executor_;
-};
-
-// The rows of `x` that have the shape `row`, for a result of x's shape in `out`.
-Rows RowsShaped(std::span<const int64_t> row, const char* name, NamedTensor x, NamedTensor out,
-                aclOpExecutor* executor) {
-  op::ExpectType(x, op::kFloatTypes);
-  op::Require(!row.empty() && std::ssize(row) <= x->rank() &&
-                  std::equal(row.begin(), row.end(), x->shape().end() - row.size()),
-              name, " gives rows of shape ", op::ListOf{row}, ", but ", x.name, " has shape ",
-              x->shape());
-  ExpectFloats(out, x->shape(), x->dtype());
-  return {x->shape(), static_cast<int>(row.size()), WideType(x, out), executor};
-}
-
-struct Standardization {
-  const aclTensor* weight;
-  const aclTensor* bias;
-  double eps;
-  const aclTensor* out;
-  const aclTensor* mean_out;
-  const aclTensor* rstd_out;
-};
-
-void Standardize(const Rows& rows, const aclTensor* x, const Standardization& how) {
-  const auto [mean, variance, centred] = rows.Moments(rows.Widened(x));
-  const aclTensor* rstd = rows.InverseRoot(variance, how.eps);
-  const aclTensor* y = rows.Scaled(centred, rstd, how.weight, how.bias);
-  rows.WriteStatistic(mean, how.mean_out);
-  rows.WriteStatistic(rstd, how.rstd_out);
-  rows.Write(y, how.out);
-}
-
-Rows RmsRule(NamedTensor x, NamedTensor gamma, NamedTensor out, NamedTensor rstd_out,
-             aclOpExecutor* executor) {
-  op::ExpectType(gamma, op::kFloatTypes);
-  const Rows rows = RowsShaped(gamma->shape(), gamma.name, x, out, executor);
-  ExpectStatistic(rstd_out, rows.statistic_shape(), x->dtype());
-  return rows;
-}
-
-// Writes rstd, and returns the result.
-const aclTensor* RmsNormalized(const Rows& rows, const aclTensor* x, const aclTensor* gamma,
-                               double eps, const aclTensor* rstd_out) {
-  const aclTensor* wide = rows.Widened(x);
-  const aclTensor* rstd = rows.InverseRms(wide, eps);
-  const aclTensor* y = rows.Scaled(wide, rstd, gamma, nullptr);
-  rows.WriteStatistic(rstd, rstd_out);
+// Sets `rstd_out`, and returns the result.
+Tensor RmsNormalized(const Tensor& x, const Tensor& gamma, double eps, const Output& out,
+                     const Output& rstd_out) {
+  const Tensor wide = Widened(x, out);
+  const Tensor rstd = 1 / Sqrt(Mean(wide * wide, RowAxes(x, gamma.shape(), gamma.name)) + eps);
+  const Tensor scaled = wide * rstd;
+  const Tensor y = scaled * Cast(gamma, wide.dtype());
+  Set(rstd_out, rstd, ComputeType(x.dtype()));
   return y;
 }
 
-const aclTensor* VectorNorm(const aclTensor* x, DataType wide, double p, const aclIntArray* dims,
-                            bool keep_dims, aclOpExecutor* executor) {
-  const auto sum = [&](const aclTensor* terms) {
-    return l0op::ReduceSumOp(terms, dims, keep_dims, executor);
-  };
-  const auto number = [&](double value) { return executor->ConvertToTensor(value, wide); };
-  x = Cast(x, wide, executor);
-  if (p == 2) return l0op::Sqrt(sum(Mul(x, x, executor)), executor);
-  if (p == 0) return sum(Cast(l0op::NotEqual(x, number(0), executor), wide, executor));
-  const aclTensor* magnitudes = l0op::Abs(x, executor);
-  if (p == 1) return sum(magnitudes);
-  if (std::isinf(p)) {
-    return (p > 0 ? l0op::ReduceMax : l0op::ReduceMin)(magnitudes, dims, keep_dims, executor);
-  }
-  return l0op::Pow(sum(l0op::Pow(magnitudes, number(p), executor)), number(1 / p), executor);
+Tensor VectorNorm(const Tensor& x, double p, const Axes& axes, bool keep) {
+  if (p == 2) return Sqrt(Sum(x * x, axes, keep));
+  if (p == 0) return Sum(Cast(Ne(x, 0), x.dtype()), axes, keep);
+  if (p == 1) return Sum(Abs(x), axes, keep);
+  if (std::isinf(p)) return (p > 0 ? Amax : Amin)(Abs(x), axes, keep);
+  return Power(Sum(Power(Abs(x), p), axes, keep), 1 / p);
 }
 
 }  // namespace
 
-OPZ_STATELESS_OPERATOR(aclnnLayerNorm, "aclnn_layer_norm.h", "torch.native_layer_norm", (Input, x),
-                       (IntArray, normalizedShape), (OptionalInput, weight), (OptionalInput, bias),
-                       (Double, eps), (Output, out), (OptionalOutput, meanOut),
-                       (OptionalOutput, rstdOut)) {
-  const Rows rows = RowsShaped(normalizedShape->values, normalizedShape.name, x, out, executor);
-  ExpectFloatInput(weight, op::Shape(normalizedShape->values));
-  ExpectFloatInput(bias, op::Shape(normalizedShape->values));
-  ExpectStatistic(meanOut, rows.statistic_shape(), x->dtype());
-  ExpectStatistic(rstdOut, rows.statistic_shape(), x->dtype());
-  Standardize(rows, x, {weight, bias, eps, out, meanOut, rstdOut});
+OPZ_STATELESS_OPERATOR(aclnnLayerNorm, "aclnn_layer_norm.h", "torch.native_layer_norm",
+                       (Input, x, kFloatTypes), (IntArray, normalizedShape, Sample("[4]")),
+                       (OptionalInput, weight, kFloatTypes, Sample("[4]")),
+                       (OptionalInput, bias, kFloatTypes, Sample("[4]")),
+                       (Double, eps, Default("1e-05")), (Output, out, kFloatTypes),
+                       (OptionalOutput, meanOut, kFloatTypes),
+                       (OptionalOutput, rstdOut, kFloatTypes)) {
+  const Dims axes = RowAxes(x, normalizedShape->values, normalizedShape.name);
+  for (const Tensor& each : {weight, bias}) ExpectShape(each, Shape(normalizedShape->values));
+  const auto [mean, rstd, standard] = Standardized(Widened(x, out), axes, eps);
+  const Tensor y = Affine(standard, weight, bias);
+  Set(meanOut, mean, ComputeType(x.dtype()));
+  Set(rstdOut, rstd, ComputeType(x.dtype()));
+  Set(out, y, x.dtype());
 }
 
-OPZ_STATELESS_OPERATOR(aclnnGroupNorm, "aclnn_group_norm.h", "torch.native_group_norm", (Input, x),
-                       (OptionalInput, weight), (OptionalInput, bias), (Int, batch),
-                       (Int, channels), (Int, spatialSize), (Int, groups), (Double, eps),
-                       (Output, out), (UnalignedOutput, meanOut), (UnalignedOutput, rstdOut)) {
-  op::ExpectType(x, op::kFloatTypes);
-  op::ExpectRank(x, 2, op::kMaxRank - 1);
-  op::Shape grouped = x->shape();
-  op::Require(grouped[0] == batch && grouped[1] == channels &&
-                  op::NumElements(op::Shape(std::span(grouped).subspan(2))) == spatialSize,
-              "x has shape ", grouped, ", but batch is ", batch.value, ", channels ",
-              channels.value, " and spatialSize ", spatialSize.value);
-  op::Require(groups > 0 && channels % groups == 0, "groups is ", groups.value,
-              ", which does not divide ", channels.value, " channels");
-  ExpectFloatInput(weight, {channels});
-  ExpectFloatInput(bias, {channels});
-  ExpectFloats(out, x->shape(), x->dtype());
-  ExpectStatistic(meanOut, {batch, groups}, x->dtype());
-  ExpectStatistic(rstdOut, {batch, groups}, x->dtype());
-
+OPZ_STATELESS_OPERATOR(aclnnGroupNorm, "aclnn_group_norm.h", "torch.native_group_norm",
+                       (Input, x, kFloatTypes, Rank(2, kMaxRank - 1), Sample("[2,4,3]")),
+                       (OptionalInput, weight, kFloatTypes, Sample("[4]")),
+                       (OptionalInput, bias, kFloatTypes, Sample("[4]")), (Int, batch, Sample("2")),
+                       (Int, channels, Sample("4")), (Int, spatialSize, Sample("3")),
+                       (Int, groups, Sample("2")), (Double, eps, Default("1e-05")),
+                       (Output, out, kFloatTypes), (UnalignedOutput, meanOut, kFloatTypes),
+                       (UnalignedOutput, rstdOut, kFloatTypes)) {
+  Shape grouped = x.shape();
+  Require(grouped[0] == batch && grouped[1] == channels &&
+              NumElements(Shape(std::span(grouped).subspan(2))) == spatialSize,
+          "x has shape ", grouped, ", but batch is ", batch.value, ", channels ", channels.value,
+          " and spatialSize ", spatialSize.value);
+  Require(groups > 0 && channels % groups == 0, "groups is ", groups.value,
+          ", which does not divide ", channels.value, " channels");
   grouped[1] /= groups;
   grouped.insert(1, groups);
-  op::Shape by_channel = op::Shape::Filled(x->rank(), 1);
+  Shape by_channel = Shape::Filled(x.rank(), 1);
   std::copy_n(&grouped[1], 2, by_channel.begin());
-  const auto each_channel = [&](const aclTensor* tensor) {
-    return tensor == nullptr ? nullptr : View(tensor, by_channel, executor);
+  const auto each_channel = [&](const Tensor& tensor) {
+    ExpectShape(tensor, {channels});
+    return tensor == nullptr ? tensor : View(tensor, by_channel);
   };
-  Standardize({grouped, x->rank() - 1, WideType(x, out), executor}, View(x, grouped, executor),
-              {each_channel(weight), each_channel(bias), eps, out, meanOut, rstdOut});
+  const auto [mean, rstd, standard] =
+      Standardized(Widened(View(x, grouped), out), LastAxes(x.rank() - 1), eps);
+  const Tensor y = Affine(standard, each_channel(weight), each_channel(bias));
+  // The writes keep the groups' own shape, so that they join their kernel.
+  for (const auto& [statistic, value] : {std::pair(meanOut, mean), std::pair(rstdOut, rstd)}) {
+    if (statistic != nullptr)
+      Write(Shaped(statistic, {batch, groups}, ComputeType(x.dtype())), value);
+  }
+  Write(View(Shaped(out, x.shape(), x.dtype()), grouped), y);
 }
 
 OPZ_STATELESS_OPERATOR(aclnnRmsNorm, "aclnn_rms_norm.h",
                        "torch.nn.functional.rms_norm(x, gamma.shape, gamma, eps), and rstdOut = 1 "
                        "/ sqrt(mean(x ** 2) + eps)",
-                       (Input, x), (Input, gamma), (Double, eps), (Output, out),
-                       (OptionalOutput, rstdOut)) {
-  const Rows rows = RmsRule(x, gamma, out, rstdOut, executor);
-  rows.Write(RmsNormalized(rows, x, gamma, eps, rstdOut), out);
+                       (Input, x, kFloatTypes), (Input, gamma, kFloatTypes, Sample("[4]")),
+                       (Double, eps, Default("1e-05")), (Output, out, kFloatTypes),
+                       (OptionalOutput, rstdOut, kFloatTypes)) {
+  Set(out, RmsNormalized(x, gamma, eps, out, rstdOut), x.dtype());
 }
 
 OPZ_STATELESS_OPERATOR(aclnnAddRmsNorm, "aclnn_add_rms_norm.h",
-                       "sumOut = x1 + x2, and then aclnnRmsNorm of sumOut", (Input, x1),
-                       (Input, x2), (Input, gamma), (Double, eps), (Output, out),
-                       (OptionalOutput, rstdOut), (Output, sumOut)) {
-  op::ExpectType(x1, op::kFloatTypes);
-  op::ExpectType(x2, op::kFloatTypes);
-  const auto [a, b] = l0op::Promoted(sumOut, executor, x1, x2);
-  op::ExpectType(sumOut, op::kFloatTypes);
-  // Only its shape and dtype count: those of the sum, which no intermediate has on every flavor.
-  const aclTensor* like_sum = executor->AllocTensor(op::BroadcastShape({x1, x2}), sumOut->dtype());
-  const Rows rows = RmsRule({like_sum, sumOut.name}, gamma, out, rstdOut, executor);
-  const aclTensor* sum = Cast(l0op::Add(a, b, executor), sumOut->dtype(), executor);
-  const aclTensor* y = RmsNormalized(rows, sum, gamma, eps, rstdOut);
-  rows.Write(sum, sumOut);
-  rows.Write(y, out);
+                       "sumOut = x1 + x2, and then aclnnRmsNorm of sumOut",
+                       (Input, x1, kFloatTypes), (Input, x2, kFloatTypes),
+                       (Input, gamma, kFloatTypes, Sample("[4]")), (Double, eps, Default("1e-05")),
+                       (Output, out, kFloatTypes), (OptionalOutput, rstdOut, kFloatTypes),
+                       (Output, sumOut, kFloatTypes)) {
+  const auto [a, b] = PromotedTo(sumOut, x1, x2);
+  const Tensor sum = Cast(a + b, sumOut.StoredType(ResultType(a, b))).Called(sumOut.name);
+  const Tensor y = RmsNormalized(sum, gamma, eps, out, rstdOut);
+  Set(sumOut, sum);
+  Set(out, y, sum.dtype());
 }
 
 OPZ_STATELESS_OPERATOR(aclnnNorm, "aclnn_norm.h", "torch.linalg.vector_norm(x, p, dims, keepDim)",
-                       (Input, x), (Scalar, p), (IntArray, dims), (Bool, keepDim), (Output, out)) {
-  op::ExpectType(x, op::kFloatTypes);
-  op::Require(op::kRealTypes.Contains(p->dtype()), "p is ", *p, ", but must be real");
+                       (Input, x, kFloatTypes), (Scalar, p, Default("2")), (IntArray, dims, kNone),
+                       (Bool, keepDim), (Output, out, kFloatTypes)) {
+  Require(kRealTypes.Contains(p->dtype()), "p is ", *p, ", but must be real");
   const double order = p->ToDouble();
-  const op::AxisSet axes = op::ReducedAxes(dims->values, x->rank(), dims.name);
-  if (order < 0 || std::isinf(order)) op::ExpectElementsAlong(x, axes);
-  ExpectFloats(out, op::ReducedShape(x->shape(), axes, keepDim), x->dtype());
-  Assign(VectorNorm(x, WideType(x, out), order, dims, keepDim, executor), out, executor);
+  if (order < 0 || std::isinf(order)) ExpectElementsAlong(x, Axes(dims).Of(x));
+  Set(out, VectorNorm(Widened(x, out), order, dims, keepDim), x.dtype());
 }
 
 OPZ_STATELESS_OPERATOR(aclnnSoftmaxCrossEntropyWithLogits,
                        "aclnn_softmax_cross_entropy_with_logits.h",
                        "along the last axis, lossOut = -sum(labels * log_softmax(logits)) and "
                        "gradOut = softmax(logits) - labels",
-                       (Input, logits), (Input, labels), (Output, lossOut), (Output, gradOut)) {
-  op::ExpectRank(logits, 1, op::kMaxRank);
-  op::ExpectElementsAlong(logits, 1U << (logits->rank() - 1));
-  ExpectFloatInput(labels, logits->shape());
-  const Rows rows =
-      RowsShaped(std::span(logits->shape()).last(1), logits.name, logits, gradOut, executor);
-  op::Shape loss_shape = logits->shape();
-  loss_shape.erase(logits->rank() - 1);
-  ExpectFloats(lossOut, loss_shape, logits->dtype());
-
-  const aclTensor* wide = rows.Widened(logits);
-  const aclTensor* weights = rows.Widened(labels);
-  const aclTensor* shifted = l0op::Sub(wide, rows.Max(wide), executor);
-  const aclTensor* powers = l0op::Exp(shifted, executor);
-  const aclTensor* total = rows.Sum(powers);
-  const aclTensor* surprise = l0op::Sub(l0op::Log(total, executor), shifted, executor);
-  const aclTensor* gradient = l0op::Sub(l0op::Div(powers, total, executor), weights, executor);
-  rows.WriteStatistic(rows.Sum(Mul(weights, surprise, executor)), lossOut);
-  rows.Write(gradient, gradOut);
+                       (Input, logits, kFloatTypes, Rank(1, kMaxRank)),
+                       (Input, labels, kFloatTypes), (Output, lossOut, kFloatTypes),
+                       (Output, gradOut, kFloatTypes)) {
+  ExpectElementsAlong(logits, Axes(-1).Of(logits));
+  ExpectShape(labels, logits.shape());
+  const Tensor wide = Widened(logits, gradOut);
+  const Tensor weights = Cast(labels, wide.dtype());
+  const Tensor shifted = wide - Amax(wide, -1);
+  const Tensor powers = Exp(shifted);
+  const Tensor total = Sum(powers, -1);
+  const Tensor gradient = powers / total - weights;
+  Set(lossOut, Sum(weights * (Log(total) - shifted), -1, false), logits.dtype());
+  Set(gradOut, gradient, logits.dtype());
 }
+
+}  // namespace op

@@ -1,17 +1,23 @@
 #include "level0/random.h"
 
-#include "aclnn_kernels/assign.h"
+#include "operators/common.h"
+
+namespace op {
 
 OPZ_STATELESS_OPERATOR(aclnnInplaceUniform, "aclnn_uniform.h",
                        "x.uniform_(low, high), from the Philox sequence of this seed and offset",
-                       (InOut, x), (Double, low), (Double, high), (Int, seed), (Int, offset)) {
-  op::UniformRule(x, low, high);
-  l0op::Assign(l0op::RandomUniform(x, low, high, seed, offset, executor), x, executor);
+                       (InOut, x, kFloatTypes), (Double, low, Default("0")),
+                       (Double, high, Default("1")), (Int, seed), (Int, offset, Default("0"))) {
+  UniformRule(x, low, high);
+  Set(x, Lower(l0op::RandomUniform, x, low, high, seed, offset));
 }
 
 OPZ_STATELESS_OPERATOR(aclnnInplaceNormal, "aclnn_normal.h",
                        "x.normal_(mean, stddev), from the Philox sequence of this seed and offset",
-                       (InOut, x), (Float, mean), (Float, stddev), (Int, seed), (Int, offset)) {
-  op::NormalRule(x, mean, stddev);
-  l0op::Assign(l0op::RandomNormal(x, mean, stddev, seed, offset, executor), x, executor);
+                       (InOut, x, kFloatTypes), (Float, mean, Default("0")),
+                       (Float, stddev, Default("1")), (Int, seed), (Int, offset, Default("0"))) {
+  NormalRule(x, mean, stddev);
+  Set(x, Lower(l0op::RandomNormal, x, mean, stddev, seed, offset));
 }
+
+}  // namespace op

@@ -1,103 +1,72 @@
-#include "aclnn_kernels/assign.h"
-#include "aclnn_kernels/cast.h"
-#include "level0/math.h"
-#include "level0/maximum.h"
-#include "level0/minimum.h"
-#include "operators/elementwise_rules.h"
+#include "operators/common.h"
 
+namespace op {
 namespace {
-
-using l0op::Assign;
-using l0op::Cast;
-using op::DataType;
-using op::Expr;
-using Bound = op::Named<const aclScalar*>;
 
 // Which diagonal an element of a matrix is on; those above the main one are positive.
 Expr Diagonal() { return Expr::Index(-1) - Expr::Index(-2); }
 
-const op::Elementwise kTril("Tril", [](const Expr& x, const Expr& zero, const op::Param& last) {
-  return op::Select(Diagonal() <= last, x, zero);
-});
-const op::Elementwise kTriu("Triu", [](const Expr& x, const Expr& zero, const op::Param& first) {
-  return op::Select(Diagonal() >= first, x, zero);
-});
-
-void KeepTriangle(const op::Elementwise& triangle, op::NamedTensor x, int64_t diagonal,
-                  op::NamedTensor out, aclOpExecutor* executor) {
-  op::ExpectRank(x, 2, op::kMaxRank);
-  op::ExpectMovedTo(out, x->shape(), x);
-  Assign(triangle(executor, {x, executor->ConvertToTensor(0, x->dtype())}, {diagonal}), out,
-         executor);
-}
-
 // A bound that is null does not apply.
-void Clamp(op::NamedTensor x, Bound low, Bound high, op::NamedTensor out, aclOpExecutor* executor) {
-  op::Require(low != nullptr || high != nullptr, "low and high are both null");
-  op::ExpectType(x, op::kRealTypes);
-  DataType dtype = x->dtype();
-  for (const Bound& bound : {low, high}) {
-    if (bound != nullptr) dtype = op::PromoteWithScalar(dtype, opzero::ScalarArgument(bound));
+Tensor Clamp(const Tensor& x, ScalarArgument low, ScalarArgument high) {
+  Require(low != nullptr || high != nullptr, "low and high are both null");
+  DataType dtype = x.dtype();
+  for (const ScalarArgument& bound : {low, high}) {
+    if (bound != nullptr) dtype = PromoteWithScalar(dtype, *bound);
   }
-  opzero::ExpectNumberResult(x, dtype);
-  op::ExpectOutputHolds(out, x->shape(), dtype);
-  const auto limit = [&](Bound bound) {
-    return executor->ConvertToTensor(opzero::BoundArgument(bound, dtype), dtype);
-  };
-  const aclTensor* result = Cast(x, dtype, executor);
-  if (low != nullptr) result = l0op::Maximum(result, limit(low), executor);
-  if (high != nullptr) result = l0op::Minimum(result, limit(high), executor);
-  Assign(result, out, executor);
+  ExpectNumberResult(x, dtype);
+  Tensor result = Cast(x, dtype);
+  if (low != nullptr) result = Maximum(result, BoundArgument(low, dtype));
+  return high == nullptr ? result : Minimum(result, BoundArgument(high, dtype));
 }
 
 }  // namespace
 
-OPZ_STATELESS_OPERATOR(aclnnSWhere, "aclnn_s_where.h", "torch.where", (Input, condition),
-                       (Input, x), (Input, y), (Output, out)) {
-  op::ExpectType(condition, op::kMaskTypes);
-  const DataType dtype = op::PromotedFor(out, {x, y});
-  op::ExpectOutputHolds(out, op::BroadcastShape({condition, x, y}), dtype);
-  const aclTensor* mask = Cast(condition, DataType::kBool, executor);
-  Assign(l0op::Select(mask, Cast(x, dtype, executor), Cast(y, dtype, executor), executor), out,
-         executor);
+OPZ_STATELESS_OPERATOR((aclnnSWhere, Python("where")), "aclnn_s_where.h", "torch.where",
+                       (Input, condition, kMaskTypes), (Input, x, kAllTypes), (Input, y, kAllTypes),
+                       (Output, out)) {
+  const auto [a, b] = PromotedTo(out, x, y);
+  Set(out, Where(condition, a, b));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnInplaceMaskedFillScalar, "aclnn_masked_fill_scalar.h",
-                       "x.masked_fill_(mask, value)", (InOut, x), (Input, mask), (Scalar, value)) {
-  op::ExpectType(x, op::kAllTypes);
-  op::ExpectType(mask, op::kMaskTypes);
-  op::ExpectBroadcastsTo(mask, x->shape());
-  const aclTensor* fill =
-      executor->ConvertToTensor(op::ElementArgument(value, x->dtype()), x->dtype());
-  Assign(l0op::Select(Cast(mask, DataType::kBool, executor), fill, x, executor), x, executor);
+OPZ_STATELESS_OPERATOR((aclnnInplaceMaskedFillScalar, Python("masked_fill_")),
+                       "aclnn_masked_fill_scalar.h", "x.masked_fill_(mask, value)",
+                       (InOut, x, kAllTypes), (Input, mask, kMaskTypes), (Scalar, value)) {
+  ExpectBroadcastsTo(mask, x.shape());
+  Set(x, Where(mask, ElementArgument(value, x.dtype()), x));
 }
 
 OPZ_STATELESS_OPERATOR(aclnnClamp, "aclnn_clamp.h", "torch.clamp; either bound may be null",
-                       (Input, x), (OptionalScalar, low), (OptionalScalar, high), (Output, out)) {
-  Clamp(x, low, high, out, executor);
+                       (Input, x, kRealTypes), (OptionalScalar, low, kRealTypes, Sample("0")),
+                       (OptionalScalar, high, kRealTypes, Sample("1")), (Output, out)) {
+  Set(out, Clamp(x, low, high));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnClampMin, "aclnn_clamp.h", "torch.clamp_min", (Input, x), (Scalar, low),
-                       (Output, out)) {
-  Clamp(x, low, {nullptr, "high"}, out, executor);
+OPZ_STATELESS_OPERATOR(aclnnClampMin, "aclnn_clamp.h", "torch.clamp_min", (Input, x, kRealTypes),
+                       (Scalar, low, kRealTypes), (Output, out)) {
+  Set(out, Clamp(x, low, {nullptr, "high"}));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnInplaceClampMax, "aclnn_clamp.h", "x.clamp_max_(high)", (InOut, x),
-                       (Scalar, high)) {
-  Clamp(x, {nullptr, "low"}, high, x, executor);
+OPZ_STATELESS_OPERATOR(aclnnInplaceClampMax, "aclnn_clamp.h", "x.clamp_max_(high)",
+                       (InOut, x, kRealTypes), (Scalar, high, kRealTypes)) {
+  Set(x, Clamp(x, {nullptr, "low"}, high));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnTril, "aclnn_tril.h", "torch.tril", (Input, x), (Int, diagonal),
-                       (Output, out)) {
-  KeepTriangle(kTril, x, diagonal, out, executor);
+OPZ_STATELESS_OPERATOR(aclnnTril, "aclnn_tril.h", "torch.tril",
+                       (Input, x, kAllTypes, Rank(2, kMaxRank)), (Int, diagonal, Default("0")),
+                       (Output, out, kSameType)) {
+  const auto keep = [](const Expr& v, const Expr& zero, const Param& last) {
+    return Select(Diagonal() <= last, v, zero);
+  };
+  Set(out, Map("Tril", keep, x, Full(x, {}, 0, x.dtype()), diagonal));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnTriu, "aclnn_triu.h", "torch.triu", (Input, x), (Int, diagonal),
-                       (Output, out)) {
-  KeepTriangle(kTriu, x, diagonal, out, executor);
+OPZ_STATELESS_OPERATOR((aclnnTriu, InPlace(aclnnInplaceTriu)), "aclnn_triu.h", "torch.triu",
+                       (Input, x, kAllTypes, Rank(2, kMaxRank)), (Int, diagonal, Default("0")),
+                       (Output, out, kSameType)) {
+  const auto keep = [](const Expr& v, const Expr& zero, const Param& first) {
+    return Select(Diagonal() >= first, v, zero);
+  };
+  Set(out, Map("Triu", keep, x, Full(x, {}, 0, x.dtype()), diagonal));
 }
 
-OPZ_STATELESS_OPERATOR(aclnnInplaceTriu, "aclnn_triu.h", "x.triu_(diagonal)", (InOut, x),
-                       (Int, diagonal)) {
-  KeepTriangle(kTriu, x, diagonal, x, executor);
-}
+}  // namespace op

@@ -7,12 +7,6 @@
 
 namespace {
 
-constexpr const char* kCTypes[] = {
-#define OPZ_SPELLING(kind, type) #type,
-    OPZ_PARAMETER_KINDS(OPZ_SPELLING)
-#undef OPZ_SPELLING
-};
-
 constexpr const char* kOpening =
     R"(/* Every operator, generated from the operator table. Phase 1 checks and plans a call, and reports the
  * workspace that phase 2 needs to run it on a stream. */
@@ -36,16 +30,6 @@ constexpr const char* kHeadersWithoutOperator[] = {
 
 constexpr const char* kClosing = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 
-void Declare(const op::OperatorInfo& info, std::ostream& out) {
-  out << "\n/* " << info.meaning << " */\naclnnStatus " << info.name << "GetWorkspaceSize(\n    ";
-  for (const op::Parameter& parameter : info.parameters) {
-    out << kCTypes[static_cast<int>(parameter.kind)] << ' ' << parameter.name << ", ";
-  }
-  out << "\n    uint64_t* workspaceSize, aclOpExecutor** executor);\naclnnStatus " << info.name
-      << "(\n    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream "
-         "stream);\n";
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -63,7 +47,7 @@ int main(int argc, char** argv) {
     written &= static_cast<bool>(header << "#include \"aclnnop/operators.h\"\n" << std::flush);
   };
   for (const op::OperatorInfo* info : op::Operators()) {
-    Declare(*info, all);
+    all << '\n' << op::DeclarationsOf(*info);
     write_header(info->header);
   }
   for (const char* name : kHeadersWithoutOperator) write_header(name);

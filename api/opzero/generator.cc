@@ -95,7 +95,7 @@ aclError opzRandomUniform(float* device, size_t count, aclrtStream stream) {
                 ", which is not aligned for a float");
     op::Require(count <= PTRDIFF_MAX / sizeof(float), "count is ", count,
                 ", more than there are addresses for");
-    if (OpsPassThrough()) return;
+    if (!ActiveBackend().computes()) return;
     std::unique_ptr<BoundKernel> kernel = BindUniform(queue.device(), static_cast<int64_t>(count));
     const Generator generator = Advance(queue.device(), count);
     element::Draw draw = UniformDraw(kFloat, 0, 1, generator.seed, 0);

@@ -58,6 +58,9 @@ class Backend {
   // The flavor that registry entries name: "host", "cuda" or "legacy".
   virtual std::string_view name() const = 0;
 
+  // If not, it is given no graph to run.
+  virtual bool computes() const { return true; }
+
   // Anything besides the graph that a bound kernel depends on: the device, the thread count. Read
   // in every phase 1.
   virtual uint64_t BindingContext() const = 0;

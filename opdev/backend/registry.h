@@ -23,14 +23,16 @@ struct RegisteredKernel {
   const RegisteredKernel* older;
 };
 
+// What a flavor that computes nothing runs in place of an op.
+using PassThrough = op::Results (*)(std::span<const op::Argument> arguments);
+
 struct RegistryEntry {
   std::string name;
   // From the op's first declaration; nothing if so far only kernels have named it.
   std::optional<op::DataTypeSet> dtypes;
   op::OpTraits traits;
   std::atomic<const RegisteredKernel*> newest_kernel = nullptr;
-  // Where ops pass through: which of its tensor arguments it returns.
-  std::atomic<int> returned_tensor = 0;
+  std::atomic<PassThrough> pass_through = nullptr;
 };
 
 const RegistryEntry& DeclareOp(std::string_view name, op::DataTypeSet dtypes, op::OpTraits traits);
@@ -41,11 +43,9 @@ bool RegisterKernelFamily(std::string_view op, std::string_view flavor,
 const RegisteredKernel& KernelByNumber(int32_t number);
 int32_t RegisteredKernelCount();
 
-// Makes every op return its first tensor argument and do nothing else.
-bool RegisterPassThroughForAll();
-// Makes one op return another of its tensor arguments there.
-bool RegisterPassThrough(std::string_view op, int returned_tensor);
-bool OpsPassThrough();
+bool RegisterPassThrough(std::string_view op, PassThrough pass_through);
+// For each op that has none of its own, whenever it is declared.
+bool RegisterDefaultPassThrough(PassThrough pass_through);
 
 // The declared ops, by name.
 std::vector<const RegistryEntry*> DeclaredOps();

@@ -17,15 +17,6 @@ using Kind = Argument::Kind;
 using opzero::Recorder;
 using opzero::Value;
 
-Results PassThrough(std::span<const Argument> arguments, int returned_tensor) {
-  for (const Argument& argument : arguments) {
-    if (argument.is_tensor() && returned_tensor-- == 0) {
-      return {argument.tensor, argument.tensor, argument.tensor, argument.tensor};
-    }
-  }
-  return {};
-}
-
 bool LacksATensor(std::span<const Argument> arguments) {
   return std::ranges::any_of(arguments, [](const Argument& argument) {
     return argument.is_tensor() && argument.kind != Kind::kOptional && argument.tensor == nullptr;
@@ -94,7 +85,14 @@ void OfferToKernels(const opzero::RegistryEntry& entry, OpTraits traits,
     }
     return;
   }
-  if (traits.needs_kernel) {
+  if (traits.needs_kernel && entry.pass_through != nullptr) {
+    // Nothing will run, so any value of the right shape will do.
+    for (const aclTensor*& result : results.tensors) {
+      if (result == nullptr) continue;
+      const opzero::Value zeros = recorder.graph().Zeros(DenseLike(result).shape, result->dtype());
+      result = recorder.ResultLaidOutLike(zeros, result);
+    }
+  } else if (traits.needs_kernel) {
     const KernelTensor& typed =
         call.inputs.empty() || traits.updates_first ? call.outputs.front() : call.inputs.front();
     FailWith(ACL_ERROR_OP_NOT_FOUND, "no implementation for dtype ", typed.dtype, " on flavor ",
@@ -107,7 +105,13 @@ void OfferToKernels(const opzero::RegistryEntry& entry, OpTraits traits,
 Op::Op(std::string_view name, DataTypeSet dtypes, OpTraits traits)
     : entry_(&opzero::DeclareOp(name, dtypes, traits)), dtypes_(dtypes), traits_(traits) {}
 
-bool Op::PassesThrough() const { return opzero::OpsPassThrough(); }
+bool Op::PassesThrough(aclOpExecutor* executor) const {
+  if (entry_->pass_through == nullptr) return false;
+  if (executor == nullptr) return true;
+  if (executor->formula_depth > 0) return false;
+  Recorder::Of(executor).has_gaps_ = true;
+  return true;
+}
 
 std::string_view Op::name() const { return entry_->name; }
 
@@ -143,7 +147,7 @@ void Op::Check(const aclOpExecutor* executor, std::span<const Argument> argument
 
 Results Op::Record(aclOpExecutor* executor, std::span<const Argument> arguments,
                    const std::function<Results()>& lower) const {
-  if (opzero::OpsPassThrough()) return PassThrough(arguments, entry_->returned_tensor);
+  if (PassesThrough(executor)) return entry_->pass_through.load()(arguments);
   if (executor == nullptr) {
     opzero::Guard(name(), [] { Fail("executor is null"); });
     return {};

@@ -38,6 +38,7 @@ void Recorder::Clear() {
   recorded_ops_.clear();
   virtual_tensors_.clear();
   first_error_.reset();
+  has_gaps_ = false;
 }
 
 Descriptor& Recorder::NewTensor(const op::Shape& shape, op::DataType dtype, op::Format format) {
@@ -114,7 +115,16 @@ void Recorder::CloseVirtualTensors() {
     tensor.last = buffer.memory < 0
                       ? buffer.value
                       : graph_.Load(buffer.memory, Layout::Dense({buffer.elements}), buffer.dtype);
+    if (has_gaps_ && tensor.last == kNoValue && buffer.elements > 0) {
+      tensor.last = graph_.Zeros({buffer.elements}, buffer.dtype);
+    }
   }
+}
+
+aclTensor* Recorder::NewInferred() {
+  Descriptor& tensor = NewTensor({0}, op::DataType::kUndefined, op::Format::kND);
+  tensor.InitVirtual({}, op::DataType::kUndefined);
+  return &tensor;
 }
 
 aclTensorList& Recorder::NewList() { return lists_.Next(); }
@@ -166,7 +176,9 @@ Value Recorder::Read(const aclTensor* handle) {
   if (tensor.buffer != kNoBuffer && buffers_[tensor.buffer].memory < 0) {
     const Buffer& buffer = buffers_[tensor.buffer];
     const op::Shape& shape = tensor.is_blocked() ? tensor.storage_shape() : tensor.shape();
-    if (tensor.num_elements() == 0) return graph_.Zeros(shape, tensor.dtype());
+    if (tensor.num_elements() == 0 || (has_gaps_ && buffer.value == kNoValue)) {
+      return graph_.Zeros(shape, tensor.dtype());
+    }
     op::Require(buffer.value != kNoValue, "a temporary of shape ", shape,
                 " is read before it is written");
     if (tensor.is_blocked() ||

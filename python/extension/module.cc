@@ -42,10 +42,8 @@ void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 op::ParameterKind KindNamed(std::string_view name) {
-#define OPZ_MATCH(kind, type) \
-  if (name == #kind) return op::ParameterKind::k##kind;
-  OPZ_PARAMETER_KINDS(OPZ_MATCH)
-#undef OPZ_MATCH
+  const op::KindInfo* kind = std::ranges::find(op::kKinds, name, &op::KindInfo::name);
+  if (kind != std::end(op::kKinds)) return static_cast<op::ParameterKind>(kind - op::kKinds);
   op::Fail("there is no kind of parameter ", name);
 }
 

@@ -27,3 +27,7 @@ def dtype_name(dtype: DType) -> str | None:
     if isinstance(dtype, type):
         return str(np.dtype(dtype))
     return str(dtype).rpartition(".")[2]
+
+
+def are_numbers(values: object) -> bool:
+    return isinstance(values, list | tuple) and any(isinstance(v, NUMBERS) for v in values)

@@ -1,21 +1,44 @@
-// Prints the operator table for generate.py: on each line a name, a meaning, and the kind and name
-// of each parameter, with tabs between.
+// Prints the operator table for generate.py, as JSON.
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
 #include <iostream>
 
 #include "opdev/operator.h"
 
-int main() {
-  constexpr const char* kKinds[] = {
-#define OPZ_NAME(kind, type) #kind,
-      OPZ_PARAMETER_KINDS(OPZ_NAME)
-#undef OPZ_NAME
-  };
-  for (const op::OperatorInfo* info : op::Operators()) {
-    std::cout << info->name << '\t' << info->meaning;
-    for (const op::Parameter& parameter : info->parameters) {
-      std::cout << '\t' << kKinds[static_cast<int>(parameter.kind)] << ' ' << parameter.name;
-    }
-    std::cout << '\n';
+namespace {
+
+boost::json::value TextOrNull(const char* text) {
+  return text == nullptr ? boost::json::value() : boost::json::value(text);
+}
+
+boost::json::object EntryFor(const op::OperatorInfo& info) {
+  boost::json::array parameters;
+  for (const op::Parameter& parameter : info.parameters) {
+    const op::KindInfo& kind = parameter.info();
+    parameters.push_back(
+        boost::json::object{{"kind", kind.name},
+                            {"name", parameter.name},
+                            {"is_read", kind.is_read()},
+                            {"is_written", kind.is_written()},
+                            {"is_optional", kind.is_optional},
+                            {"given_default", TextOrNull(parameter.python_default)},
+                            {"is_keyword_only", parameter.is_keyword_only}});
   }
-  return std::cout.flush() ? 0 : 1;
+  const op::OperatorInfo& definition = info.definition != nullptr ? *info.definition : info;
+  return {{"c_name", info.name},
+          {"meaning", op::MeaningOf(info)},
+          {"parameters", parameters},
+          {"defined_as", definition.name},
+          {"given_name", TextOrNull(definition.python_name)},
+          {"in_place", info.form.in_place},
+          {"foreach", info.form.foreach},
+          {"second", TextOrNull(info.form.second ? InfoOf(*info.form.second).name : nullptr)}};
+}
+
+}  // namespace
+
+int main() {
+  boost::json::array table;
+  for (const op::OperatorInfo* info : op::Operators()) table.push_back(EntryFor(*info));
+  return std::cout << boost::json::serialize(table) << std::flush ? 0 : 1;
 }

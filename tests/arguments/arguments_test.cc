@@ -16,12 +16,12 @@ struct Change {
   std::function<void(Slot&)> apply;
 };
 
-bool HoldsTensors(const Slot& slot) { return slot.parameter.kind <= kInputList && !slot.is_null; }
+bool HoldsTensors(const Slot& slot) { return slot.parameter.info().has_tensors() && !slot.is_null; }
 
 // No operator can take these.
 std::vector<Change> Faults(const Slot& slot) {
   std::vector<Change> faults;
-  if (slot.parameter.kind <= kText && !slot.parameter.is_optional()) {
+  if (slot.parameter.info().holds != op::Holds::kValue && !slot.parameter.info().is_optional) {
     faults.push_back({"null", [](Slot& s) { s.is_null = true; }});
   }
   if (HoldsTensors(slot)) {
@@ -31,7 +31,7 @@ std::vector<Change> Faults(const Slot& slot) {
     faults.push_back(
         {"overflowing", [](Slot& s) { s.dims.insert(s.dims.end(), 2, int64_t{1} << 32); }});
     faults.push_back({"without data", [](Slot& s) { s.has_data = false; }});
-    if (!slot.parameter.is_read())
+    if (!slot.parameter.info().is_read())
       faults.push_back({"too large", [](Slot& s) { s.dims.push_back(3); }});
   }
   const std::string_view name = slot.parameter.name;
@@ -58,6 +58,7 @@ std::vector<ref::Real> OddNumbers(op::ParameterKind kind) {
     case kDouble:
     case kScalar:
     case kOptionalScalar:
+    case kScalarList:
       return {INT64_MIN, -1, -0.5, 0, 2, INT64_MAX, 1e30, kInf, kNan};
     default:
       return {};
@@ -69,7 +70,7 @@ std::vector<Change> Oddities(const Slot& slot) {
   std::vector<Change> changes;
   const op::ParameterKind kind = slot.parameter.kind;
   if (slot.is_inferred || kind == kType) return changes;
-  if (slot.parameter.is_optional())
+  if (slot.parameter.info().is_optional)
     changes.push_back({"toggled", [](Slot& s) { s.is_null = !s.is_null; }});
   if (kind == kText) changes.push_back({"unknown", [](Slot& s) { s.text = "\"%s\xff"; }});
   if (HoldsTensors(slot)) {

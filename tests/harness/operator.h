@@ -61,6 +61,7 @@ struct Handle {
   aclTensorList* list = nullptr;
   aclIntArray* ints = nullptr;
   aclScalar* scalar = nullptr;
+  aclScalarList* scalars = nullptr;
   aclBoolArray* flags = nullptr;
   char* text = nullptr;  // The Argument's own.
   ref::Real number = 0;
@@ -69,7 +70,7 @@ struct Handle {
   Parameter As() const {
     if constexpr (std::is_pointer_v<Parameter>) {
       using Pointer = std::remove_const_t<std::remove_pointer_t<Parameter>>*;
-      return std::get<Pointer>(std::tuple(tensor, list, ints, scalar, flags, text));
+      return std::get<Pointer>(std::tuple(tensor, list, ints, scalar, scalars, flags, text));
     } else if constexpr (std::is_enum_v<Parameter>) {
       return static_cast<Parameter>(static_cast<int>(number));
     } else {

@@ -5,7 +5,7 @@
 
 int main() {
   for (const opzero::RegistryEntry* entry : opzero::DeclaredOps()) {
-    bool has_own = opzero::OpsPassThrough();
+    bool has_own = entry->pass_through != nullptr;
     for (const auto* kernel = entry->newest_kernel.load(); kernel != nullptr;
          kernel = kernel->older) {
       has_own |= kernel->flavor == opzero::ActiveBackend().name();
