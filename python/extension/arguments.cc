@@ -126,7 +126,7 @@ void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
     if (!info.has_tensors()) continue;
     const nb::handle value = PyTuple_GetItem(values.ptr(), i);
     if (kind == kOutputList) {
-      const size_t count = nb::len(values[0]);
+      const size_t count = nb::len(nb::object(values[0]));
       output_list_.emplace(std::vector<const aclTensor*>(count));
       for (size_t member = 0; member < count; ++member) wanted.emplace_back(i, member);
     } else if (!info.is_read()) {

@@ -31,13 +31,16 @@ class Form:
         return " ".join(filter(None, words))
 
     def theirs(self, *args: Any, **kwargs: Any) -> Any:
-        results = [self.row.theirs(self.row.entry, *call, **kwargs) for call in self.calls(args)]
-        if "in_place" in self.kind:
-            applies(results[0].shape == args[0].shape)
-            if not torch.can_cast(results[0].dtype, args[0].dtype):
-                raise MisfitError
-            return results[0].to(args[0].dtype)
-        return results
+        return [self._their_member(call, kwargs) for call in self.calls(args)]
+
+    def _their_member(self, args: Arguments, kwargs: dict[str, Any]) -> Any:
+        result = self.row.theirs(self.row.entry, *args, **kwargs)
+        if "in_place" not in self.kind:
+            return result
+        applies(result.shape == args[0].shape)
+        if not torch.can_cast(result.dtype, args[0].dtype):
+            raise MisfitError
+        return result.to(args[0].dtype)
 
     def ours(self, runner: Function, *args: Any, **kwargs: Any) -> Any:
         """`runner` takes a function of opzero's and its arguments, and makes the call."""

@@ -1,6 +1,7 @@
 """Signatures, results and errors. tests/opinfo/ has the values."""
 
 import inspect
+import json
 import sys
 from pathlib import Path
 
@@ -17,10 +18,12 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
 def test_every_operator_of_the_table_has_a_documented_function():
-    names = [line.split()[0] for line in Path("python/table/table.tsv").read_text().splitlines()]
+    names = [entry["c_name"] for entry in json.loads(Path("python/table/table.json").read_text())]
     documents = [getattr(opzero, function).__doc__ for function in _operators.__all__]
     offered = [name for text in documents for name in text.split("In C: ")[1][:-1].split(" and ")]
     assert sorted(offered) == sorted(names)
+    # So tests/opinfo, which runs every form, reaches them all.
+    assert sum(len(forms) for forms in _operators.FORMS.values()) == len(names)
 
 
 @pytest.mark.parametrize(
