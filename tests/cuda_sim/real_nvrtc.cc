@@ -147,7 +147,8 @@ bool IsChosenForRealNvrtc(const Source& source) {
   auto& machine = Global<Machine>();
   const std::scoped_lock lock(machine.mutex);
   const bool is_first = Global<Families>().seen.insert(family).second;
-  return is_first || source.Hash().high() % SamplePeriod() == 0;
+  // Texts that differ little differ in the digest's top bits.
+  return is_first || (source.Hash().high() >> 32) % SamplePeriod() == 0;
 }
 
 void WatchMachineCode(std::function<void(const MachineCode&)> watcher) {

@@ -19,6 +19,7 @@ Layers = list[tuple[str, list[str]]]
 CONTRACT, FLAVORS = "opdev/backend/", "flavors"
 # Installed headers such as acl/acl.h are included without their first folder.
 INCLUDE_ROOTS = ("", "opdev/", "api/")
+SOURCES = (".c", ".cc", ".cuh", ".h", ".inc")
 
 
 class Use(NamedTuple):
@@ -79,7 +80,7 @@ def is_contract(use: Use, texts: dict[str, str], layers: Layers) -> bool:
 def main(listing: str, nm: str) -> int:
     parts = json.loads(Path(listing).read_text())
     layers: Layers = parts["layers"]
-    texts = {path: Path(path).read_text() for path in parts["sources"] if Path(path).is_file()}
+    texts = {path: Path(path).read_text() for path in parts["sources"] if path.endswith(SOURCES)}
     problems = []
     for kind, uses in (
         ("includes", list(includes(texts))),

@@ -26,6 +26,7 @@ DIFFERS = "Differ: "
 NO_DTYPE = "Not run: a dtype that the operator does not take"
 NO_COUNTERPART = "Not run: "
 
+DTYPE_REFUSAL = r"aclnn\w+: (member \d+: )?\w+ has (a )?dtype"
 # PyTorch's tests that compare an op's values with another implementation's. None stands for all.
 VALUE_TESTS = (None, "test_comprehensive", "test_noncontiguous_samples", "test_numpy_refs")
 
@@ -152,6 +153,6 @@ def outcome_of(case: Case, runner: Function, *, computes: bool = True) -> str | 
         entry = name_of(case.form.row.entry)
         if reason := deliberate_difference(entry, case.args, case.kwargs, error):
             return DIFFERS + reason
-        if isinstance(error, TypeError) and re.match(r"aclnn\w+: \w+ has (a )?dtype", str(error)):
+        if isinstance(error, TypeError) and re.match(DTYPE_REFUSAL, str(error)):
             return NO_DTYPE
         raise
