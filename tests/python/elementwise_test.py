@@ -8,6 +8,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from opzero import expr
+from opzero._native import core
 
 A = np.array([7, -7, 2, -6, 0, 5], np.int32)
 B = np.array([2, 2, 2, -4, -3, -5], np.int32)
@@ -54,27 +55,16 @@ def test_pythons_operators_mean_what_they_do_in_numpy(name):
         assert_array_equal(opzero.elementwise(formula)(A, b), expected, strict=True)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "sqrt",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "erf",
-        "sin",
-        "cos",
-        "tanh",
-        "floor",
-        "ceil",
-        "trunc",
-        "round",
-    ],
-)
+# Those that must stay, whatever the table says.
+FUNCTIONS = {"sqrt", "exp", "expm1", "log", "log1p", "erf", "sin", "cos", "tanh"}
+FUNCTIONS |= {"floor", "ceil", "trunc", "round"}
+FUNCTIONS |= {name.lower() for name, arity in core.math_functions().items() if arity == 1}
+
+
+@pytest.mark.parametrize("name", sorted(FUNCTIONS))
 def test_functions(name):
     x = np.array([0.25, 1.5, 2.5, 3.75])
-    expected = np.vectorize(math.erf)(x) if name == "erf" else getattr(np, name)(x)
+    expected = getattr(np, name)(x) if hasattr(np, name) else np.vectorize(getattr(math, name))(x)
     assert_allclose(opzero.elementwise(getattr(expr, name))(x), expected, rtol=1e-14)
 
 
@@ -92,6 +82,19 @@ def test_functions(name):
 )
 def test_other_expressions(formula, expected):
     assert_array_equal(opzero.elementwise(formula)(A, B), expected)
+
+
+@pytest.mark.parametrize(
+    ("floats", "integers"), [("float16", "uint16"), ("float32", "int32"), ("float64", "int64")]
+)
+def test_bitcast_keeps_every_bit(floats, integers):
+    # One past an infinity is a signalling NaN.
+    edges = np.array([np.inf, -np.inf, np.nan, -0.0, 1], floats).view(integers)
+    bits = np.concatenate([edges, edges + 1])
+    values = opzero.elementwise(lambda x: x.bitcast(floats))(bits)
+    assert values.dtype == floats
+    assert values.tobytes() == bits.tobytes()
+    assert_array_equal(opzero.elementwise(lambda x: x.bitcast(integers))(values), bits, strict=True)
 
 
 def test_it_is_called_like_any_operator():
@@ -136,6 +139,7 @@ def test_a_name_does_not_borrow_a_kernel():
         (lambda x: None, ValueError, "neither returns nor writes"),
         (lambda *x: x[0], TypeError, r"no \*args"),
         (lambda x: x.to("float8"), TypeError, "no dtype float8"),
+        (lambda x: x.bitcast("float64"), TypeError, "one size, not int32 and float64"),
         (lambda x: expr.index(3), ValueError, "Index"),
         (lambda x, y=A, z=A, v=A, w=A: x, ValueError, "5 operands, not 1 to 4"),
         (lambda x, y=A[:2]: x + y, ValueError, r"y has shape \[2\], which does not broadcast"),
