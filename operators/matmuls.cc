@@ -79,10 +79,12 @@ OPZ_STATELESS_OPERATOR(
   Set(out, Lower(l0op::QuantizedMatMul, x, weight, weightScale, weightOffset, bias, groupSize));
 }
 
+constexpr op::DataTypeSet kSolvedTypes = {op::DataType::kFloat32, op::DataType::kFloat64};
+
 OPZ_STATELESS_OPERATOR(aclnnTriangularSolve, "aclnn_triangular_solve.h",
-                       "torch.triangular_solve(b, a, upper, transpose, unitDiagonal)", (Input, b),
-                       (Input, a), (Bool, upper, Default("True")), (Bool, transpose),
-                       (Bool, unitDiagonal), (Output, solutionOut, kSameType),
+                       "torch.triangular_solve(b, a, upper, transpose, unitDiagonal)",
+                       (Input, b, kSolvedTypes), (Input, a), (Bool, upper, Default("True")),
+                       (Bool, transpose), (Bool, unitDiagonal), (Output, solutionOut, kSameType),
                        (Output, aCopyOut, kSameType)) {
   const Tensor solution = Lower(l0op::TriangularSolve, b, a, upper, transpose, unitDiagonal);
   Shape square = solution.shape();

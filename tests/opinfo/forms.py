@@ -68,7 +68,7 @@ class Form:
         applies(all(x.shape == args[0].shape for x in args if isinstance(x, Tensor)))
         second = tree_map_only(Tensor, lambda x: x.flatten()[1::2], args)
         if self.kind == "foreach_scalar_list":
-            second = (second[0], type(args[1])(3 if args[1] == 2 else 2), *second[2:])
+            second = (second[0], 2 * args[1], *second[2:])
         return [args, second]
 
 
