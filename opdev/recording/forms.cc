@@ -71,7 +71,8 @@ class Rearranged {
     if (info.form.second) parameters_[1].kind = op::ParameterKind::kScalar;
     size_t next = 0;
     for (Parameter& parameter : parameters_) {
-      const bool is_first_again = info.form.in_place && parameter.info().is_written();
+      const bool is_first_again =
+          info.form.in_place && parameter.kind == op::ParameterKind::kOutput;
       if (is_first_again) {
         parameter.kind = op::ParameterKind::kInOut;
         parameter.name = parameters_.front().name;
@@ -95,7 +96,8 @@ class Rearranged {
 
 void RunForeach(const op::OperatorInfo& info, std::span<void* const> arguments,
                 aclOpExecutor* executor) {
-  const size_t count = Pointee<aclTensorList>(arguments[0])->values.size();
+  const char* first_list = nullptr;
+  size_t count = 0;
   // Calls `use` with the position and the members of each list.
   const auto for_lists = [&](const auto& use) {
     for (size_t i = 0; i < arguments.size(); ++i) {
@@ -105,8 +107,12 @@ void RunForeach(const op::OperatorInfo& info, std::span<void* const> arguments,
     }
   };
   for_lists([&](size_t position, const auto& members) {
+    if (first_list == nullptr) {
+      first_list = info.parameters[position].name;
+      count = members.size();
+    }
     op::Require(members.size() == count, info.parameters[position].name, " has ", members.size(),
-                " members, but ", info.parameters[0].name, " has ", count);
+                " members, but ", first_list, " has ", count);
   });
   Rearranged call(info, arguments);
   for (size_t member = 0; member < count; ++member) {
