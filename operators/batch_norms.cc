@@ -34,10 +34,11 @@ double TrainingCount(const Tensor& x, bool needs_variance) {
 }
 
 // A running statistic's next value, or null if there is none.
-Tensor Blended(const Output& running, double momentum, const Tensor& batch, double share) {
+Tensor Blended(const Output& running, DataType dtype, double momentum, const Tensor& batch,
+               double share) {
   if (running == nullptr) return running;
   opzero::DescriptorOf(running).CheckWritable(running.name);
-  const Tensor kept = Cast(running, ComputeType(batch.dtype())) * (1 - momentum);
+  const Tensor kept = Cast(running, dtype) * (1 - momentum);
   return Lower(l0op::AddScaled, kept, batch, Scalar(share));
 }
 
@@ -63,9 +64,10 @@ OPZ_STATELESS_OPERATOR(aclnnBatchNorm, "aclnn_batch_norm.h",
       training ? Lower(l0op::ChannelMoments, wide)
                : std::array{Clone(Cast(runningMean, dtype)), Clone(Cast(runningVar, dtype))};
   const Tensor inv_std = Lower(l0op::InverseStd, variance, eps);
-  const Tensor next_mean = training ? Blended(runningMean, momentum, mean, momentum) : mean;
+  const Tensor next_mean = training ? Blended(runningMean, dtype, momentum, mean, momentum) : mean;
   const Tensor next_variance =
-      training ? Blended(runningVar, momentum, variance, momentum * count / (count - 1)) : variance;
+      training ? Blended(runningVar, dtype, momentum, variance, momentum * count / (count - 1))
+               : variance;
   Set(out, Lower(l0op::BatchNorm, wide, weight, bias, mean, inv_std), x.dtype());
   Set(meanOut, mean, dtype);
   Set(invStdOut, inv_std, dtype);

@@ -119,6 +119,7 @@ void Arguments::ReadAll(const nb::tuple& values, nb::handle out) {
 }
 
 void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
+  size_t count = 0;                                          // The members of the last list.
   absl::InlinedVector<std::pair<size_t, size_t>, 4> wanted;  // Parameters and members.
   for (size_t i = 0; i < parameters_.size(); ++i) {
     const auto& [name, kind] = parameters_[i];
@@ -126,7 +127,6 @@ void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
     if (!info.has_tensors()) continue;
     const nb::handle value = PyTuple_GetItem(values.ptr(), i);
     if (kind == kOutputList) {
-      const size_t count = nb::len(nb::object(values[0]));
       output_list_.emplace(std::vector<const aclTensor*>(count));
       for (size_t member = 0; member < count; ++member) wanted.emplace_back(i, member);
     } else if (!info.is_read()) {
@@ -136,6 +136,7 @@ void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
       const bool written = info.is_written() && (kind != kOptionalInOut || IsTraining(values));
       words_[i] = info.holds == Holds::kTensorList ? Packed(List(value, name, written))
                                                    : Packed(Tensor(value, name, written));
+      if (info.holds == Holds::kTensorList) count = nb::len(value);
       if (written && !first_written_) first_written_ = value;
     }
   }

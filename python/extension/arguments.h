@@ -90,7 +90,7 @@ class Arguments {
   absl::InlinedVector<Owned<aclTensor>, 8> tensors_;
   absl::InlinedVector<aclScalar, 4> scalars_;
   std::vector<std::shared_ptr<const void>> arrays_;
-  // Of an OutputList, which has as many members as the first list. It owns none of them.
+  // Of an OutputList, which has as many members as the list before it. It owns none of them.
   std::optional<aclTensorList> output_list_;
   absl::InlinedVector<nb::object, 4> results_;
   absl::InlinedVector<Missing, 4> missing_;

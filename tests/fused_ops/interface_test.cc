@@ -249,7 +249,7 @@ TEST_F(FusedInterface, RefusesAShortWorkspace) {
 }
 
 TEST_F(FusedInterface, OnePlanServesManyPacksAndPlansNothing) {
-  // A helper thread's first share, whenever that comes, fills a cache of malloc's.
+  // A helper thread's first share, whenever that comes, makes oneDNN a stream.
   const int threads = omp_get_max_threads();
   omp_set_num_threads(1);
   const absl::Cleanup restore = [&] { omp_set_num_threads(threads); };

@@ -29,6 +29,19 @@ OPZ_OPERATOR(aclnnPowers, "gap.h", "", (Input, x), (OutputList, outs, op::kSameT
   for (size_t i = 0; i < outs.size(); ++i, power = power * x) Set(outs[i], power);
 }
 
+OPZ_OPERATOR((aclnnStep, InPlace(aclnnInplaceStep)), "gap.h", "", (Input, x), (InOut, speed),
+             (Input, push), (Output, out), (OptionalOutput, totalOut)) {
+  const op::Tensor total = Sum(x, 0);
+  Set(speed, speed + push);
+  Set(out, x - speed);
+  Set(totalOut, total);
+}
+
+OPZ_OPERATOR((aclnnFrom, Foreach(aclnnForeachFrom)), "gap.h", "", (Double, start), (Input, x),
+             (Output, out)) {
+  Set(out, start - x);
+}
+
 namespace harness {
 namespace {
 
@@ -51,6 +64,14 @@ TEST_F(HandleTest, OneDefinitionGivesEveryForm) {
   ExpectRuns(OP(aclnnForeachGaps), {TensorList{In(x), In(other)}, 4, gaps});
   ExpectRuns(OP(aclnnForeachGap), {TensorList{}, TensorList{}, TensorList{}}, kNoLaunch);
   ExpectRuns(OP(aclnnForeachZeroInplace), {TensorList{InOut(other, Floats({0, 0}))}});
+}
+
+TEST_F(HandleTest, AFormKeepsTheOtherParametersInTheirPlaces) {
+  ExpectRuns(OP(aclnnInplaceStep),
+             {InOut(Floats({10}), Floats({7})), InOut(Floats({1}), Floats({3})), Floats({2}),
+              Out(Floats({10}))});
+  ExpectRuns(OP(aclnnForeachFrom),
+             {5.0, TensorList{In(Floats({1, 2}))}, TensorList{Out(Floats({4, 3}))}});
 }
 
 TEST_F(HandleTest, AScalarFormPromotesAsANumberDoes) {
