@@ -2,6 +2,7 @@
 #include "opdev/recording/phases.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "executor/executor.h"
@@ -52,12 +53,16 @@ class TensorNotes {
   bool IsRepeated(uint64_t serial) {
     constexpr size_t kMostSearched = 32;
     const auto earlier = executor_.arguments();
-    if (earlier.size() >= kMostSearched && !later_serials_.insert(serial).second) return true;
+    if (earlier.size() >= kMostSearched) [[unlikely]] {
+      if (later_serials_ == nullptr) later_serials_ = std::make_unique<HashSet<uint64_t>>();
+      if (!later_serials_->insert(serial).second) return true;
+    }
     return std::ranges::count(earlier.first(std::min(earlier.size(), kMostSearched)), serial,
                               &Executor::TensorArgument::serial) > 0;
   }
 
-  const aclTensor* Note(const op::Parameter& parameter, const aclTensor* given, size_t member) {
+  [[gnu::always_inline]] const aclTensor* Note(const op::Parameter& parameter,
+                                               const aclTensor* given, size_t member) {
     const op::KindInfo& kind = parameter.info();
     const aclTensor* recorded = given;
     const bool is_virtual = given != nullptr && DescriptorOf(given).virtual_id != 0;
@@ -87,7 +92,8 @@ class TensorNotes {
 
   Executor& executor_;
   int32_t position_ = 0;
-  HashSet<uint64_t> later_serials_;  // Past the first few, which need no allocation.
+  std::unique_ptr<HashSet<uint64_t>>
+      later_serials_;  // Past the first few, which need no allocation.
   std::vector<std::pair<const aclTensor*, const aclTensor*>> awaiting_;
 };
 

@@ -95,8 +95,9 @@ class KeyWriter {
 
 }  // namespace
 
-RecentCall& EntryForCall(const op::OperatorInfo& info, std::span<void* const> arguments,
-                         std::vector<int64_t>& key) {
+[[gnu::flatten]] RecentCall& EntryForCall(const op::OperatorInfo& info,
+                                          std::span<void* const> arguments,
+                                          std::vector<int64_t>& key) {
   KeyWriter writer(key);
   writer.Word(reinterpret_cast<intptr_t>(&info));
   writer.Word(static_cast<int64_t>(ActiveBackend().BindingContext()));

@@ -78,7 +78,7 @@ bool AreApartInEachPeriod(const Span& a, const Span& b) {
   return ahead >= a.run && a.period - ahead >= b.run;
 }
 
-Span SpanOf(const Graph& graph, Value value) {
+[[gnu::always_inline]] inline Span SpanOf(const Graph& graph, Value value) {
   const Node& node = graph[value];
   const Memory& memory = graph.memories()[node.slot];
   const int64_t size = op::SizeOf(node.dtype);
@@ -98,7 +98,7 @@ bool IsStore(const Graph& graph, const Span& span) {
   return graph[span.node].kind == NodeKind::kStore;
 }
 
-Sharing SharingOf(const Graph& graph, const Span& a, const Span& b) {
+[[gnu::always_inline]] inline Sharing SharingOf(const Graph& graph, const Span& a, const Span& b) {
   if (a.begin >= b.end || b.begin >= a.end || a.block != b.block || AreApartInEachPeriod(a, b)) {
     return Sharing::kNone;
   }
@@ -155,8 +155,8 @@ void PairWithinStretch(const Graph& graph, std::span<const Span> accesses,
   }
 }
 
-void FindOverlapsByStretch(const Graph& graph, std::span<Span> spans,
-                           std::vector<Overlap>& overlaps) {
+[[gnu::noinline]] void FindOverlapsByStretch(const Graph& graph, std::span<Span> spans,
+                                             std::vector<Overlap>& overlaps) {
   for (Span& span : spans) FindPeriod(graph, span);
   std::ranges::sort(spans, {}, [](const Span& span) { return std::pair(span.block, span.begin); });
   for (auto first = spans.begin(); first != spans.end();) {

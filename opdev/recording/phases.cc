@@ -19,7 +19,8 @@ void CheckUnaligned(opzero::Descriptor tensor, const char* name) {
   tensor.CheckWritable(name);
 }
 
-void CheckTensor(ParameterKind kind, const aclTensor* handle, const char* name) {
+[[gnu::always_inline]] inline void CheckTensor(ParameterKind kind, const aclTensor* handle,
+                                               const char* name) {
   const opzero::Descriptor& tensor = opzero::DescriptorOf(handle);
   if (kind == ParameterKind::kUnalignedOutput) return CheckUnaligned(tensor, name);
   if (InfoOf(kind).is_read()) tensor.CheckUsable(name);
