@@ -25,7 +25,9 @@ TOOLKIT = Path(os.getenv("CUDA_HOME", "/usr/local/cuda"))
 LIBRARIES = ("libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9")
 
 # In their order, with their limits in seconds.
-STAGES = {"cases": 270, "python": 60, "sanitizer": 100, "benchmarks": 100}
+STAGES = {"cases": 270, "python": 60, "sanitizer": 100, "benchmarks": 100, "rows": 480}
+# The rows take a run of their own.
+USUAL_STAGES = [name for name in STAGES if name != "rows"]
 STARTING_SECONDS = 60
 SKIPPED_STATUS = 77
 NO_DEVICE_STATUS = 3
@@ -149,11 +151,10 @@ class Run:
         return self._verdict(queue, all_listed)
 
     def python(self) -> Verdict:
-        shutil.unpack_archive(HERE / "opzero.whl", HERE / "python", "zip")
-        package = {
-            "PYTHONPATH": ":".join(filter(None, [str(HERE / "python"), os.getenv("PYTHONPATH")]))
-        }
-        return self._script([HERE / "gpu_check.py"], self._for_python | package)
+        return self._script_with_wheel([HERE / "gpu_check.py"])
+
+    def rows(self) -> Verdict:
+        return self._script_with_wheel([HERE / "rows/opinfo.py", "cuda"])
 
     def benchmarks(self) -> Verdict:
         options = [
@@ -173,6 +174,11 @@ class Run:
     ) -> tuple[int | None, str]:
         process = Process(list(map(str, command)), self._logs / f"{name}.log", variables)
         return process.finish(self._deadline - time.monotonic()), process.output()
+
+    def _script_with_wheel(self, arguments: Sequence[str | Path]) -> Verdict:
+        shutil.unpack_archive(HERE / "opzero.whl", HERE / "python", "zip")
+        path = ":".join(filter(None, [str(HERE / "python"), os.getenv("PYTHONPATH")]))
+        return self._script(arguments, self._for_python | {"PYTHONPATH": path})
 
     def _script(self, arguments: Sequence[str | Path], variables: dict[str, str]) -> Verdict:
         status, output = self._run("output", [sys.executable, "-B", "-u", *arguments], variables)
@@ -222,7 +228,7 @@ def positive(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="run.sh", description=__doc__)
     add = parser.add_argument
-    add("--stages", nargs="+", choices=STAGES, help="by default all, or with --cases the first")
+    add("--stages", nargs="+", choices=STAGES, help="all but rows, or with --cases the first")
     add("--cases", nargs="+", metavar="PATTERN", help="of PROGRAM/SUITE.CASE, as in 'products/*'")
     add("--out", type=Path, default=HERE, help="the folder for report.txt, logs/ and kernels/")
     # Most of a case's time is NVRTC's, on one core.
@@ -231,7 +237,7 @@ def parse_options() -> argparse.Namespace:
     add("--limit", type=positive, metavar="SECONDS", help="for each stage, in place of its own")
     add("--hang", type=positive, default=90, metavar="SECONDS", help="that a case may stay silent")
     options = parser.parse_args()
-    options.stages = options.stages or (["cases"] if options.cases else list(STAGES))
+    options.stages = options.stages or (["cases"] if options.cases else USUAL_STAGES)
     options.out = options.out.absolute()
     return options
 

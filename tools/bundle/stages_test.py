@@ -177,6 +177,12 @@ class StagesTest(unittest.TestCase):
             self.write("bundle/gpu_check.py", f"import opzero; raise SystemExit({code})")
             self.assertIn(f"python {verdict}", self.run_bundle("--stages", "python", status=status))
 
+    def test_the_rows_run_when_they_are_named(self):
+        self.program("products", a="pass")
+        self.write("bundle/rows/opinfo.py", "import opzero, sys; sys.exit(sys.argv[1])")
+        self.assertNotIn("## rows", self.run_bundle())
+        self.assertIn("cuda\nrows failed", self.run_bundle("--stages", "rows", status=1))
+
     def test_pytorch_gets_its_own_libraries(self):
         for folder in ("toolkit/lib64", "packages/nvidia/cu13/lib"):
             self.write(f"{folder}/libcublasLt.so.13", "")

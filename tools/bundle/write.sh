@@ -16,8 +16,9 @@ if [[ -n $(ls -A "$folder") && ! (-e $folder/run.sh && -e $folder/commit) ]]; th
   exit 1
 fi
 
-rm -rf "${folder:?}"/{bin,python,bench,logs,kernels,report.txt}
-mkdir "$folder/bench"
+rm -rf "${folder:?}"/{bin,python,bench,rows,logs,kernels,report.txt}
+mkdir "$folder"/{bench,rows}
+install -m 644 tests/opinfo/*.py "$folder/rows"
 install -m 644 bench/*.py "$folder/bench"
 install -m 644 tools/bundle/{jobs,processes,stages}.py tests/python/gpu_check.py "$folder"
 install -m 644 "$wheel" "$folder/opzero.whl"
