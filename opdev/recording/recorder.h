@@ -19,7 +19,7 @@ namespace opzero {
 template <typename T>
 class Recycler {
  public:
-  T& Next(const T& value = {}) {
+  T& Next(const T& value = T()) {
     if (used_ == objects_.size()) objects_.push_back(std::make_unique<T>());
     return *objects_[used_++] = value;
   }
