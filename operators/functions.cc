@@ -59,4 +59,9 @@ OPZ_STATELESS_OPERATOR(aclnnErf, "aclnn_erf.h", "torch.erf", (Input, x, kRealTyp
   Set(out, Erf(x));
 }
 
+OPZ_STATELESS_OPERATOR((aclnnAtan, InPlace(aclnnInplaceAtan), Foreach(aclnnForeachAtan)),
+                       "aclnn_atan.h", "torch.atan", (Input, x, kRealTypes), (Output, out)) {
+  Set(out, Map("Atan", [](const Expr& v) { return Atan(v); }, x));
+}
+
 }  // namespace op
