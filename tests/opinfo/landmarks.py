@@ -79,9 +79,7 @@ def misses(ours: Tensor, truth: Tensor, x: Tensor, traits: Pointwise) -> Tensor:
     computed = torch.finfo(torch.promote_types(ours.dtype, torch.float32))
     scale = torch.maximum(truth.abs(), x.abs()) if traits.cancels else truth.abs()
     unit = computed.eps * scale.clamp(min=computed.tiny).log2().floor().exp2()
-    # In float64 the truth has a rounding of its own, unless both are correctly rounded.
-    own_error = computed.bits == 64 and traits.ulps >= 1
-    slack = (traits.ulps + own_error) * unit
+    slack = traits.ulps * unit
     if ours.is_complex():
         return ~((ours - truth).abs() <= slack)
     rounded = truth.to(ours.dtype)
