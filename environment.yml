@@ -18,3 +18,4 @@ dependencies:
   - openblas=0.3.34=pthreads*
   - patchelf=0.19
   - spdlog=1.17.0
+  - xbyak=7.37

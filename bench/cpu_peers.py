@@ -1,5 +1,6 @@
 """The workloads in NumPy and ONNX Runtime, on the memory of PyTorch's tensors."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from workloads import EPSILON, Case, Spelling, Tensors
+from workloads import EPSILON, GROUPS, Case, Spelling, Tensors
 
 Array = Any
 VERSIONS = f"NumPy {np.__version__}, ONNX Runtime {onnxruntime.__version__}"
@@ -140,6 +141,12 @@ SPELLINGS = {
         "h = Cast<to=1>(a) w = Cast<to=1>(b) "
         f"normal = RMSNormalization<epsilon={EPSILON:f}>(h, w) y = Cast<to=16>(normal)",
     ),
+    "gelu": Spellings(None, "y = Gelu(a)"),
+    "layer_norm": Spellings(None, f"y = LayerNormalization<epsilon={EPSILON:f}>(a, b, c)", 2),
+    "group_norm": Spellings(
+        None, f"y = GroupNormalization<epsilon={EPSILON:f}, num_groups={GROUPS}>(a, b, c)", 2
+    ),
+    "rms_norm": Spellings(rmsnorm, f"y = RMSNormalization<epsilon={EPSILON:f}>(a, b)", 1),
     "swiglu": Spellings(
         swiglu,
         "gate = Cast<to=1>(a) up = Cast<to=1>(b) s = Sigmoid(gate) active = Mul(gate, s) "
@@ -183,7 +190,7 @@ def bind_graph(
 
 def calls(name: str, case: Case, tensors: Tensors) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each returns what as_tensors takes."""
-    if not (spellings := SPELLINGS.get(name)):
+    if not (spellings := SPELLINGS.get(re.sub(r"_\d+x\d+$", "", name))):
         return
     arrays = [as_array(tensor) for tensor in tensors]
     if spellings.numpy:

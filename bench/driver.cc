@@ -19,6 +19,8 @@ template <typename T>
 T FromWord(int64_t word) {
   if constexpr (std::is_pointer_v<T>) {
     return std::bit_cast<T>(word);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(std::bit_cast<double>(word));
   } else {
     return static_cast<T>(word);
   }
@@ -55,11 +57,15 @@ constexpr Operator kOperators[] = {
     OPERATOR(aclnnCast),
     OPERATOR(aclnnConstantPadNd),
     OPERATOR(aclnnConvolution),
+    OPERATOR(aclnnConvolutionBackward),
     OPERATOR(aclnnCumsum),
     OPERATOR(aclnnEmbedding),
     OPERATOR(aclnnGather),
+    OPERATOR(aclnnGelu),
+    OPERATOR(aclnnGroupNorm),
     OPERATOR(aclnnIndexAdd),
     OPERATOR(aclnnInplaceMaskedScatter),
+    OPERATOR(aclnnLayerNorm),
     OPERATOR(aclnnMatmul),
     OPERATOR(aclnnMaxPool2dWithIndices),
     OPERATOR(aclnnMean),
@@ -68,6 +74,7 @@ constexpr Operator kOperators[] = {
     OPERATOR(aclnnReduceSum),
     OPERATOR(aclnnReflectionPad2d),
     OPERATOR(aclnnRelu),
+    OPERATOR(aclnnRmsNorm),
     OPERATOR(aclnnRsqrt),
     OPERATOR(aclnnScatterAdd),
     OPERATOR(aclnnSilu),

@@ -9,8 +9,8 @@
 
 extern "C" {
 
-// Each argument is a word, either a number or the address of a descriptor, in the order of the
-// operator's parameters.
+// Each argument is a word, a number, the bits of a double or the address of a descriptor, in the
+// order of the operator's parameters.
 struct BenchCall {
   int64_t op;  // From BenchFind.
   const int64_t* words;

@@ -10,8 +10,16 @@ from typing import Any, TypeAlias
 
 import torch
 
-# A float stands for an aclScalar, a tuple for an aclIntArray, and a string names a virtual tensor.
-Argument: TypeAlias = torch.Tensor | torch.dtype | float | int | tuple[int, ...] | str
+
+class Double(float):
+    """A parameter that is a plain double."""
+
+
+# Any other float stands for an aclScalar, a tuple for an aclIntArray and a list for an
+# aclBoolArray. A string names a virtual tensor.
+Argument: TypeAlias = (
+    torch.Tensor | torch.dtype | float | int | tuple[int, ...] | list[bool] | str | None
+)
 # An operator's name, and then its arguments.
 Call: TypeAlias = tuple[Argument, ...]
 
@@ -66,6 +74,7 @@ class Driver:
             (library.aclCreateTensor, c_void_p, tensor),
             (library.aclCreateScalar, c_void_p, [c_void_p, c_int]),
             (library.aclCreateIntArray, c_void_p, [array, size]),
+            (library.aclCreateBoolArray, c_void_p, [c_char_p, size]),
             (library.aclGetRecentErrMsg, c_char_p, []),
             (library.opzCreateInferredTensor, c_void_p, []),
             (library.BenchFind, c_int64, [c_char_p, size]),
@@ -115,6 +124,10 @@ class Driver:
         self._library.BenchKeepToAvx2()
 
     def _word(self, argument: Argument, virtual: dict[str, int]) -> int:
+        if argument is None:
+            return 0
+        if isinstance(argument, Double):
+            return c_int64.from_buffer(c_double(argument)).value
         if isinstance(argument, str):
             return virtual[argument]
         if isinstance(argument, int):
@@ -124,6 +137,8 @@ class Driver:
         if isinstance(argument, float):
             value = c_double(argument)
             made = self._library.aclCreateScalar(byref(value), ACL_TYPES[torch.float64])
+        elif isinstance(argument, list):
+            made = self._library.aclCreateBoolArray(bytes(argument), len(argument))
         elif isinstance(argument, tuple):
             made = self._library.aclCreateIntArray(words(argument), len(argument))
         else:

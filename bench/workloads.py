@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from driver import Call
+from driver import Call, Double
 from torch.nn import functional
 
 Shape = tuple[int, ...]
@@ -16,6 +16,7 @@ Tensors = Sequence[torch.Tensor]
 Spelling = Callable[..., Any]
 
 EPSILON = 1e-6
+GROUPS = 32
 BORDER = (1, 1, 1, 1)
 # Where a sum's order or a function's last bit may differ.
 INEXACT = 1e-5
@@ -312,6 +313,59 @@ def rmsnorm(x: Operand) -> Case:
     )
 
 
+def gelu(x: Operand) -> Case:
+    return Case(
+        [x],
+        [x],
+        lambda a, y: [("aclnnGelu", a, y)],
+        lambda a, y: torch.ops.aten.gelu.out(a, out=y),
+        functional.gelu,
+        tolerance=INEXACT,
+    )
+
+
+def layer_norm(x: Operand) -> Case:
+    def spelled(a: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return torch.layer_norm(a, row.shape, weight, bias, EPSILON)
+
+    row = x.shaped(x.shape[-1])
+    return Case(
+        [x, row, row],
+        [x],
+        lambda a, weight, bias, y: [
+            ("aclnnLayerNorm", a, row.shape, weight, bias, Double(EPSILON), y, None, None)
+        ],
+        lambda a, weight, bias, _: spelled(a, weight, bias),
+        spelled,
+        tolerance=INEXACT,
+    )
+
+
+def group_norm(x: Operand) -> Case:
+    """One image in 32 groups, with a channel for each of the shape's columns."""
+
+    def spelled(a: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return torch.group_norm(a, GROUPS, weight, bias, EPSILON)
+
+    pixels, channels = x.shape
+    image, settings = x.shaped(1, channels, pixels), (1, channels, pixels, GROUPS, Double(EPSILON))
+    return Case(
+        [image, x.shaped(channels), x.shaped(channels)],
+        [image],
+        lambda a, weight, bias, y: [("aclnnGroupNorm", a, weight, bias, *settings, y, None, None)],
+        lambda a, weight, bias, _: spelled(a, weight, bias),
+        spelled,
+        tolerance=INEXACT,
+    )
+
+
+def rms_norm(x: Operand) -> Case:
+    return replace(
+        rmsnorm(x),
+        calls=lambda a, weight, y: [("aclnnRmsNorm", a, weight, Double(EPSILON), y, None)],
+    )
+
+
 def swiglu(x: Operand) -> Case:
     return Case(
         [x, x],
@@ -376,6 +430,49 @@ def conv_relu(x: Operand) -> Case:
     )
 
 
+@dataclass(frozen=True)
+class Layer:
+    """A square convolution, padded by half its window. With no filters it is depthwise."""
+
+    window: int
+    stride: int = 1
+    filters: int | None = None
+    channels_last: bool = False
+
+    def operands(self, x: Operand) -> tuple[Operand, Operand, Operand]:
+        x = replace(x, channels_last=self.channels_last)
+        images, channels, *area = x.shape
+        filters = self.filters or channels
+        weight = x.shaped(filters, channels if self.filters else 1, self.window, self.window)
+        return x, weight, x.shaped(images, filters, *((n - 1) // self.stride + 1 for n in area))
+
+    def settings(self, x: Operand) -> tuple[Any, ...]:
+        steps = ((n, n) for n in (self.stride, self.window // 2, 1))
+        return (*steps, False, (0, 0), 1 if self.filters else x.shape[1])
+
+    def forward(self, x: Operand) -> Case:
+        (x, weight, y), settings = self.operands(x), self.settings(x)
+        return Case(
+            [x, weight],
+            [y],
+            lambda a, w, y: [("aclnnConvolution", a, w, None, *settings, y, KEEP_DTYPE)],
+            lambda a, w, _: torch.convolution(a, w, None, *settings),
+            tolerance=2 * INEXACT,
+        )
+
+    def gradients(self, x: Operand) -> Case:
+        (x, weight, y), settings = self.operands(x), (*self.settings(x), [True, True, False])
+        return Case(
+            [y, x, weight],
+            [x, weight],
+            lambda g, a, w, *out: [
+                ("aclnnConvolutionBackward", g, a, w, None, *settings, KEEP_DTYPE, *out, None)
+            ],
+            lambda g, a, w, *_: torch.ops.aten.convolution_backward(g, a, w, None, *settings)[:2],
+            tolerance=10 * INEXACT,
+        )
+
+
 def max_pool_nhwc(x: Operand) -> Case:
     x = replace(x, channels_last=True)
     out = x.shaped(*x.shape[:2], *((extent + 1) // 2 for extent in x.shape[2:]))
@@ -403,6 +500,14 @@ SQUARE = (4096, 4096)
 IMAGES = (32, 64, 56, 56)
 FEW_IMAGES = (8, 64, 56, 56)
 MEAN_TARGET = 1.7
+ROW_KERNELS = (softmax, gelu, layer_norm, group_norm, rms_norm)
+ROW_SHAPES = ((128, 384), (197, 3072))
+LAYERS = {
+    "first_layer": (Layer(7, 2, 64), (8, 3, 224, 224)),
+    "depthwise": (Layer(3), (8, 144, 56, 56)),
+    "depthwise_nhwc": (Layer(3, channels_last=True), (8, 144, 56, 56)),
+    "conv": (Layer(3, 1, 128), (8, 128, 28, 28)),
+}
 
 WORKLOADS = {
     "add_tiny": Workload(add, (16,), 1.0),
@@ -436,8 +541,19 @@ WORKLOADS = {
     "add_tiny_new_shape": Workload(add, (1024,), timed=Timed.NEW_SHAPES),
     "twelve_steps_16m": Workload(twelve_steps, (1 << 24,)),
     "twelve_steps_64k": Workload(twelve_steps, (1 << 16,)),
+    "twelve_steps_64k_launch": Workload(twelve_steps, (1 << 16,), timed=Timed.LAUNCH_ONLY),
     "scatter_add": Workload(scatter_add, (4096, 1024)),
     "cumsum": Workload(cumsum, (4096, 1024)),
     "max_pool_nhwc": Workload(max_pool_nhwc, FEW_IMAGES),
     "upsample_nhwc": Workload(upsample_nhwc, FEW_IMAGES),
+    **{
+        f"{make.__name__}_{rows}x{columns}": Workload(make, (rows, columns))
+        for make in ROW_KERNELS
+        for rows, columns in ROW_SHAPES
+    },
+    **{
+        name + suffix: Workload(make, shape)
+        for name, (layer, shape) in LAYERS.items()
+        for suffix, make in (("", layer.forward), ("_grad", layer.gradients))
+    },
 }

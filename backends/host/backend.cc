@@ -33,7 +33,10 @@ class HostBackend final : public Backend {
   std::string Refusal(const Program& program) const override {
     // This bounds each thread's scratch memory, at a few megabytes.
     constexpr int32_t kMostRegisterBytes = 2048;
-    const int32_t bytes = host::InterpretedKernel(program).register_bytes();
+    const int32_t bytes =
+        host::MakeSchedule(host::MergeInstructions(program), program.reduce_passes,
+                           host::Tier::kInterpreted, /*keep=*/false)
+            .register_bytes;
     if (bytes <= kMostRegisterBytes) return {};
     return absl::StrCat("its registers take ", bytes, " bytes per element, and the limit is ",
                         kMostRegisterBytes);

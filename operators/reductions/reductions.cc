@@ -10,6 +10,15 @@
 #include "operators/reductions/reducing.h"
 
 namespace op {
+namespace {
+
+// One division for each row, since the total lies between 1 and the row's length.
+Tensor Softmax(const Tensor& scores, const Axes& axis) {
+  const Tensor powers = Exp(scores - Amax(scores, axis));
+  return powers * (1 / Sum(powers, axis));
+}
+
+}  // namespace
 
 OPZ_STATELESS_OPERATOR((aclnnReduceSum, Python("sum")), "aclnn_reduce_sum.h",
                        "torch.sum(x, dims, keepDim, dtype=dtype)", (Input, x, kAllTypes),
@@ -130,9 +139,7 @@ OPZ_STATELESS_OPERATOR(aclnnCumprod, "aclnn_cumprod.h", "torch.cumprod(x, dim, d
 
 OPZ_STATELESS_OPERATOR(aclnnSoftmax, "aclnn_softmax.h", "torch.softmax", (Input, x, kFloatTypes),
                        (Int, dim, Default("-1")), (Output, out, kFloatTypes)) {
-  const Tensor wide = Widened(x, out);
-  const Tensor powers = Exp(wide - Amax(wide, dim));
-  Set(out, powers / Sum(powers, dim), x.dtype());
+  Set(out, Softmax(Widened(x, out), dim), x.dtype());
 }
 
 OPZ_STATELESS_OPERATOR(aclnnScaledMaskedSoftmax, "aclnn_scaled_masked_softmax.h",
@@ -146,8 +153,7 @@ OPZ_STATELESS_OPERATOR(aclnnScaledMaskedSoftmax, "aclnn_scaled_masked_softmax.h"
   // Finite, so that a row which is all hidden gets equal weights.
   const Tensor scores =
       Where(hidden, std::numeric_limits<float>::lowest(), Widened(x, out) * scale);
-  const Tensor powers = Exp(scores - Amax(scores, -1));
-  Set(out, powers / Sum(powers, -1), x.dtype());
+  Set(out, Softmax(scores, -1), x.dtype());
 }
 
 OPZ_STATELESS_OPERATOR(aclnnLogSoftmax, "aclnn_logsoftmax.h", "torch.log_softmax",

@@ -92,11 +92,6 @@ void CountUp(int64_t* out, int64_t first, int64_t step, int64_t count) {
 
 }  // namespace
 
-Value InRegister(std::byte* reg, int64_t count, int size) {
-  if (count == 1) return Repeated(reg, size, reg);
-  return {reg, AdvanceOf(size), false, false};
-}
-
 Value Copy(const Plane& from, const Tile& tile, int size, std::byte* reg) {
   const int64_t rows = tile.rows;
   const int64_t cols = tile.cols;

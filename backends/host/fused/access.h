@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "backends/host/fused/tiling.h"
+#include "backends/host/loops/bits.h"
 #include "backends/host/loops/loop.h"
 
 namespace opzero::host {
@@ -17,8 +18,8 @@ struct Value {
   int16_t advance;  // As in Source; narrow, so that a Value is returned in two registers.
   bool exact;       // It lies in a tensor, so nothing may be read past its end.
   bool even_rows;   // Each row is known to repeat one element.
-  // Only chains and gathers take a value whose rows lie apart, by this many bytes. With no
-  // `advance`, each row is then a single float32 or index.
+  // Only routines and gathers take a value whose rows lie apart, by this many bytes. With no
+  // `advance`, each row is then a single element.
   int32_t row_advance = kDense;
 
   static constexpr int32_t kDense = std::numeric_limits<int32_t>::min();
@@ -31,7 +32,15 @@ struct Value {
 constexpr int16_t AdvanceOf(int size) { return static_cast<int16_t>(kGranule * size); }
 
 // The first `count` elements of a register. A lone element is made to repeat.
-Value InRegister(std::byte* reg, int64_t count, int size);
+inline Value InRegister(std::byte* reg, int64_t count, int size) {
+  if (count > 1) return {reg, AdvanceOf(size), false, false};
+  if (size == 4) {
+    Fill<4>(reg, reg, kGranule);
+  } else {
+    Fill(reg, reg, kGranule, size);
+  }
+  return {reg, 0, false, true};
+}
 
 // Elements of one size, placed by two strides.
 struct Plane {
@@ -60,10 +69,12 @@ inline Value Read(const Plane& from, const Tile& tile, int size, std::byte* reg)
   return {from.data, AdvanceOf(size), true, false};
 }
 
-// For a value that only chains use, which can leave rows where they lie.
-inline Value ReadRows(const Plane& from, const Tile& tile, int size, std::byte* reg) {
+// For a value that only routines use, which can leave rows where they lie. `may_repeat` is as
+// Walk::repeats.
+inline Value ReadRows(const Plane& from, const Tile& tile, int size, bool may_repeat,
+                      std::byte* reg) {
   const bool runs = from.x_stride == 1 && !from.IsDense(tile);
-  const bool repeats = from.x_stride == 0 && from.y_stride != 0 && tile.rows > 1 && size == 4;
+  const bool repeats = may_repeat && from.y_stride != 0 && tile.rows > 1;
   if ((!runs && !repeats) || tile.cols < kGranule || std::abs(from.y_stride) > kFarthestRows) {
     return Read(from, tile, size, reg);
   }

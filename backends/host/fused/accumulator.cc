@@ -1,8 +1,6 @@
 #include "backends/host/fused/accumulator.h"
 
-#include <array>
 #include <cstring>
-#include <span>
 
 #include "backends/host/loops/bits.h"
 
@@ -29,10 +27,10 @@ Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::
     : reduction_(reduction),
       mode_(tiling.mode),
       single_tile_(mode_ != Mode::kColumns && tiling.tiles_per_block == 1),
-      chains_rows_(tiling.chains_rows),
+      adds_runs_(tiling.adds_runs),
       group_(tiling.group),
       width_(width * group_),
-      height_(mode_ == Mode::kColumns && !chains_rows_ ? tiling.tile[kY] : 1),
+      height_(mode_ == Mode::kColumns && !adds_runs_ ? tiling.tile[kY] : 1),
       count_(RoundUp(width_ * height_, kGranule)),
       register_bytes_(reduction.size * tiling.pitch),
       result_(registers + reduction.place * tiling.pitch),
@@ -41,26 +39,38 @@ Accumulator::Accumulator(const Reduction& reduction, const Tiling& tiling, std::
 void Accumulator::Add(Value value, const Tile& tile, int64_t tiles_before) const {
   if (mode_ == Mode::kColumns) {
     if (tiles_before == 0) Reset(Partial(0));
-    if (chains_rows_) {
+    if (adds_runs_) {
       AddRows(value, tile);
     } else {
       Take(value.source(), tile.count());
     }
-  } else {
-    const std::byte* elements = value.data;
-    if (value.repeats()) {
-      Fill(spare_, elements, tile.count(), reduction_.intake.size);
-      elements = spare_;
-    }
-    if (mode_ == Mode::kSegments) {
-      reduction_.intake.fold(result_, elements, tile.rows, tile.cols);
-    } else {
-      reduction_.intake.fold(result_, elements, kLoneRun, tile.count());
-    }
-    if (single_tile_) return;
-    if (tiles_before == 0) Reset(Partial(0));
-    Combine(Partial(0), InRegister(result_, 1, reduction_.size).source(), count_);
+    return Carry(tiles_before);
   }
+  const std::byte* elements = value.data;
+  if (value.repeats()) {
+    Fill(spare_, elements, tile.count(), reduction_.intake.size);
+    elements = spare_;
+  }
+  if (mode_ == Mode::kSegments) {
+    reduction_.intake.fold(result_, elements, tile.rows, tile.cols);
+  } else {
+    reduction_.intake.fold(result_, elements, kLoneRun, tile.count());
+  }
+  AddSums(1, tiles_before);
+}
+
+void Accumulator::AddSums(int64_t rows, int64_t tiles_before) const {
+  if (mode_ == Mode::kRow && rows > 1) {
+    std::memcpy(spare_, result_, rows * reduction_.size);
+    reduction_.fold(result_, spare_, kLoneRun, rows);
+  }
+  if (single_tile_) return;
+  if (tiles_before == 0) Reset(Partial(0));
+  Combine(Partial(0), InRegister(result_, 1, reduction_.size).source(), count_);
+  Carry(tiles_before);
+}
+
+void Accumulator::Carry(int64_t tiles_before) const {
   const int64_t tiles = tiles_before + 1;
   for (int level = 1; level < kAccumulatorLevels; ++level) {
     if ((tiles & (TilesPerEntry(level) - 1)) != 0) break;
@@ -91,20 +101,8 @@ void Accumulator::AddRows(Value value, const Tile& tile) const {
     }
     return;
   }
-  std::array<Link, kChainedRows + 1> links;
-  for (int64_t y = 0; y < tile.rows; ++y) {
-    links[y] = {CodeOf(y == 0 ? Operation::kStart : Operation::kAdd, intake.form),
-                value.data + y * row_advance, 0};
-  }
-  links[tile.rows] = {CodeOf(Operation::kAdd, Form::kFloat32), Partial(0), 0};
-  std::byte* out = VisitsOnce(1, tile.cols) ? Partial(0) : spare_;
-  reduction_.chain({.links = std::span(links).first(tile.rows + 1),
-                    .out = out,
-                    .form = Form::kFloat32,
-                    .ahead = {out, 0},
-                    .rows = 1,
-                    .cols = tile.cols});
-  if (out == spare_) std::memcpy(Partial(0), spare_, tile.cols * reduction_.size);
+  intake.add_runs(reinterpret_cast<float*>(Partial(0)), value.data, row_advance, tile.rows,
+                  tile.cols);
 }
 
 void Accumulator::Take(Source elements, int64_t count) const {

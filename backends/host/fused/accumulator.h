@@ -19,11 +19,14 @@ class Accumulator {
               int64_t width);
 
   void Add(Value value, const Tile& tile, int64_t tiles_before) const;
+  // In place of Add, where a routine has left the sums of so many rows in the result's register.
+  void AddSums(int64_t rows, int64_t tiles_before) const;
   // Returns the result's register, which holds `width` elements.
   std::byte* Finish(int64_t tiles) const;
 
  private:
   std::byte* Partial(int level) const { return spare_ + (1 + level) * register_bytes_; }
+  void Carry(int64_t tiles_before) const;
   void AddRows(Value value, const Tile& tile) const;
   void Take(Source elements, int64_t count) const;
   void Reset(std::byte* partial) const;
@@ -32,7 +35,7 @@ class Accumulator {
   const Reduction& reduction_;
   Mode mode_;
   bool single_tile_;
-  bool chains_rows_;
+  bool adds_runs_;
   int64_t group_;
   int64_t width_;   // In columns, which is more than was given if they come in groups.
   int64_t height_;  // A partial result has this many elements for each row of the domain.

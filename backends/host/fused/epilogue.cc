@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/host/fused/interpreter.h"
+#include "backends/host/fused/routines.h"
 
 namespace opzero::host {
 namespace {
@@ -16,22 +17,6 @@ namespace {
 constexpr int64_t kLargestBlock = 4096;
 constexpr size_t kMostMatrices = kMaxEpilogueInputs + 2;
 constexpr int64_t kWalkBytes = RoundUp(kMostMatrices * sizeof(Walk), kCacheLine);
-
-// A chain can repeat only float32 along a row, and a bias is best widened once for a block.
-bool IsWidenedFirst(const LibraryCall& call, const op::KernelTensor& operand) {
-  return op::kHalfTypes.Contains(operand.dtype) && operand.shape != call.outputs[0].shape;
-}
-
-// What repeats is held once.
-Matrix Widened(const Matrix& from, Extent extent, float* to) {
-  if (from.col_stride == 0 && from.row_stride != 0) {
-    return Widened(from.Transposed(), {extent.cols, extent.rows}, to).Transposed();
-  }
-  const bool repeats = from.row_stride == 0;
-  const FloatRows rows = {to, repeats ? 0 : extent.cols};
-  LoadMatrix(rows, from, {repeats ? 1 : extent.rows, extent.cols});
-  return rows.AsMatrix();
-}
 
 // With a cast wherever an operand is not float32, and its accesses numbered as Write's matrices.
 Program WithOperandTypes(const LibraryCall& call) {
@@ -54,9 +39,7 @@ Program WithOperandTypes(const LibraryCall& call) {
       if (arg != kNoValue) arg = images[arg];
     }
     if (instruction.opcode == Opcode::kLoad || instruction.opcode == Opcode::kStore) {
-      if (!images.empty() && !IsWidenedFirst(call, OperandAt(call, instruction.slot))) {
-        instruction.dtype = OperandAt(call, instruction.slot).dtype;
-      }
+      if (!images.empty()) instruction.dtype = OperandAt(call, instruction.slot).dtype;
       instruction.slot = program.access_count++;
     }
     if (instruction.opcode == Opcode::kStore) {
@@ -69,15 +52,29 @@ Program WithOperandTypes(const LibraryCall& call) {
   return program;
 }
 
-// Calls `visit(row, col, part)` for blocks of up to `size` elements.
+// Those that repeat along the output's fastest axis. The walks are as Write's matrices.
+void MarkRepeatingInputs(const LibraryCall& call, std::span<Walk> walks) {
+  const op::Strides strides = SteppedStrides(call.outputs[0]);
+  const auto distance = [](int64_t stride) { return stride == 0 ? INT64_MAX : std::abs(stride); };
+  const auto axis =
+      static_cast<int>(std::ranges::min_element(strides, {}, distance) - strides.begin());
+  const std::span inputs = std::span(call.inputs).last(walks.size() - 2);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    walks[1 + i].repeats = SteppedStrides(inputs[i])[axis] == 0;
+}
+
+// Calls `visit(row, col, part)` for blocks of up to `size` elements. None is narrower than a
+// granule, unless the whole is.
 void ForEachBlock(Extent extent, int64_t size, const auto& visit) {
   if (extent.rows * extent.cols <= size) return visit(0, 0, extent);
   // Enough rows to transpose whole cache lines.
-  const int64_t cols = std::min(extent.cols, size / std::min(extent.rows, kGranule));
-  const int64_t rows = size / cols;
+  const int64_t most = std::min(extent.cols, size / std::min(extent.rows, kGranule));
+  const int64_t rows = size / most;
   for (int64_t row = 0; row < extent.rows; row += rows) {
-    for (int64_t col = 0; col < extent.cols; col += cols) {
-      visit(row, col, Extent{std::min(rows, extent.rows - row), std::min(cols, extent.cols - col)});
+    for (int64_t col = 0, cols = 0; col < extent.cols; col += cols) {
+      const int64_t left = extent.cols - col;
+      cols = left <= most ? left : left < most + kGranule ? most - kGranule : most;
+      visit(row, col, Extent{std::min(rows, extent.rows - row), cols});
     }
   }
 }
@@ -96,30 +93,38 @@ void StoreSums(const Matrix& out, const Matrix& sums, Extent extent) {
 
 }  // namespace
 
+// Its tilings' walks lack their strides, which differ from tile to tile.
 struct Epilogue::Scheduled {
+  // False if the system forbids the tier.
+  bool Make(const LibraryCall& call, const Program& program, Tier tier) {
+    schedule = MakeSchedule(MergeInstructions(program), /*reduce_passes=*/0, tier, /*keep=*/false);
+    // The registers are to stay in the first-level cache.
+    const int32_t busy = schedule.busy_bytes;
+    block_size = kLargestBlock / (busy <= 4 ? 1 : busy <= 12 ? 2 : 4);
+    general = {.rank = 2, .pitch = block_size + kCacheLine};
+    for (const Use& use : UsesOf(program)) general.walks.push_back({.rank = 2, .size = use.size});
+    by_rows = general;
+    MarkRepeatingInputs(call, by_rows.walks);
+    return CompileRoutines(schedule, general) && CompileRoutines(schedule, by_rows);
+  }
+
   Schedule schedule;
-  Tiling tiling;           // Its walks lack their strides, which differ from tile to tile.
-  int64_t widened_offset;  // In the scratch, after the walks and the interpreter's part.
+  int64_t block_size = 0;
+  Tiling general;
+  Tiling by_rows;  // For long rows along the output's memory.
 };
 
-Epilogue::Epilogue(const LibraryCall& call)
-    : block_size_(kLargestBlock), scratch_bytes_(kLargestBlock * sizeof(float)) {
+Epilogue::Epilogue(const LibraryCall& call) : scratch_bytes_(kLargestBlock * sizeof(float)) {
   if (!call.has_epilogue()) return;
   const Program program = WithOperandTypes(call);
-  Schedule schedule = MakeSchedule(MergeInstructions(program), /*reduce_passes=*/0, /*keep=*/false);
-  // A chain writes rows that lie apart, where a lone loop would go through a register.
-  if (Step& store = schedule.stages[0].element_steps.back(); !store.terms.empty()) {
-    store.action = Action::kChain;
+  auto scheduled = std::make_shared<Scheduled>();
+  if (!scheduled->Make(call, program, Tier::kCompiled)) {
+    scheduled->Make(call, program, Tier::kInterpreted);
   }
-  // The registers are to stay in the first-level cache.
-  if (schedule.busy_bytes > 4) block_size_ /= schedule.busy_bytes <= 12 ? 2 : 4;
-  Tiling tiling = {.rank = 2, .pitch = block_size_ + kCacheLine};
-  for (const Use& use : UsesOf(program)) tiling.walks.push_back({.rank = 2, .size = use.size});
-  const int64_t widened_offset = kWalkBytes + Interpreter::ScratchBytes(schedule, tiling);
-  const int64_t inputs = program.access_count - 2;
   constexpr int64_t kPage = 4096;
-  scratch_bytes_ = RoundUp(widened_offset + inputs * tiling.pitch * sizeof(float), kPage);
-  scheduled_ = std::make_shared<Scheduled>(std::move(schedule), std::move(tiling), widened_offset);
+  scratch_bytes_ = RoundUp(
+      kWalkBytes + Interpreter::ScratchBytes(scheduled->schedule, scheduled->general), kPage);
+  scheduled_ = std::move(scheduled);
 }
 
 int Epilogue::cost() const { return scheduled_ != nullptr ? scheduled_->schedule.cost : 0; }
@@ -138,22 +143,22 @@ void Epilogue::Write(std::span<const Matrix> matrices, Extent extent,
     return;
   }
 
-  const auto& [schedule, tiling, widened_offset] = *scheduled_;
+  const auto& [schedule, block_size, general, by_rows] = *scheduled_;
+  bool goes_by_rows = extent.cols >= kGranule;
+  for (size_t slot = 0; slot < matrices.size(); ++slot) {
+    goes_by_rows &= !by_rows.walks[slot].repeats || turned(matrices[slot]).col_stride == 0;
+  }
+  const Tiling& tiling = goes_by_rows ? by_rows : general;
   std::byte* scratch = Scratch(scratch_bytes_);
   const std::span walks(reinterpret_cast<Walk*>(scratch), matrices.size());
   std::memcpy(scratch, tiling.walks.data(), walks.size_bytes());
-  walks.back().in_place = in_place;
   std::array<void*, kMostMatrices> addresses;
   const KernelArguments arguments = {{.addresses = {addresses.data(), walks.size()}}, scalars};
   Interpreter interpreter(schedule, tiling, walks, arguments, scratch + kWalkBytes);
   interpreter.RunUniformSteps();
-  ForEachBlock(extent, block_size_, [&](int64_t row, int64_t col, Extent part) {
-    auto* spare = reinterpret_cast<float*>(scratch + widened_offset);
+  ForEachBlock(extent, block_size, [&](int64_t row, int64_t col, Extent part) {
     for (size_t slot = 0; slot < walks.size(); ++slot) {
-      Matrix matrix = turned(matrices[slot]).From(row, col);
-      if (op::SizeOf(matrix.dtype) != walks[slot].size) {
-        matrix = Widened(matrix, part, std::exchange(spare, spare + tiling.pitch));
-      }
+      const Matrix matrix = turned(matrices[slot]).From(row, col);
       addresses[slot] = matrix.data;
       walks[slot].strides[kX] = matrix.col_stride;
       walks[slot].strides[kY] = matrix.row_stride;

@@ -29,7 +29,6 @@ class Epilogue {
   struct Scheduled;
 
   std::shared_ptr<const Scheduled> scheduled_;  // Null if the call has no epilogue.
-  int64_t block_size_;
   int64_t scratch_bytes_;
 };
 

@@ -6,6 +6,7 @@
 #include "backends/host/fused/batch_kernel.h"
 #include "backends/host/fused/flat_kernel.h"
 #include "backends/host/fused/hoisted_kernel.h"
+#include "backends/host/fused/routines.h"
 #include "backends/host/fused/tiled_kernel.h"
 
 namespace opzero::host {
@@ -25,21 +26,48 @@ int32_t OnlyReducedLoad(const Schedule& schedule) {
 
 }  // namespace
 
-InterpretedKernel::InterpretedKernel(const Program& program) : program_(program) {
-  const std::vector<Node> nodes = MergeInstructions(program);
-  recomputing_ = MakeSchedule(nodes, program.reduce_passes, /*keep=*/false);
+InterpretedKernel::Scheduled::Scheduled(const Program& program, const std::vector<Node>& nodes,
+                                        Tier tier)
+    : tier(tier), recomputing(MakeSchedule(nodes, program.reduce_passes, tier, /*keep=*/false)) {
   if (program.reduce_passes > 0) {
-    keeping_ = MakeSchedule(nodes, program.reduce_passes, /*keep=*/true);
+    keeping = MakeSchedule(nodes, program.reduce_passes, tier, /*keep=*/true);
   }
-  demands_ = {UsesOf(program), recomputing_.cost, recomputing_.busy_bytes,
-              OnlyReducedLoad(recomputing_),
-              std::ranges::all_of(recomputing_.stages[0].reductions, &Reduction::chain)};
-  for (const Stage& stage : recomputing_.stages) {
+  const auto adds_runs = [](const Reduction& each) { return each.intake.add_runs != nullptr; };
+  demands = {UsesOf(program),
+             recomputing.cost,
+             recomputing.busy_bytes,
+             OnlyReducedLoad(recomputing),
+             tier != Tier::kInterpreted,
+             std::ranges::all_of(recomputing.stages[0].reductions, adds_runs)};
+  for (const Stage& stage : recomputing.stages) {
     for (const Step& step : stage.element_steps) {
       if (step.slot == kNoSlot || step.action == Action::kAccumulate) continue;
-      demands_.uses[step.slot].by_rows &= step.for_chains || step.action == Action::kChain;
+      demands.uses[step.slot].by_rows &= step.for_routines;
     }
   }
+}
+
+std::unique_ptr<BoundKernel> InterpretedKernel::Scheduled::Bind(const Geometry& geometry) const {
+  // Beyond this, kept values would leave the cache before they were used.
+  constexpr int64_t kMostKeptBytes = 1 << 20;
+  Tiling tiling = MakeTiling(geometry, demands);
+  const bool has_reduced_runs = tiling.mode == Mode::kRow ||
+                                (tiling.mode == Mode::kSegments && tiling.tile[kX] >= 2 * kGranule);
+  if (tier == Tier::kSumming && !has_reduced_runs) return nullptr;
+  const bool keeps = keeping.kept_bytes != 0 && !tiling.shares_blocks &&
+                     tiling.tiles_per_block <= kMostKeptBytes / (keeping.kept_bytes * tiling.pitch);
+  const Schedule& schedule = keeps ? keeping : recomputing;
+  return CompileRoutines(schedule, tiling) ? BindTiled(schedule, std::move(tiling)) : nullptr;
+}
+
+InterpretedKernel::InterpretedKernel(const Program& program)
+    : InterpretedKernel(program, MergeInstructions(program)) {}
+
+InterpretedKernel::InterpretedKernel(const Program& program, const std::vector<Node>& nodes)
+    : program_(program),
+      interpreted_(program, nodes, Tier::kInterpreted),
+      compiled_(program, nodes, Tier::kCompiled) {
+  if (program.reduce_passes > 0) summing_.emplace(program, nodes, Tier::kSumming);
 }
 
 std::unique_ptr<BoundKernel> InterpretedKernel::Bind(const Geometry& geometry) const {
@@ -49,18 +77,19 @@ std::unique_ptr<BoundKernel> InterpretedKernel::Bind(const Geometry& geometry) c
 
 std::unique_ptr<BoundKernel> InterpretedKernel::BindBatchOf(
     const FusedKernel& kernel, std::span<const int64_t> lengths) const {
-  return BindMembers(kernel, program_, demands_.cost, lengths);
+  return BindMembers(kernel, program_, interpreted_.demands.cost, lengths);
 }
 
 std::unique_ptr<BoundKernel> InterpretedKernel::BindWhole(const Geometry& geometry) const {
-  // Beyond this, kept values would leave the cache before they were used.
-  constexpr int64_t kMostKeptBytes = 1 << 20;
-  if (auto flat = BindFlat(recomputing_, demands_.uses, geometry)) return flat;
-  Tiling tiling = MakeTiling(geometry, demands_);
-  const bool keeps =
-      keeping_.kept_bytes != 0 && !tiling.shares_blocks &&
-      tiling.tiles_per_block <= kMostKeptBytes / (keeping_.kept_bytes * tiling.pitch);
-  return BindTiled(keeps ? keeping_ : recomputing_, std::move(tiling));
+  if (auto flat = BindFlat(interpreted_.recomputing, interpreted_.demands.uses, geometry))
+    return flat;
+  // With fewer points, a routine saves less than it costs to start.
+  constexpr int64_t kLeastCompiled = 64;
+  if (op::NumElements(geometry.extents) >= kLeastCompiled) {
+    if (auto summing = summing_ ? summing_->Bind(geometry) : nullptr) return summing;
+    if (auto compiled = compiled_.Bind(geometry)) return compiled;
+  }
+  return interpreted_.Bind(geometry);
 }
 
 }  // namespace opzero::host

@@ -1,7 +1,8 @@
-// A Program scheduled for the interpreter.
+// A Program scheduled for the interpreter, with its routines compiled or without.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backends/host/fused/schedule.h"
@@ -14,9 +15,6 @@ class InterpretedKernel final : public FusedKernel {
  public:
   explicit InterpretedKernel(const Program& program);
 
-  // Per element of a tile.
-  int32_t register_bytes() const { return recomputing_.register_bytes; }
-
   std::unique_ptr<BoundKernel> Bind(const Geometry& geometry) const override;
   std::unique_ptr<BoundKernel> BindBatch(std::span<const int64_t> lengths) const override {
     return BindBatchOf(*this, lengths);
@@ -28,10 +26,25 @@ class InterpretedKernel final : public FusedKernel {
   std::unique_ptr<BoundKernel> BindWhole(const Geometry& geometry) const;
 
  private:
+  // The program in one tier.
+  struct Scheduled {
+    Scheduled(const Program& program, const std::vector<Node>& nodes, Tier tier);
+
+    // Null if the system forbids the tier, or the geometry does not suit it.
+    std::unique_ptr<BoundKernel> Bind(const Geometry& geometry) const;
+
+    Tier tier;
+    Schedule recomputing;
+    Schedule keeping;
+    Demands demands;
+  };
+
+  InterpretedKernel(const Program& program, const std::vector<Node>& nodes);
+
   Program program_;
-  Demands demands_;
-  Schedule recomputing_;
-  Schedule keeping_;
+  Scheduled interpreted_;
+  Scheduled compiled_;
+  std::optional<Scheduled> summing_;
 };
 
 }  // namespace opzero::host

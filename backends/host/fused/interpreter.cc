@@ -1,10 +1,11 @@
 #include "backends/host/fused/interpreter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "backends/host/fused/accumulator.h"
-#include "opdev/graph/element.h"
+#include "backends/host/loops/bits.h"
 
 namespace opzero::host {
 namespace {
@@ -15,12 +16,6 @@ int64_t ValueBytes(const Schedule& schedule) {
 
 int64_t KeptBytes(const Schedule& schedule, const Tiling& tiling) {
   return schedule.kept_bytes * tiling.pitch * tiling.tiles_per_block;
-}
-
-float Widen(const std::byte* element, Form form) {
-  return form == Form::kFloat16
-             ? element::Cast<float>(*reinterpret_cast<const element::Half*>(element))
-             : element::Cast<float>(*reinterpret_cast<const element::BFloat16*>(element));
 }
 
 }  // namespace
@@ -130,17 +125,22 @@ void Interpreter::FillPanels(const Block& block) {
 
 Value Interpreter::SpreadValue(const Spread& spread, const Block& block) const {
   const Value& from = values_[spread.from];
-  if (from.repeats() || tiling_.tile[kY] * tiling_.group == 1) return from;
+  std::byte* reg = Register(spread.place);
+  if (from.repeats()) {
+    if (tiling_.spreads_repeat) return from;
+    std::memcpy(reg, from.data, spread.size);
+    return InRegister(reg, 1, spread.size);
+  }
+  if (tiling_.tile[kY] * tiling_.group == 1) return from;
   const bool columns = tiling_.mode == Mode::kColumns;
   Plane plane{const_cast<std::byte*>(from.data), columns ? 1 : 0, columns ? 0 : 1};
   const Tile tile{.rows = std::min(block.first.rows, tiling_.tile[kY]), .cols = block.first.cols};
-  std::byte* reg = Register(spread.place);
   if (tiling_.group > 1) {
     Copy({plane.data, 0, 1}, {.rows = width_, .cols = tiling_.group}, spread.size, reg);
     plane.data = reg;
   }
-  if (spread.for_chains && tile.rows > 1 && tile.cols >= kGranule) {
-    return ReadRows(plane, tile, spread.size, reg);
+  if (spread.for_routines && tile.rows > 1 && tile.cols >= kGranule) {
+    return ReadRows(plane, tile, spread.size, tiling_.spreads_repeat, reg);
   }
   if (tiling_.group == 1) return Copy(plane, tile, spread.size, reg);
   const int64_t row_bytes = tile.cols * spread.size;
@@ -169,10 +169,10 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
         value = Insides(walks_[step.slot], tile, Destination(step));
         break;
       case Action::kLoop:
-        value = Compute(step, tile);
+        value = Compute(step, tile, Ahead(step, tile));
         break;
-      case Action::kChain:
-        value = RunChain(step, tile);
+      case Action::kRoutine:
+        RunRoutine(step, tile);
         break;
       case Action::kRecall:
         value = {Destination(step), AdvanceOf(step.size), false, false};
@@ -203,7 +203,7 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
   }
   const Plane plane = PlaneOf(walk, address, tile);
   if (step.for_gathers) return ReadIndices(plane, tile, step.size, reg);
-  if (step.for_chains || walk.chained) return ReadRows(plane, tile, step.size, reg);
+  if (step.for_routines || walk.in_runs) return ReadRows(plane, tile, step.size, walk.repeats, reg);
   return step.copies ? Copy(plane, tile, step.size, reg) : Read(plane, tile, step.size, reg);
 }
 
@@ -240,14 +240,14 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
                       Destination(step));
 }
 
-[[gnu::always_inline]] inline Value Interpreter::Compute(const Step& step, const Tile& tile) const {
-  Operands operands{.out = Destination(step), .ahead = Ahead(step, tile)};
+[[gnu::always_inline]] inline Value Interpreter::Compute(const Step& step, const Tile& tile,
+                                                         Source ahead) const {
+  Operands operands{.out = Destination(step), .ahead = ahead};
   bool repeats = !step.kept;
   bool exact = false;
   bool even_rows = true;
   for (int i = 0; i < step.loop.arity; ++i) {
     const Value& arg = values_[step.args[i]];
-    if (!arg.dense()) return RunChain(step, tile);
     operands.in[i] = arg.source();
     repeats &= arg.repeats();
     exact |= arg.exact;
@@ -264,70 +264,93 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
   return result;
 }
 
-Value Interpreter::RunChain(const Step& step, const Tile& tile) const {
-  std::array<Link, kMostLinks> links;
-  std::array<float, kMostLinks> widened;
+void Interpreter::RunRoutine(const Step& step, const Tile& tile) const {
+  const Routine& routine = step.routine;
+  const auto& [loop, repeating] = tiling_.routines[routine.number];
+  const size_t result_count = routine.results.size();
+  std::array<Stream, kMostStreams> streams;
   bool dense = true;
-  bool repeats = !step.kept && step.slot == kNoSlot;
-  const size_t count = step.terms.size();
-  for (size_t i = 0; i < count; ++i) {
-    const Term& term = step.terms[i];
-    Link& link = links[i];
-    link.code = CodeOf(term.operation, term.form);
-    if (term.value == kNoValue) continue;
-    const Value& value = values_[term.value];
-    link.data = value.data;
-    link.row_advance = value.dense() ? tile.cols * (value.advance / kGranule) : value.row_advance;
+  bool is_one_row = true;
+  for (size_t i = 0; i < routine.inputs.size(); ++i) {
+    const Value& value = values_[routine.inputs[i].value];
+    const int32_t size = routine.inputs[i].size;
+    Stream& stream = streams[result_count + i];
+    stream = {value.data, value.dense() ? tile.cols * size : value.row_advance};
     dense &= value.dense();
-    repeats &= value.repeats();
-    if (!value.repeats()) continue;
-    link.code = CodeOf(term.operation, Form::kRepeated);
-    if (term.form == Form::kFloat32) continue;
-    widened[i] = Widen(value.data, term.form);
-    link.data = reinterpret_cast<const std::byte*>(&widened[i]);
+    if ((repeating >> i & 1) != 0) {
+      if (value.dense() && value.repeats()) stream.row_advance = 0;
+      is_one_row &= stream.row_advance == 0;
+      continue;
+    }
+    is_one_row &= value.dense();
+    // What repeats only by chance lies in a register of this thread's.
+    if (value.repeats()) Fill(const_cast<std::byte*>(value.data), value.data, tile.count(), size);
   }
-  repeats &= dense;
 
-  std::byte* reg = Destination(step);
-  Chain chain{.links = {links.data(), count},
-              .out = reg,
-              .row_advance = tile.cols * step.size,
-              .form = step.form,
-              .ahead = Ahead(step, tile),
-              .rows = tile.rows,
-              .cols = tile.cols};
-  const Walk* walk = step.slot == kNoSlot ? nullptr : &walks_[step.slot];
-  const Plane to = walk == nullptr ? Plane{reg, 1, tile.cols}
-                                   : PlaneOf(*walk, arguments_.addresses[step.slot], tile);
-  const bool rows_apart = !to.IsDense(tile);
-  bool direct = walk != nullptr && tile.count() >= kGranule &&
-                (!rows_apart || (to.x_stride == 1 && tile.cols >= kGranule));
-  if (dense && !(direct && rows_apart)) {
+  const Source ahead = Ahead(step, tile);
+  Sweep sweep = {streams.data(), tile.rows, tile.cols, ahead.data, ahead.advance / kGranule, 0};
+  uint32_t waiting = 0;  // A bit for each result that the loop does not finish.
+  for (size_t i = 0; i < result_count; ++i) {
+    const Step& result = routine.results[i];
+    if (result.action == Action::kAccumulate) {
+      streams[i] = {Register(stage_->reductions[result.slot].place), result.size};
+      is_one_row &= tiling_.mode == Mode::kRow;
+      waiting |= 1U << i;
+      continue;
+    }
+    streams[i] = {Destination(result), tile.cols * result.size};
+    values_[result.value] = {streams[i].data, AdvanceOf(result.size), false, false};
+    waiting |= uint32_t{tile.count() == 1} << i;
+    if (!result.stores()) continue;
+    const Walk& walk = walks_[result.slot];
+    const Plane to = PlaneOf(walk, arguments_.addresses[result.slot], tile);
+    const int64_t row_advance = tile.rows == 1 ? 0 : to.y_stride * result.size;
+    bool direct =
+        to.IsDense(tile) ? tile.count() >= kGranule : to.x_stride == 1 && tile.cols >= kGranule;
+    if (direct && walk.streams) {
+      const bool is_whole = is_one_row && result_count == 1 && to.IsDense(tile);
+      const int64_t row_bytes =
+          is_whole || tile.rows == 1 ? tile.count() * result.size : row_advance;
+      direct = (reinterpret_cast<uintptr_t>(to.data) | row_bytes) % kCacheLine == 0;
+      if (!direct && dense && routine.is_one_step) {
+        Compute(result, tile, ahead);
+        return;
+      }
+      sweep.streamed |= uint32_t{direct} << i;
+    }
+    waiting |= uint32_t{!direct} << i;
+    if (!direct) continue;
+    streams[i] = {to.data, row_advance};
+    is_one_row &= to.IsDense(tile);
+  }
+  if (is_one_row) {
     // Less than a granule is always in a register, which has room to spare.
-    chain.rows = 1;
-    chain.cols = repeats ? kGranule : std::max(tile.count(), kGranule);
+    sweep.rows = 1;
+    sweep.cols = tile.count();
   }
-  if (direct && (walk->in_place || walk->streams)) {
-    const int64_t row_advance = chain.rows == 1 ? 0 : to.y_stride * step.size;
-    const bool on_lines = (reinterpret_cast<uintptr_t>(to.data) | row_advance) % kCacheLine == 0;
-    direct = VisitsOnce(chain.rows, chain.cols) && (!walk->streams || on_lines);
+  const int64_t rows = sweep.rows;
+  loop->Run(sweep);
+  for (; waiting != 0; waiting &= waiting - 1) {
+    const Step& result = routine.results[std::countr_zero(waiting)];
+    if (result.action == Action::kAccumulate) {
+      Accumulator(stage_->reductions[result.slot], tiling_, registers_, width_)
+          .AddSums(rows, tiles_done_);
+    } else if (result.stores()) {
+      StoreRegister(result, tile);
+    } else {
+      values_[result.value] = InRegister(Destination(result), 1, result.size);
+    }
   }
-  if (direct) {
-    chain.out = to.data;
-    chain.row_advance = to.y_stride * step.size;
-    chain.stream = walk->streams;
-  }
-  schedule_.chain(chain);
-  const Value result{reg, AdvanceOf(repeats ? 0 : step.size), false, repeats};
-  if (walk == nullptr || direct) return result;
-  if (rows_apart) {
-    Write(to, tile, step.size, reg);
-  } else {
-    step.copy.Run(
-        {.out = to.data, .in = {result.source()}, .ahead = {reg, 0}, .stream = walk->streams},
-        tile.count());
-  }
-  return result;
+}
+
+void Interpreter::StoreRegister(const Step& result, const Tile& tile) const {
+  const Walk& walk = walks_[result.slot];
+  const Plane to = PlaneOf(walk, arguments_.addresses[result.slot], tile);
+  const Value& value = values_[result.value];
+  if (!to.IsDense(tile)) return Write(to, tile, result.size, value.data);
+  result.copy.Run(
+      {.out = to.data, .in = {value.source()}, .ahead = {value.data, 0}, .stream = walk.streams},
+      tile.count());
 }
 
 [[gnu::always_inline]] inline void Interpreter::Store(const Step& step, const Tile& tile,

@@ -56,9 +56,10 @@ class Interpreter {
   void RunSteps(std::span<const Step> steps, const Tile& tile);
   Value Load(const Step& step, const Tile& tile) const;
   Value Gather(const Step& step, const Tile& tile);
-  Value Compute(const Step& step, const Tile& tile) const;
-  Value RunChain(const Step& step, const Tile& tile) const;
+  Value Compute(const Step& step, const Tile& tile, Source ahead) const;
+  void RunRoutine(const Step& step, const Tile& tile) const;
   void Store(const Step& step, const Tile& tile, Operands& operands, bool exact) const;
+  void StoreRegister(const Step& result, const Tile& tile) const;
   Source Ahead(const Step& step, const Tile& tile) const;
 
   const Schedule& schedule_;

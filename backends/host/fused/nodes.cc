@@ -22,6 +22,8 @@ class Merger {
       for (const int32_t arg : instruction.args) {
         if (arg != kNoValue) ++uses_[arg];
       }
+      nodes_.back().of_non_positive =
+          Applies(nodes_.back(), Primitive::kExp) && IsLessItsMaximum(nodes_[instruction.args[0]]);
     }
   }
 
@@ -36,13 +38,19 @@ class Merger {
       } else if (node.opcode == Opcode::kApply) {
         MergeWidenings(node);
         MergeProduct(node);
-        MergeDifference(node);
       }
     }
     return std::move(nodes_);
   }
 
  private:
+  bool IsLessItsMaximum(const Node& node) const {
+    if (!Applies(node, Primitive::kSub)) return false;
+    const Node& taken = nodes_[node.args[1]];
+    return taken.opcode == Opcode::kReduce && taken.primitive == Primitive::kMax &&
+           taken.args[0] == node.args[0];
+  }
+
   // Whether `user` can take over the work of `arg` without doing it twice or more often.
   bool Owns(const Node& user, int32_t arg) const {
     return uses_[arg] == 1 && nodes_[arg].opcode == Opcode::kApply &&
@@ -90,16 +98,6 @@ class Merger {
     }
   }
 
-  void MergeDifference(Node& node) const {
-    if (node.primitive != Primitive::kExp || !Owns(node, node.args[0])) return;
-    const Node& difference = nodes_[node.args[0]];
-    if (difference.primitive != Primitive::kSub) return;
-    Node merged = node;
-    merged.of_difference = true;
-    merged.args = difference.args;
-    Replace(node, merged);
-  }
-
   void MergeNarrowing(Node& cast) const {
     Node merged = nodes_[cast.args[0]];
     if (!Owns(cast, cast.args[0]) || merged.dtype != DataType::kFloat32) return;
@@ -129,10 +127,7 @@ class Merger {
 std::vector<Node> MergeInstructions(const Program& program) { return Merger(program).Merge(); }
 
 Signature SignatureOf(const Node& node, const std::vector<Node>& nodes) {
-  Signature signature{.primitive = node.primitive,
-                      .out = node.dtype,
-                      .then_add = node.then_add,
-                      .of_difference = node.of_difference};
+  Signature signature{.primitive = node.primitive, .out = node.dtype, .then_add = node.then_add};
   for (int i = 0; i < signature.arity(); ++i) signature.in[i] = nodes[node.args[i]].dtype;
   return signature;
 }

@@ -14,8 +14,8 @@ inline constexpr int32_t kNoSlot = -1;
 struct Node : Instruction {
   // As in Signature.
   bool then_add = false;
-  bool of_difference = false;
-  bool of_squares = false;  // A sum that squares its argument first.
+  bool of_squares = false;       // A sum that squares its argument first.
+  bool of_non_positive = false;  // Its argument is a value less its row's maximum.
   int32_t store = kNoSlot;
 };
 

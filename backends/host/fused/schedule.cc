@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "backends/host/fused/chains.h"
+#include "backends/host/fused/routines.h"
 
 namespace opzero::host {
 namespace {
@@ -56,7 +56,7 @@ class Scheduler {
     FindLiveNodes();
   }
 
-  Schedule Build(bool keep) && {
+  Schedule Build(Tier tier, bool keep) && {
     // The second half of the values are the spread forms of the first.
     schedule_.value_count = 2 * count_;
     schedule_.stages.resize(last_stage_ + 1);
@@ -71,11 +71,9 @@ class Scheduler {
            : schedule_.stages[std::min(node.ready, last_stage_)].row_steps)
           .push_back(step);
     }
-    for (int stage = 0; stage <= last_stage_; ++stage) {
-      BuildPass(stage);
-      if (schedule_.chain != nullptr) FormChains(nodes_, schedule_.stages[stage]);
-      AllocateRegisters(schedule_.stages[stage].element_steps);
-    }
+    for (int stage = 0; stage <= last_stage_; ++stage) BuildPass(stage);
+    if (tier != Tier::kInterpreted) FormRoutines(nodes_, tier, schedule_.stages);
+    for (Stage& stage : schedule_.stages) AllocateRegisters(stage.element_steps);
     AssignPrefetches();
     return std::move(schedule_);
   }
@@ -153,6 +151,7 @@ class Scheduler {
     Step step{.action = ActionOf(node.opcode),
               .copies = node.aliased && several_stores_,
               .size = op::SizeOf(node.dtype),
+              .cost = CostOf(node),
               .value = id,
               .slot = node.opcode == Opcode::kApply ? node.store : node.slot,
               .args = node.args};
@@ -204,8 +203,6 @@ class Scheduler {
   Reduction ReductionOf(int32_t id) {
     const Node& node = nodes_[id];
     const int32_t size = op::SizeOf(node.dtype);
-    const bool sums_floats =
-        node.primitive == Primitive::kAdd && node.dtype == op::DataType::kFloat32;
     return {.value = id,
             .size = size,
             .place = NewRegister(size),
@@ -213,24 +210,33 @@ class Scheduler {
             .identity = IdentityOf(node.primitive, node.dtype),
             .combine = FindLoop({node.primitive, node.dtype, {node.dtype, node.dtype}}),
             .fold = FindFold(node.primitive, node.dtype),
-            .intake = IntakeOf(node),
-            .chain = sums_floats && !node.of_squares ? schedule_.chain : nullptr};
+            .intake = IntakeOf(node)};
   }
 
   Intake IntakeOf(const Node& node) const {
     const op::DataType from = nodes_[node.args[0]].dtype;
     const Signature plain{node.primitive, node.dtype, {node.dtype, from}};
     const Signature squaring{Primitive::kMul, node.dtype, {from, from, node.dtype}, true};
+    const bool sums_floats =
+        node.primitive == Primitive::kAdd && node.dtype == op::DataType::kFloat32;
     return {.size = op::SizeOf(from),
-            .form = FormOf(from).value_or(Form::kFloat32),
             .squares = node.of_squares,
             .combine = FindLoop(node.of_squares ? squaring : plain),
             .fold = from == node.dtype && !node.of_squares ? FindFold(node.primitive, from)
-                                                           : FindFloatSum(from, node.of_squares)};
+                                                           : FindFloatSum(from, node.of_squares),
+            .add_runs = sums_floats && !node.of_squares ? FindAddRuns(from) : nullptr};
   }
 
   int32_t NewRegister(int32_t size) {
     return std::exchange(schedule_.register_bytes, schedule_.register_bytes + size);
+  }
+
+  int32_t FreeRegister(int32_t size) {
+    std::vector<int32_t>& free = free_registers_[size];
+    if (free.empty()) return NewRegister(size);
+    const int32_t place = free.back();
+    free.pop_back();
+    return place;
   }
 
   // A step never writes over its own argument, which may be one granule that stands for a tile.
@@ -238,22 +244,19 @@ class Scheduler {
     std::vector<const Step*> last_user(schedule_.value_count);
     std::vector<const Step*> holder(schedule_.value_count);
     for (const Step& step : steps) {
-      last_user[step.value] = &step;
+      for (const Step& result : ResultsOf(step)) last_user[result.value] = &step;
       ForEachArgument(step, [&](int32_t arg) { last_user[arg] = &step; });
     }
     for (Step& step : steps) {
-      if (!step.kept && step.action != Action::kAccumulate) {
-        std::vector<int32_t>& free = free_registers_[step.size];
-        if (free.empty()) {
-          free.push_back(NewRegister(step.size));
-        }
-        step.place = free.back();
-        if (!step.for_chains && std::ranges::count(busy_places_, step.place) == 0) {
-          busy_places_.push_back(step.place);
-          schedule_.busy_bytes += step.size;
-        }
-        free.pop_back();
-        holder[step.value] = &step;
+      for (Step& result : ResultsOf(step)) {
+        if (result.kept || result.action == Action::kAccumulate) continue;
+        result.place = FreeRegister(result.size);
+        holder[result.value] = &result;
+        const bool stores_directly = step.action == Action::kRoutine && result.stores();
+        if (result.for_routines || stores_directly) continue;
+        if (std::ranges::count(busy_places_, result.place) != 0) continue;
+        busy_places_.push_back(result.place);
+        schedule_.busy_bytes += result.size;
       }
       const auto release = [&](int32_t id) {
         if (last_user[id] != &step || holder[id] == nullptr) return;
@@ -261,7 +264,7 @@ class Scheduler {
         free_registers_[freed.size].push_back(freed.place);
       };
       ForEachArgument(step, release);
-      release(step.value);
+      for (const Step& result : ResultsOf(step)) release(result.value);
     }
   }
 
@@ -270,16 +273,13 @@ class Scheduler {
     std::vector<Step*> loops;
     for (Stage& stage : schedule_.stages) {
       for (Step& step : stage.element_steps) {
-        if (step.action == Action::kLoop || step.action == Action::kChain ||
+        if (step.action == Action::kLoop || step.action == Action::kRoutine ||
             step.index_size == kKeySize)
           loops.push_back(&step);
       }
     }
-    std::ranges::stable_sort(loops, std::greater(), [&](const Step* step) {
-      const int cost = CostOf(nodes_[step->value]);
-      if (step->action == Action::kChain) return cost + static_cast<int>(step->terms.size());
-      return step->slot == kNoSlot ? cost : 0;
-    });
+    std::ranges::stable_sort(loops, std::greater(),
+                             [](const Step* step) { return step->stores() ? 0 : step->cost; });
     size_t count = 0;
     for (const int32_t id : order_) {
       const Node& node = nodes_[id];
@@ -304,8 +304,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule MakeSchedule(const std::vector<Node>& nodes, int reduce_passes, bool keep) {
-  return Scheduler(nodes, reduce_passes).Build(keep);
+Schedule MakeSchedule(const std::vector<Node>& nodes, int reduce_passes, Tier tier, bool keep) {
+  return Scheduler(nodes, reduce_passes).Build(tier, keep);
 }
 
 }  // namespace opzero::host

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "backends/host/loops/chain.h"
 #include "backends/host/threads.h"
 
 namespace opzero::host {
@@ -51,6 +50,11 @@ Interval InRange(AxisPad pad, int64_t extent) {
   return {first_at(0), first_at(pad.length)};
 }
 
+bool IsPadded(const Access& access) {
+  const auto pads = [](const AxisPad& pad) { return pad.mode != PadMode::kNone; };
+  return access.outside || std::ranges::any_of(access.pads, pads);
+}
+
 class Tiler {
  public:
   Tiler(const Geometry& geometry, const Demands& demands)
@@ -59,6 +63,10 @@ class Tiler {
       (op::HasAxis(geometry.reduced_axes, axis) ? reduced_ : kept_).push_back(axis);
       points_ *= static_cast<double>(Extent(axis));
     }
+    // Steps cost less in larger tiles, as long as the registers stay in the first-level cache.
+    // Rows that share a tile also share the steps between passes, which is worth more.
+    const int64_t most = NeedsFewRegisters() ? 8192 : demands_.busy_bytes <= 12 ? 2048 : 1024;
+    tile_elements_ = most * (HasReducedRuns() ? 2 : 1);
   }
 
   Tiling Build() && {
@@ -76,16 +84,17 @@ class Tiler {
     tiling_.tile.fill(1);
     if (folds_in_place_) {
       ChooseFoldTile();
-    } else if (CanChainRows()) {
-      tiling_.chains_rows = true;
-      tiling_.walks[demands_.only_reduces].chained = true;
-      tiling_.tile[kX] = EvenPart(tiling_.extents[kX], WidestChainedTile());
-      tiling_.tile[kY] = kChainedRows;
+    } else if (CanAddRuns()) {
+      tiling_.adds_runs = true;
+      tiling_.walks[demands_.only_reduces].in_runs = true;
+      tiling_.tile[kX] = EvenPart(tiling_.extents[kX], WidestAddedRun());
+      tiling_.tile[kY] = kAddedRuns;
       tiling_.pitch = RoundUp(tiling_.tile[kX], kCacheLine) + kCacheLine;
     } else {
       ChooseTile();
     }
     ChooseBlock();
+    MarkRepeats();
     ChooseShares(demands_.cost);
     for (size_t slot = 0; slot < uses_.size(); ++slot)
       PlanTraffic(uses_[slot], tiling_.walks[slot]);
@@ -101,6 +110,19 @@ class Tiler {
 
   bool HasReducedRuns() const {
     return op::HasAxis(geometry_.reduced_axes, geometry_.extents.size() - 1);
+  }
+
+  // Whether routines do nearly all the work, on elements where they lie.
+  bool NeedsFewRegisters() const {
+    const int last = geometry_.extents.size() - 1;
+    if (!demands_.is_compiled || demands_.busy_bytes > 4 || Extent(last) < kGranule) return false;
+    for (size_t slot = 0; slot < uses_.size(); ++slot) {
+      const Access& access = geometry_.accesses[slot];
+      if (uses_[slot].level != Level::kElement) continue;
+      if (uses_[slot].opcode == Opcode::kGather || IsPadded(access)) return false;
+      if (access.strides[last] != 0 && access.strides[last] != 1) return false;
+    }
+    return geometry_.reduced_axes == 0 || HasReducedRuns();
   }
 
   int64_t Longest(std::span<const int64_t> axes) const {
@@ -140,9 +162,7 @@ class Tiler {
   bool IsDenseAndOnlyReduced() const {
     if (demands_.only_reduces == kNoSlot) return false;
     const Access& access = geometry_.accesses[demands_.only_reduces];
-    const auto unpadded = [](const AxisPad& pad) { return pad.mode == PadMode::kNone; };
-    return !access.outside && std::ranges::all_of(access.pads, unpadded) &&
-           access.strides[static_cast<int>(reduced_[0])] == 1 &&
+    return !IsPadded(access) && access.strides[static_cast<int>(reduced_[0])] == 1 &&
            (kept_.empty() || access.strides[static_cast<int>(kept_[0])] == Extent(reduced_[0]));
   }
 
@@ -197,7 +217,6 @@ class Tiler {
                                                  .rank = tiling_.rank,
                                                  .size = uses_[slot].size,
                                                  .outside = access.outside,
-                                                 .in_place = uses_[slot].in_place,
                                                  .gather = access.gather});
     for (int axis = 0; axis < order_.size(); ++axis) {
       const auto from = static_cast<int>(order_[axis]);
@@ -212,17 +231,17 @@ class Tiler {
     }
   }
 
-  bool CanChainRows() const {
+  bool CanAddRuns() const {
     if (tiling_.mode != Mode::kColumns || tiling_.group > 1) return false;
-    if (demands_.only_reduces == kNoSlot || !demands_.chains_can_reduce) return false;
+    if (demands_.only_reduces == kNoSlot || !demands_.can_add_runs) return false;
     const Walk& walk = tiling_.walks[demands_.only_reduces];
     return walk.padded == 0 && !walk.outside && walk.strides[kX] == 1 &&
            std::abs(walk.strides[kY]) <= kFarthestRows && tiling_.extents[kX] >= kLongRun &&
-           tiling_.extents[kY] >= kChainedRows;
+           tiling_.extents[kY] >= kAddedRuns;
   }
 
   // In the cache runs may be shorter, and threads that each take columns have no sums to merge.
-  int64_t WidestChainedTile() const {
+  int64_t WidestAddedRun() const {
     if (ExceedsCache(points_ * uses_[demands_.only_reduces].size)) return kColumnTileElements;
     const int64_t share = DivideUp(tiling_.extents[kX], SharesFor(points_ * demands_.cost));
     return std::clamp(share, kColumnTileElements / 4, kColumnTileElements);
@@ -235,7 +254,7 @@ class Tiler {
       if (use.level != Level::kElement) continue;
       const int64_t step = walk.strides[kX];
       const bool dense = walk.strides[kY] == step * tiling_.extents[kX];
-      const bool taken = use.by_rows && (step == 1 || (step == 0 && use.size == 4));
+      const bool taken = use.by_rows && (step == 1 || step == 0);
       if (use.opcode == Opcode::kGather || walk.padded != 0 || !(dense || taken)) return false;
     }
     return true;
@@ -245,10 +264,17 @@ class Tiler {
     const int64_t width = tiling_.extents[kX];
     const int64_t height = tiling_.extents[kY];
     int64_t fitting = std::clamp<int64_t>(tile_elements_ / width, 1, height);
-    if (fitting > kChainVectors && fitting < height) fitting -= fitting % kChainVectors;
+    // Folds take four rows at once.
+    if (fitting > 4 && fitting < height) fitting -= fitting % 4;
+    // Where tiles are few, each thread is to get as many.
+    const int shares = SharesFor(points_ * demands_.cost);
+    const bool is_alone = points_ == static_cast<double>(width * height);
+    if (is_alone && fitting > 1 && DivideUp(height, fitting) < int64_t{16} * shares) {
+      fitting = DivideUp(height, RoundUp(DivideUp(height, fitting), shares));
+    }
     // A plane that nearly fits is better whole than in two parts, if few registers are busy.
     if (tiling_.mode == Mode::kMap && panel_axis_ == kNoAxis && demands_.busy_bytes <= 8 &&
-        width * height <= 2 * tile_elements_) {
+        !is_alone && width * height <= 2 * tile_elements_) {
       fitting = height;
     }
     int64_t widest = tile_elements_;
@@ -270,6 +296,8 @@ class Tiler {
         if (height >= kTooFew || tiling_.group > 1) widest = kColumnTileElements;
         break;
     }
+    if (is_alone && height == 1)
+      widest = std::min(widest, std::max(DivideUp(width, shares), kLongRun));
     tiling_.tile[kX] = EvenPart(width, widest);
     tiling_.tile[kY] = several_rows ? fitting : 1;
     tiling_.pitch = RoundUp(tiling_.tile[kX] * tiling_.tile[kY], kCacheLine) + kCacheLine;
@@ -330,6 +358,18 @@ class Tiler {
     }
   }
 
+  // Routines go row by row only where rows are long enough. Otherwise they take a tile as one row.
+  void MarkRepeats() {
+    const bool by_rows = tiling_.tile[kY] == 1 ||
+                         (tiling_.tile[kX] == tiling_.extents[kX] && tiling_.tile[kX] >= kGranule);
+    tiling_.spreads_repeat =
+        tiling_.mode == Mode::kRow || (tiling_.mode == Mode::kSegments && by_rows);
+    for (Walk& walk : tiling_.walks) {
+      walk.repeats = walk.padded == 0 && !walk.outside && walk.strides[kX] == 0 &&
+                     (by_rows || walk.strides[kY] == 0);
+    }
+  }
+
   void ChooseShares(int cost) {
     const int64_t blocks = tiling_.block_count;
     const int wanted = SharesFor(points_ * cost);
@@ -380,9 +420,7 @@ class Tiler {
   int panel_axis_ = kNoAxis;
   int64_t panel_element_bytes_ = 0;
   int64_t panel_narrowest_ = kMaxElementSize;
-  // Steps cost less in larger tiles, as long as the registers stay in the first-level cache.
-  // Rows that share a tile also share the steps between passes, which is worth more.
-  int64_t tile_elements_ = (demands_.busy_bytes <= 12 ? 2048 : 1024) * (HasReducedRuns() ? 2 : 1);
+  int64_t tile_elements_;
   bool folds_in_place_ = false;
   double points_ = 1;
   Tiling tiling_;

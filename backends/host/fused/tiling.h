@@ -7,9 +7,11 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "backends/host/compiler/compiled_loop.h"
 #include "backends/host/fused/nodes.h"
 #include "opdev/graph/program.h"
 
@@ -51,15 +53,16 @@ struct Demands {
   int busy_bytes = 0;     // As in Schedule.
   // The load that the program does nothing with but reduce, if that is all it does per element.
   int32_t only_reduces = kNoSlot;
-  bool chains_can_reduce = false;  // Every reduction has a chain.
+  bool is_compiled = false;
+  bool can_add_runs = false;  // Every reduction can.
 };
 
 std::vector<Use> UsesOf(const Program& program);
 
-// With Tiling::chains_rows. A core reads memory fastest from several places at once.
-inline constexpr int64_t kChainedRows = 4;
+// With Tiling::adds_runs. A core reads memory fastest from several places at once.
+inline constexpr int64_t kAddedRuns = 4;
 
-// Rows that are further apart, in elements, are copied before a chain reads them.
+// Rows that are further apart, in elements, are copied before a loop reads them.
 inline constexpr int64_t kFarthestRows = 1 << 28;
 
 inline constexpr int64_t kNoPanel = -1;
@@ -76,9 +79,9 @@ struct Walk {
   int32_t size;
   op::AxisSet padded = 0;
   bool outside;
-  bool in_place = false;  // As in Use.
-  bool chained = false;   // The load of Tiling::chains_rows.
-  bool streams = false;   // A store too large for the cache.
+  bool in_runs = false;  // The load of Tiling::adds_runs.
+  bool repeats = false;  // A load of which routines read one element for each row.
+  bool streams = false;  // A store too large for the cache.
   Point strides{};
   // A load that is fastest along kY is first transposed, a block at a time, to this offset.
   int64_t panel = kNoPanel;
@@ -89,14 +92,21 @@ struct Walk {
   std::array<AxisPad, op::kMaxRank> pads;
 };
 
+struct BoundRoutine {
+  std::shared_ptr<const CompiledLoop> loop;
+  uint32_t repeating = 0;  // A bit for each input of which it reads one element for each row.
+};
+
 struct Tiling {
   Mode mode = Mode::kMap;
   int rank = 0;
   // With kColumns, this many neighbours along kX belong to one row of the domain. A walk of level
   // kRow counts rows there, and any other counts elements.
   int64_t group = 1;
-  // With kColumns, a chain adds up a tile's rows where they lie, and a register holds only one row.
-  bool chains_rows = false;
+  // With kColumns, one loop adds up a tile's rows where they lie, and a register holds only one
+  // row.
+  bool adds_runs = false;
+  bool spreads_repeat = false;  // As Walk::repeats.
   Point extents{};
   Point block{};
   Point tile{};
@@ -108,6 +118,7 @@ struct Tiling {
   int64_t panel_stride = 0;
   int64_t panel_bytes = 0;
   std::vector<Walk> walks;
+  std::vector<BoundRoutine> routines;
 };
 
 Tiling MakeTiling(const Geometry& geometry, const Demands& demands);

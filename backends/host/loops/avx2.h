@@ -2,7 +2,7 @@
 // bits.
 #pragma once
 
-#include "hwy/targets.h"
+#include "backends/host/loops/loop.h"
 
 namespace opzero::host {
 
@@ -14,7 +14,7 @@ template <auto kFunction, typename... Arguments>
 // The better copy of a function that returns nothing.
 template <auto kFunction>
 decltype(kFunction) ForThisProcessor() {
-  if ((hwy::SupportedTargets() & HWY_AVX2) == 0) return kFunction;
+  if (SimdLanes() == 1) return kFunction;
   return &OnAvx2<kFunction>;
 }
 

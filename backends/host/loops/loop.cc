@@ -119,9 +119,7 @@ Loop FindLoop(const Signature& signature) {
   return loop;
 }
 
-bool CanFold(const Signature& signature) {
-  return (signature.of_difference ? FindSimdLoop : FindSimdArithmetic)(signature) != nullptr;
-}
+bool CanFold(const Signature& signature) { return FindSimdArithmetic(signature) != nullptr; }
 
 void FinishStreaming() { hwy::FlushStream(); }
 

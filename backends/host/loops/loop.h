@@ -38,10 +38,9 @@ struct Signature {
   op::Primitive primitive;
   op::DataType out;
   std::array<op::DataType, 3> in;
-  bool then_add = false;       // The third input is added to the rounded product of the first two.
-  bool of_difference = false;  // Exp takes the rounded difference of two inputs.
+  bool then_add = false;  // The third input is added to the rounded product of the first two.
 
-  int arity() const { return op::InfoOf(primitive).arity + (then_add || of_difference ? 1 : 0); }
+  int arity() const { return op::InfoOf(primitive).arity + (then_add ? 1 : 0); }
 };
 
 struct Loop {
@@ -64,6 +63,9 @@ struct Loop {
   void RunRagged(const Operands& operands, int64_t count) const;
 };
 
+// Of float32 in this processor's loops: 8 with AVX2, 16 with AVX-512, and otherwise 1.
+int SimdLanes();
+
 // The best loop for this processor. Fails if the primitive does not take these types.
 Loop FindLoop(const Signature& signature);
 
@@ -82,6 +84,13 @@ FoldFunction FindFold(op::Primitive primitive, op::DataType dtype);
 // Sums floats of 16 or 32 bits, or their rounded squares, in float32. Null for other types, and
 // where there are only plain loops.
 FoldFunction FindFloatSum(op::DataType from, bool squares);
+
+// Adds up `rows` runs of `length` floats of 16 or 32 bits, which lie `advance` bytes apart, and
+// then adds that to `sums`. The runs are at least a granule long.
+using AddRunsFunction = void (*)(float* sums, const std::byte* in, int64_t advance, int64_t rows,
+                                 int64_t length);
+// Null as for FindFloatSum.
+AddRunsFunction FindAddRuns(op::DataType from);
 
 // Copies `rows` runs of `bytes` each. Strides are in bytes.
 struct RowCopy {

@@ -13,6 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace opzero::host::HWY_NAMESPACE {
 #if HWY_TARGET == HWY_AVX3 && HWY_STATIC_TARGET > HWY_AVX2  // Older targets have higher numbers.
 // On Zen 4, loads of 64 bytes read memory a tenth slower, and short runs fill fewer vectors.
+using N_AVX2::FloatAddRuns;
 using N_AVX2::FloatFold;
 using N_AVX2::FloatSum;
 #elif OPZ_SIMD
@@ -172,7 +173,44 @@ FoldFunction SumOf(bool squares) {
   return squares ? Fold<Sum, 0.0F, Squared<T> > : Fold<Sum, 0.0F, T>;
 }
 
+template <typename T>
+void AddRuns(float* sums, const std::byte* in, int64_t advance, int64_t rows, int64_t length) {
+  const auto add = [&](int64_t at, auto vectors) HWY_ATTR {
+    std::array<Vector, vectors> totals;
+    const std::byte* run = in + at * sizeof(T);
+#pragma GCC unroll 8
+    for (int i = 0; i < vectors; ++i) totals[i] = Read<T>(run + i * kLanes * sizeof(T));
+    for (int64_t row = 1; row < rows; ++row) {
+      run += advance;
+#pragma GCC unroll 8
+      for (int i = 0; i < vectors; ++i)
+        totals[i] = Sum(totals[i], Read<T>(run + i * kLanes * sizeof(T)));
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < vectors; ++i) totals[i] = Sum(totals[i], Widened(sums + at + i * kLanes));
+    return totals;
+  };
+  constexpr std::integral_constant<int, 1> kOne;
+  constexpr std::integral_constant<int, 8> kMany;
+  // The last vector may overlap the others, so it is worked out before they change the sums.
+  const Vector last = add(length - kLanes, kOne)[0];
+  int64_t at = 0;
+  for (; at + kMany * kLanes <= length; at += kMany * kLanes) {
+    const auto totals = add(at, kMany);
+#pragma GCC unroll 8
+    for (int i = 0; i < kMany; ++i) hn::StoreU(totals[i], Floats(), sums + at + i * kLanes);
+  }
+  for (; at + kLanes < length; at += kLanes) hn::StoreU(add(at, kOne)[0], Floats(), sums + at);
+  hn::StoreU(last, Floats(), sums + length - kLanes);
+}
+
 }  // namespace
+
+AddRunsFunction FloatAddRuns(op::DataType from) {
+  if (from == op::DataType::kFloat32) return AddRuns<float>;
+  if (from == op::DataType::kFloat16) return AddRuns<Half>;
+  return from == op::DataType::kBFloat16 ? AddRuns<BFloat16> : nullptr;
+}
 
 FoldFunction FloatFold(Primitive primitive) {
   switch (primitive) {
@@ -195,6 +233,7 @@ FoldFunction FloatSum(op::DataType from, bool squares) {
   return from == op::DataType::kBFloat16 ? SumOf<BFloat16>(squares) : nullptr;
 }
 #else
+AddRunsFunction FloatAddRuns(op::DataType /*from*/) { return nullptr; }
 FoldFunction FloatFold(op::Primitive /*primitive*/) { return nullptr; }
 FoldFunction FloatSum(op::DataType /*from*/, bool /*squares*/) { return nullptr; }
 #endif
@@ -207,6 +246,9 @@ namespace opzero::host {
 
 HWY_EXPORT(FloatFold);
 HWY_EXPORT(FloatSum);
+HWY_EXPORT(FloatAddRuns);
+
+AddRunsFunction FindAddRuns(op::DataType from) { return HWY_DYNAMIC_DISPATCH(FloatAddRuns)(from); }
 
 FoldFunction FindSimdFold(op::Primitive primitive, op::DataType dtype) {
   return dtype == op::DataType::kFloat32 ? HWY_DYNAMIC_DISPATCH(FloatFold)(primitive) : nullptr;

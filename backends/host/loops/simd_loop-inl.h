@@ -7,7 +7,9 @@
 #endif
 
 #include <array>
+#include <cstdint>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include "backends/host/loops/loop.h"
@@ -27,13 +29,31 @@ using Floats = hn::CappedTag<float, kGranule>;
 template <typename T>
 using Like = hn::Rebind<T, Floats>;
 using Vector = hn::Vec<Floats>;
+using IntegerVector = hn::Vec<Like<int32_t>>;
 using Mask = hn::Mask<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
-inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vector Splat(float x) { return hn::Set(Floats(), x); }
-HWY_INLINE auto BitsOf(Vector x) { return hn::BitCast(Like<uint32_t>(), x); }
-HWY_INLINE auto SplatBits(uint32_t x) { return hn::Set(Like<uint32_t>(), x); }
+HWY_INLINE IntegerVector SplatInteger(int32_t x) { return hn::Set(Like<int32_t>(), x); }
+HWY_INLINE IntegerVector Integers(Vector x) { return hn::BitCast(Like<int32_t>(), x); }
+HWY_INLINE Vector FromBits(IntegerVector bits) { return hn::BitCast(Floats(), bits); }
+HWY_INLINE Vector ToFloats(IntegerVector x) { return hn::ConvertTo(Floats(), x); }
+HWY_INLINE Vector OnesWhere(Mask mask) { return hn::VecFromMask(Floats(), mask); }
+
+HWY_INLINE IntegerVector MinUnsigned(IntegerVector a, IntegerVector b) {
+  const Like<uint32_t> d;
+  return hn::BitCast(Like<int32_t>(), hn::Min(hn::BitCast(d, a), hn::BitCast(d, b)));
+}
+
+// The entries that the two lowest bits of each lane name.
+HWY_INLINE Vector Pick(const std::array<float, 4>& table, IntegerVector index) {
+  const IntegerVector bytes = hn::Add(
+      hn::Mul(hn::And(index, SplatInteger(3)), SplatInteger(0x04040404)), SplatInteger(0x03020100));
+  return FromBits(hn::TableLookupBytes(Integers(hn::LoadDup128(Floats(), table.data())), bytes));
+}
+
+#define OPZ_VECTOR_FUNCTION HWY_INLINE
+#include "backends/host/loops/vector_math.inc"
 
 template <typename T>
 HWY_INLINE auto LoadAs(const std::byte* from) {
@@ -89,17 +109,6 @@ HWY_INLINE Vector Read(const std::byte* from) {
   }
 }
 
-HWY_INLINE auto RoundNumberToBFloat16(Vector x) {
-  const auto odd = hn::And(hn::ShiftRight<16>(BitsOf(x)), SplatBits(1));
-  return hn::Add(hn::Add(BitsOf(x), SplatBits(0x7FFF)), odd);
-}
-
-// element::ToBFloat16, in the upper half of each lane.
-HWY_INLINE auto RoundToBFloat16(Vector x) {
-  return hn::IfThenElse(hn::RebindMask(Like<uint32_t>(), hn::IsNaN(x)),
-                        hn::Or(BitsOf(x), SplatBits(0x400000)), RoundNumberToBFloat16(x));
-}
-
 // element::Cast<T> of each lane.
 template <typename T>
 HWY_INLINE void Write(Vector x, std::byte* to, bool stream) {
@@ -113,7 +122,8 @@ HWY_INLINE void Write(Vector x, std::byte* to, bool stream) {
     const auto halves = hn::BitCast(packed, RoundToBFloat16(x));
     Put(hn::LowerHalf(hn::ConcatOdd(packed, halves, halves)), to, stream);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto upper = hn::BitCast(Like<int32_t>(), hn::ShiftRight<16>(RoundToBFloat16(x)));
+    const auto bits = hn::BitCast(Like<uint32_t>(), RoundToBFloat16(x));
+    const auto upper = hn::BitCast(Like<int32_t>(), hn::ShiftRight<16>(bits));
     Put(hn::DemoteTo(Like<uint16_t>(), upper), to, stream);
   } else if constexpr (std::is_same_v<T, Bool>) {
     const auto truth = hn::IfThenZeroElse(hn::RebindMask(Like<int32_t>(), hn::Eq(x, Splat(0))),
@@ -196,18 +206,6 @@ HWY_INLINE Vector Product(Vector a, Vector b) { return hn::Mul(a, b); }
 HWY_INLINE Vector Difference(Vector a, Vector b) { return hn::Sub(a, b); }
 HWY_INLINE Vector Quotient(Vector a, Vector b) { return hn::Div(a, b); }
 HWY_INLINE Vector Negation(Vector x) { return hn::Neg(x); }
-
-// The maximum is negative only if both sides are, which also settles zeros of either sign. A lane
-// of all ones is a NaN.
-HWY_INLINE Vector Maximum(Vector a, Vector b) {
-  const Vector sign_and_ones = hn::OrAnd(hn::Not(hn::SignBit(Floats())), a, b);
-  return hn::OrAnd(hn::VecFromMask(Floats(), hn::IsEitherNaN(a, b)), hn::Max(a, b), sign_and_ones);
-}
-
-HWY_INLINE Vector Minimum(Vector a, Vector b) {
-  const Vector signed_minimum = hn::OrAnd(hn::Min(a, b), hn::Or(a, b), hn::SignBit(Floats()));
-  return hn::Or(hn::VecFromMask(Floats(), hn::IsEitherNaN(a, b)), signed_minimum);
-}
 
 }  // namespace opzero::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
