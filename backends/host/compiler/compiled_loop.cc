@@ -4,9 +4,9 @@
 
 #include <array>
 #include <cstring>
+#include <map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "backends/host/compiler/assembler.h"
 #include "backends/host/compiler/lowering.h"
 #include "opdev/process/process_lock.h"
@@ -37,14 +37,14 @@ class LiveLoops {
 
   void Add(FormulaKey key, const std::shared_ptr<const CompiledLoop>& loop) {
     if (loops_.size() >= next_sweep_) {
-      absl::erase_if(loops_, [](const auto& entry) { return entry.second.expired(); });
+      std::erase_if(loops_, [](const auto& entry) { return entry.second.expired(); });
       next_sweep_ = 2 * loops_.size() + 1;
     }
     loops_[std::move(key)] = loop;
   }
 
  private:
-  absl::flat_hash_map<FormulaKey, std::weak_ptr<const CompiledLoop>> loops_;
+  std::map<FormulaKey, std::weak_ptr<const CompiledLoop>> loops_;
   size_t next_sweep_ = 0;
 };
 

@@ -5,9 +5,10 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <tuple>
+#include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "backends/host/compiler/listing.h"
 
 namespace opzero::host::compiler {
@@ -42,7 +43,7 @@ class Recording {
 
   Listing listing_;
   std::vector<int> depths_;  // Of the longest way that leads to each line.
-  absl::flat_hash_map<std::tuple<Code, int, std::array<int, 3>>, int> known_;
+  std::map<std::tuple<Code, int, std::array<int, 3>>, int> known_;
 };
 
 Vector Apply(Code code, Vector a, Vector b = {}, Vector c = {});

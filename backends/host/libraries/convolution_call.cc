@@ -40,14 +40,6 @@ GroupedCall::GroupedCall(const op::KernelCall& call)
   }
 }
 
-Views GroupedCall::ViewsIn(const op::KernelLaunch& launch) const {
-  Views placed = views;
-  for (size_t slot = 0; slot < placed.size(); ++slot) {
-    placed[slot].data = static_cast<std::byte*>(launch.addresses[slot]);
-  }
-  return placed;
-}
-
 int GroupedCall::Shares() const {
   const int64_t filter = op::NumElements(shapes[kW]) / (groups * shapes[kW][1]);
   const double terms =

@@ -1,4 +1,4 @@
-// A convolution call as the host's two kernels for it see it.
+// A convolution call as the host's kernels for it see it.
 #pragma once
 
 #include <array>
@@ -36,7 +36,6 @@ struct Box {
 struct GroupedCall : ConvolutionCall {
   explicit GroupedCall(const op::KernelCall& call);
 
-  Views ViewsIn(const op::KernelLaunch& launch) const;
   // How many threads its work is worth.
   int Shares() const;
 
@@ -52,7 +51,7 @@ op::Strides ChannelsLast(const op::Shape& shape);
 // a transposition.
 void PreferChannelsLast(LibraryCall& call);
 
-// Writes a part of the result, whose sums start at `sums`. `views` are as from ViewsIn.
+// Writes a part of the result, whose sums start at `sums`. `views` are the call's.
 void WriteBox(const Epilogue& epilogue, const Box& box, const View& sums, const Views& views,
               std::span<const op::ScalarBits> scalars);
 

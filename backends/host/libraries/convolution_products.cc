@@ -196,7 +196,7 @@ class ConvolutionByProducts final : public BoundKernel {
   uint64_t workspace_size() const override { return shares_ * share_size_ * sizeof(float); }
 
   void Run(const KernelArguments& arguments) const override {
-    const Views views = call_.ViewsIn(arguments);
+    const Views views = Placed(call_.views, arguments);
     RunShares(shares_, [&](int share) {
       const Range mine = ShareOf(tiles(), share, shares_);
       for (int64_t tile = mine.first; tile < mine.first + mine.count; ++tile) {

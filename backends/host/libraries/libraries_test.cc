@@ -11,12 +11,16 @@
 #include <functional>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <string_view>
 #include <vector>
 
 #include "backends/host/libraries/convolution_products.h"
+#include "backends/host/libraries/depthwise.h"
+#include "backends/host/libraries/onednn_convolution.h"
 #include "backends/host/libraries/onednn_matmul.h"
+#include "backends/host/libraries/panel_convolution.h"
 #include "backends/host/testing/test_kernel.h"
 #include "level0/library_families.h"
 #include "opdev/backend/registry.h"
@@ -58,7 +62,7 @@ std::vector<int64_t> BroadcastPositions(const op::Shape& from, const op::Shape& 
   return Positions(to, strides);
 }
 
-enum class Order : uint8_t { kRowMajor, kLastTwoSwapped, kAny };
+enum class Order : uint8_t { kRowMajor, kLastTwoSwapped, kAny, kChannelsLast };
 
 // Its gaps hold NaN.
 struct Operand : op::KernelTensor {
@@ -67,6 +71,7 @@ struct Operand : op::KernelTensor {
     std::vector<int> axes(shape.size());
     std::iota(axes.rbegin(), axes.rend(), 0);
     if (order == Order::kLastTwoSwapped) std::swap(axes[0], axes[1]);
+    if (order == Order::kChannelsLast) std::rotate(axes.begin(), axes.end() - 2, axes.end() - 1);
     if (order == Order::kAny) std::ranges::shuffle(axes, generator);
     int64_t size = order == Order::kAny && Between(0, 3) == 0 ? 2 : 1;
     for (const int axis : axes) {
@@ -78,6 +83,10 @@ struct Operand : op::KernelTensor {
     bytes.assign(size * op::SizeOf(dtype), std::byte{0xFF});
     for (float& value : values) value = static_cast<float>(static_cast<int>(generator() % 5) - 2);
   }
+
+  // Of float32 more often than not.
+  Operand(const op::Shape& lengths, Order order)
+      : Operand(lengths, Between(0, 2) == 0 ? DataType::kBFloat16 : DataType::kFloat32, order) {}
 
   explicit Operand(const op::Shape& lengths)
       : Operand(
@@ -173,6 +182,13 @@ class Case {
   Case& ByProducts() {
     binder_ = BindConvolutionByProducts;
     return *this;
+  }
+
+  // Whether that kernel takes the call. If so, it is bound from now on.
+  bool Takes(const Binder& binder) {
+    const bool takes = binder(call_) != nullptr;
+    if (takes) binder_ = binder;
+    return takes;
   }
 
   // For a matmul of two matrices, or a forward convolution of one group.
@@ -328,16 +344,16 @@ std::vector<std::vector<std::pair<int64_t, int64_t>>> Taps(const Problem& g, con
   return taps;
 }
 
-Case Convolution(const Problem& g, Pass pass) {
+Case Convolution(const Problem& g, Pass pass, std::optional<Order> of_images = std::nullopt) {
   const int64_t groups = g.x[1] / g.w[1];
   op::Shape y_shape = {g.x[0], g.w[0]};
   for (int i = 0; i < g.stride.size(); ++i) {
     y_shape.push_back(
         (g.x[2 + i] + 2 * g.padding[i] - g.dilation[i] * (g.w[2 + i] - 1) - 1) / g.stride[i] + 1);
   }
-  Operand x(g.x);
+  Operand x = of_images ? Operand(g.x, *of_images) : Operand(g.x);
   Operand w(g.w);
-  Operand y(y_shape);
+  Operand y = of_images ? Operand(y_shape, *of_images) : Operand(y_shape);
   std::vector<Operand*> order = {&x, &w, &y};
   if (pass == Pass::kDataGradient) order = {&y, &w, &x};
   if (pass == Pass::kWeightGradient) order = {&y, &x, &w};
@@ -420,7 +436,7 @@ TEST(MatMul, PanelsOfEveryEdge) {
   }
   // Several blocks along the depth and the columns, and several tiles along the rows.
   for (int i = 0; i < 6; ++i) {
-    check(20, 800, 620 + 4 * i);
+    check(20, 1600, 620 + 4 * i);
     check(560, 300, 32);
   }
 }
@@ -464,8 +480,69 @@ TEST(Convolution, RandomCalls) {
     }
     Case convolution = Convolution(g, kPasses[i % 3]);
     ASSERT_TRUE(convolution.Then(AnyEpilogue()).Bind(64).Matches());
+    if (convolution.Takes(BindConvolutionOnOneDnn)) {
+      ASSERT_TRUE(convolution.Bind(64).Matches());
+    }
     ASSERT_TRUE(convolution.ByProducts().Bind(64).Matches());
   }
+}
+
+// Adds a spatial axis of up to `most` pixels.
+void AddAxis(Problem& g, int64_t least, int64_t most, int64_t most_stride) {
+  g.stride.push_back(Between(1, most_stride));
+  g.padding.push_back(Between(0, 4));
+  g.dilation.push_back(Between(1, 2));
+  g.w.push_back(Between(1, 4));
+  const int64_t reach = g.dilation.back() * (g.w.back() - 1);
+  g.x.push_back(std::max<int64_t>(Between(1, most), (least - 1) * g.stride.back() + reach + 1 -
+                                                        (least > 1 ? 0 : 2 * g.padding.back())));
+}
+
+// Most cases must be the kernel's.
+void ExpectMatchesOn(const Binder& binder, const std::function<Case(int)>& make) {
+  int taken = 0;
+  for (int i = 0; i < RandomCases(); ++i) {
+    Case convolution = make(i);
+    if (!convolution.Then(AnyEpilogue()).Takes(binder)) continue;
+    ++taken;
+    ForEachTarget([&] { ASSERT_TRUE(convolution.Bind(3).Matches()); });
+  }
+  EXPECT_GT(taken, RandomCases() * 2 / 3);
+}
+
+TEST(Convolution, PanelsLeaveOutPaddingAndGaps) {
+  ExpectMatchesOn(BindConvolutionOnPanels, [](int i) {
+    const bool forward = i % 2 == 0;
+    const int64_t made = 16 * Between(1, 3) - Between(0, 1) * Between(0, 4);
+    const int64_t summed = i % 10 < 2 ? 110 : Between(1, 9);
+    Problem g = {.x = {Between(1, 3), forward ? summed : made},
+                 .w = {forward ? made : summed, forward ? summed : made}};
+    const int axes = i % 7 == 0 ? 3 : 2;
+    for (int axis = 0; axis < axes; ++axis) AddAxis(g, 1, axes == 2 ? 30 : 5, 3);
+    return Convolution(g, kPasses[i % 2], i % 3 == 0 ? Order::kAny : Order::kChannelsLast);
+  });
+}
+
+TEST(Convolution, DepthwiseWithChannelsLast) {
+  ExpectMatchesOn(BindDepthwiseWithChannelsLast, [](int i) {
+    const int64_t channels = Between(16, 70);
+    Problem g = {.x = {Between(1, 3), channels}, .w = {channels, 1}};
+    const int axes = i % 7 == 0 ? 3 : 2;
+    for (int axis = 0; axis < axes; ++axis) AddAxis(g, 1, axes == 2 ? 30 : 5, 3);
+    return Convolution(g, kPasses[i % 3], Order::kChannelsLast);
+  });
+}
+
+TEST(Convolution, DepthwiseOfPlanes) {
+  ExpectMatchesOn(BindDepthwiseOfPlanes, [](int i) {
+    const int64_t channels = Between(1, 4);
+    const Pass pass = kPasses[i % 3];
+    const int64_t most_stride = pass == Pass::kDataGradient ? 1 : 3;
+    Problem g = {.x = {Between(1, 3), channels}, .w = {channels, 1}};
+    AddAxis(g, 1, i % 4 == 0 ? 12 : 100, most_stride);
+    AddAxis(g, 16, i % 4 == 0 ? 2500 : 90, most_stride);
+    return Convolution(g, pass, Order::kRowMajor);
+  });
 }
 
 TEST(Convolution, RandomCallsWithLargeSettings) {
@@ -525,6 +602,9 @@ TEST(Convolution, EveryAxisIsCut) {
     for (const Pass pass : kPasses) {
       Case convolution = Convolution(g, pass);
       EXPECT_TRUE(convolution.Then({kMul, kAdd, kRelu}).Bind(5).Matches());
+      if (convolution.Takes(BindConvolutionOnOneDnn)) {
+        EXPECT_TRUE(convolution.Bind(5).Matches());
+      }
       EXPECT_TRUE(convolution.ByProducts().Bind(5).Matches());
     }
   }
@@ -541,6 +621,7 @@ TEST(OneDnn, RunsWhereNoThreadsAreToBeHad) {
   cases.push_back(std::move(LargeProduct(DataType::kFloat32, Order::kRowMajor).OnOneDnn()));
   for (const Pass pass : kPasses) {
     cases.push_back(Convolution({{4, 32, 14, 14}, {32, 32, 3, 3}, {1, 1}, {1, 1}, {1, 1}}, pass));
+    ASSERT_TRUE(cases.back().Takes(BindConvolutionOnOneDnn));
   }
   for (Case& each : cases) {
     ASSERT_TRUE(each.Bind(2).Matches());

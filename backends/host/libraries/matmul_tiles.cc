@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/host/matrices/panels.h"
 #include "backends/host/threads.h"
 
 namespace opzero::host {
@@ -56,9 +57,14 @@ void MatMulTiles::Run(const KernelArguments& launch,
         return whole(stack).From(rows.first, cols.first);
       };
       written.back() = part(product_.out);
-      written.front() =
-          multiply({share, whole(product_.a), whole(product_.b), written.back(), rows, cols});
       std::ranges::transform(product_.extras, written.begin() + 1, part);
+      const Matrix& out = written.back();
+      const auto alike = std::find_if(written.begin() + 1, written.end(), [&](const Matrix& each) {
+        return each.dtype == out.dtype && each.row_stride == out.row_stride &&
+               each.col_stride == out.col_stride;
+      });
+      written.front() = multiply({share, whole(product_.a), whole(product_.b), out, rows, cols,
+                                  Distance(out.data, alike->data)});
       epilogue_.Write(written, {rows.count, cols.count}, launch.scalars);
     }
   });

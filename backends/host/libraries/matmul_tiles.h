@@ -23,6 +23,7 @@ class MatMulTiles {
     Matrix out;  // From the tile's first element. It may hold the sums.
     Range rows;
     Range cols;
+    int64_t companion;  // As in PanelProduct, for sums that lie in `out`.
   };
 
   explicit MatMulTiles(const LibraryCall& call);

@@ -55,6 +55,13 @@ Visit::~Visit() {
   omp_set_num_threads(before_);
 }
 
+bool HasOnlyAvx2() {
+  using enum dnnl::cpu_isa;
+  const Visit visit;
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  return isa == avx2 || isa == avx2_vnni || isa == avx2_vnni_2;
+}
+
 const dnnl::engine& Engine() {
   // Never destroyed, so that it outlasts every cached kernel.
   static const auto* const engine = [] {

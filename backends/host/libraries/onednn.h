@@ -27,6 +27,9 @@ class Visit {
   int before_;
 };
 
+// As of oneDNN 3.13, its kernels are then a tenth or two slower than the panels. It makes a visit.
+bool HasOnlyAvx2();
+
 const dnnl::engine& Engine();
 dnnl::memory::data_type TypeOf(op::DataType dtype);
 dnnl::primitive_attr Attributes(MathMode math_mode);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "backends/host/compiler/compiled_loop.h"
 #include "backends/host/libraries/onednn.h"
 
 namespace opzero::host {
@@ -65,11 +66,7 @@ bool SuitsOneDnn(const MatMulTiles& tiles) {
       results * static_cast<double>(tiles.depth()) < kLeastTerms) {
     return false;
   }
-  // As of oneDNN 3.13, its kernels for AVX2 are a tenth or two slower than the panels.
-  using enum dnnl::cpu_isa;
-  const onednn::Visit visit;
-  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
-  return isa != avx2 && isa != avx2_vnni && isa != avx2_vnni_2;
+  return !onednn::HasOnlyAvx2();
 }
 
 std::unique_ptr<BoundKernel> BindOneDnn(MatMulTiles tiles, MathMode math_mode) {
@@ -82,6 +79,7 @@ std::unique_ptr<BoundKernel> BindOneDnn(MatMulTiles tiles, MathMode math_mode) {
   constexpr int64_t kMostLength = 512;
   tiles.Cut({tiles.rows(), kGranule, kMostLength}, {tiles.cols(), 4 * kGranule, kMostLength});
   const auto [rows, cols] = tiles.tile();
+  if (!CompiledLoop::IsAllowed()) return nullptr;
   const onednn::Visit visit;
   const dnnl::matmul::primitive_desc description(
       onednn::Engine(), LayoutOf(a, {rows, depth}), LayoutOf(b, {depth, cols}),

@@ -22,14 +22,16 @@ class PanelMatMul final : public BoundKernel {
         is_packed_(is_packed),
         copies_a_(tiles_.a().dtype != op::DataType::kFloat32 ||
                   (tiles_.a().col_stride != 1 && tiles_.depth() > 1)),
-        depths_(tiles_.depth(), kGranule, kBlockDepth),
+        depths_(tiles_.depth(), kGranule, is_packed ? kPackedBlockDepth : kBlockDepth),
         block_cols_(BlockColumns(depths_.piece(), is_packed)) {
     // A copy of a has to serve many columns. Otherwise tall tiles let a block serve many rows.
     constexpr int64_t kRowUnit = 6;
     constexpr int64_t kLeastRows = 44 * kRowUnit;
     constexpr int64_t kMostSums = 66 << 10;
     const int64_t cols = copies_a_ ? kWidestTile : block_cols_;
-    const int64_t rows = std::max(kMostSums / cols / kRowUnit * kRowUnit, kLeastRows);
+    const int64_t rows = is_packed && !copies_a_
+                             ? kCachedSums / cols / kRowUnit * kRowUnit
+                             : std::max(kMostSums / cols / kRowUnit * kRowUnit, kLeastRows);
     tiles_.Cut({tiles_.rows(), kRowUnit, rows}, {tiles_.cols(), kColumnUnit, cols});
     a_stride_ = copies_a_ ? StrideFor(depths_.piece()) : tiles_.a().row_stride;
     for (int64_t row = 0; row < tiles_.tile().rows; ++row) rows_.push_back(row * a_stride_);
@@ -71,16 +73,18 @@ class PanelMatMul final : public BoundKernel {
       const DepthRun run = {0, depth.count};
       for (int64_t col = tile.cols.first; col < end; col += block_cols_) {
         const Block block = BlockAt(step, col, end);
-        AddPanelProduct({.sums = sums.From(0, col - tile.cols.first),
-                         .fresh = step == 0,
-                         .a = copies_a_ ? a_copy.data : reinterpret_cast<const float*>(a.data),
-                         .rows = std::span(rows_).first(tile.rows.count),
-                         .runs = {&run, 1},
-                         .b = is_packed_ ? PanelsOf(tile.b, block)
-                                         : PackPanels(b_copy, tile.b.From(depth.first, col),
-                                                      {depth.count, block.cols.count}),
-                         .panels = DivideUp(block.cols.count, kGranule),
-                         .upcoming = StretchesOf(tile.b, BlockAfter(tile, step, col))});
+        AddPanelProduct(
+            {.sums = sums.From(0, col - tile.cols.first),
+             .fresh = step == 0,
+             .a = copies_a_ ? a_copy.data : reinterpret_cast<const float*>(a.data),
+             .rows = std::span(rows_).first(tile.rows.count),
+             .runs = {&run, 1},
+             .b = is_packed_ ? PanelsOf(tile.b, block)
+                             : PackPanels(b_copy, tile.b.From(depth.first, col),
+                                          {depth.count, block.cols.count}),
+             .panels = DivideUp(block.cols.count, kGranule),
+             .upcoming = StretchesOf(tile.b, BlockAfter(tile, step, col)),
+             .companion = in_output && step + 1 == depths_.count() ? tile.companion : 0});
       }
     }
     return sums.AsMatrix();
@@ -140,7 +144,7 @@ std::unique_ptr<BoundKernel> BindPackedMatMul(const LibraryCall& call) {
 
 int64_t BlockColumns(int64_t depth, bool is_packed) {
   constexpr int64_t kWidestLoop = 4 * kGranule;
-  return std::min((is_packed ? 2 : 1) * kBlockDepth / depth * kWidestLoop, kWidestTile);
+  return std::min((is_packed ? kPackedBlockDepth : kBlockDepth) / depth * kWidestLoop, kWidestTile);
 }
 
 std::unique_ptr<BoundKernel> BindOnPanels(MatMulTiles tiles) {

@@ -55,6 +55,14 @@ Views ViewsOf(const op::KernelCall& call) {
   return views;
 }
 
+Views Placed(const Views& views, const op::KernelLaunch& launch) {
+  Views placed = views;
+  for (size_t slot = 0; slot < placed.size(); ++slot) {
+    placed[slot].data = static_cast<std::byte*>(launch.addresses[slot]);
+  }
+  return placed;
+}
+
 void ForEachPlane(const op::Shape& shape, std::span<const View> views,
                   absl::FunctionRef<void(std::span<const Matrix>, Extent)> visit) {
   Axes axes = MergedAxes(shape, views);

@@ -25,6 +25,9 @@ using Matrices = absl::InlinedVector<Matrix, kMaxProductOperands>;
 // One for each of the call's addresses, with no data yet, and stride 0 on axes of length 1.
 Views ViewsOf(const op::KernelCall& call);
 
+// With a launch's addresses.
+Views Placed(const Views& views, const op::KernelLaunch& launch);
+
 // Covers `shape` with matrices, one from each view at a time. Their rows run along the memory of
 // the last view, and their columns along that of the first if it lies otherwise.
 void ForEachPlane(const op::Shape& shape, std::span<const View> views,

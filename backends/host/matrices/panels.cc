@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "backends/host/loops/simd_targets.h"
 
@@ -21,7 +20,7 @@ constexpr int kVectorsPerPanel = kGranule / kLanes;
 // Sums take three quarters of the registers, and their factors the rest.
 constexpr int kMostSums = kLanes == kGranule ? 24 : 12;
 constexpr int kMostRows = std::clamp(kMostSums / kVectorsPerPanel, 1, 6);
-constexpr int64_t kStepsPerFetch = 16;
+constexpr int64_t kStepsPerFetch = 4;
 
 // Fewer rows take more panels, so that as many additions are under way.
 constexpr int PanelsFor(int rows) {
@@ -42,7 +41,7 @@ class Fetcher {
         stretches_(&stretches) {}
 
   HWY_INLINE void Fetch() {
-#pragma GCC unroll 8
+#pragma GCC unroll 2
     for (int i = 0; i < kMostLines; ++i, next_ += step_) {
       __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
     }
@@ -53,7 +52,7 @@ class Fetcher {
   }
 
  private:
-  static constexpr int kMostLines = 8;
+  static constexpr int kMostLines = 2;
 
   uintptr_t next_;
   uintptr_t end_;
@@ -99,7 +98,7 @@ class Sums {
     }
   }
 
-  HWY_INLINE void AddTo(FloatRows to, bool fresh) const {
+  HWY_INLINE void AddTo(const std::array<float*, kRows>& to, bool fresh) const {
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) {
       float* at = to[i / kVectors] + i % kVectors * kLanes;
@@ -111,7 +110,13 @@ class Sums {
   static constexpr int kVectors = kPanels * kVectorsPerPanel;
 
   HWY_INLINE void AddTerm(int row, int i, Vector a, Vector b) {
-    sums_[row * kVectors + i] = hn::MulAdd(a, b, sums_[row * kVectors + i]);
+    Vector& sum = sums_[row * kVectors + i];
+#if OPZ_SIMD
+    // Left to itself, GCC reorders the steps of an unrolled loop, and moves and spills the sums.
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+    sum = hn::MulAdd(a, b, sum);
+#endif
   }
 
   Vector sums_[kRows * kVectors];
@@ -120,29 +125,37 @@ class Sums {
 template <int kRows, int kPanels>
 HWY_NOINLINE void AddTile(const PanelProduct& product, int64_t row, int64_t panel,
                           Fetcher& shared_fetcher) {
-  const FloatRows to = product.sums.From(row, panel * kGranule);
-#pragma GCC unroll 24
-  for (int i = 0; i < kRows * kPanels; ++i) {
-    // The last element, since its line is the one that the tile before did not touch.
-    __builtin_prefetch(to[i / kPanels] + (i % kPanels + 1) * kGranule - 1, 1);
+  std::array<float*, kRows> to;
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+    to[i] =
+        product.sums.data + panel * kGranule +
+        (product.sum_rows != nullptr ? product.sum_rows[row + i] : (row + i) * product.sums.stride);
+#pragma GCC unroll 4
+    for (int j = 1; j <= kPanels; ++j) {
+      // The last element, since its line is the one that the tile before did not touch.
+      const auto last = reinterpret_cast<uintptr_t>(to[i] + j * kGranule - 1);
+      __builtin_prefetch(reinterpret_cast<const void*>(last), 1);
+      __builtin_prefetch(reinterpret_cast<const void*>(last + product.companion), 0, 2);
+    }
   }
   Fetcher fetcher = shared_fetcher;
   Sums<kRows, kPanels> sums;
   const int64_t stride = product.b.stride;
-  const float* b = product.b.data + panel * stride;
-  for (const auto [offset, length] : product.runs) {
+  for (const auto [offset, length, first] : product.runs) {
+    const float* b = product.b.data + panel * stride + first * kGranule;
     // From the run's end, so that one register counts and indexes.
     std::array<const float*, kRows> a;
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) a[i] = product.a + (product.rows[row + i] + offset + length);
-    for (int64_t k = -length; k < 0;) {
+    int64_t k = -length;
+    for (; k <= -kStepsPerFetch; k += kStepsPerFetch, b += kStepsPerFetch * kGranule) {
       fetcher.Fetch();
-      // Unrolled, GCC spills sums, which costs a tenth.
-#pragma GCC unroll 1
-      for (const int64_t end = std::min<int64_t>(k + kStepsPerFetch, 0); k < end; ++k) {
-        sums.Add(a, k, std::exchange(b, b + kGranule), stride);
-      }
+#pragma GCC unroll 4
+      for (int i = 0; i < kStepsPerFetch; ++i) sums.Add(a, k + i, b + i * kGranule, stride);
     }
+#pragma GCC unroll 1
+    for (; k < 0; ++k, b += kGranule) sums.Add(a, k, b, stride);
   }
   sums.AddTo(to, product.fresh);
   shared_fetcher = fetcher;
@@ -158,10 +171,11 @@ HWY_INLINE void AddAcross(const PanelProduct& product, int64_t row, int64_t pane
   if constexpr (kPanels > 1) AddAcross<kRows, kPanels / 2>(product, row, panel, fetcher);
 }
 
-// kRows at a time, and then the rest.
+// kRows at a time, and then the rest. A tile of under four rows is slow, so none is left over.
 template <int kRows>
 HWY_INLINE void AddDown(const PanelProduct& product, int64_t row, Fetcher& fetcher) {
-  for (; row + kRows <= std::ssize(product.rows); row += kRows) {
+  const int64_t rows = std::ssize(product.rows);
+  for (; rows - row == kRows || rows - row >= kRows + std::min(kRows - 1, 4); row += kRows) {
     AddAcross<kRows>(product, row, 0, fetcher);
   }
   if constexpr (kRows > 1) AddDown<kRows - 1>(product, row, fetcher);
@@ -189,8 +203,8 @@ void PackRows(float* to, const Matrix& b, int64_t depth, int64_t panels) {
 
 // A few rows of a stay in the first-level cache while b passes by from the second.
 void MultiplyPanels(const PanelProduct& product) {
-  int64_t fetches = 0;
-  for (const DepthRun& run : product.runs) fetches += DivideUp(run.length, kStepsPerFetch);
+  int64_t fetches = 1;
+  for (const DepthRun& run : product.runs) fetches += run.length / kStepsPerFetch;
   fetches *= DivideUp(std::ssize(product.rows), kMostRows) *
              DivideUp(product.panels, PanelsFor(kMostRows));
   // With nothing to fetch it stays on one line, where it can do no harm.

@@ -19,6 +19,7 @@ struct Panels {
 struct DepthRun {
   int64_t offset;
   int64_t length;
+  int64_t first = 0;  // The row of b that goes with the first.
 };
 
 // Evenly spaced stretches of memory.
@@ -35,15 +36,22 @@ struct Stretches {
 
 // sums += a b. A row of a may start anywhere and come in pieces, as a convolution's window does.
 struct PanelProduct {
-  FloatRows sums;  // With whole panels' columns.
-  bool fresh;      // The sums count as zeros, whatever they hold.
+  FloatRows sums;                     // With whole panels' columns.
+  const int64_t* sum_rows = nullptr;  // Where each starts, if they are not evenly spaced.
+  bool fresh;                         // The sums count as zeros, whatever they hold.
   const float* a;
-  std::span<const int64_t> rows;   // Where each starts.
-  std::span<const DepthRun> runs;  // Together they are the depth.
+  std::span<const int64_t> rows;  // Where each starts.
+  std::span<const DepthRun> runs;
   Panels b;
   int64_t panels;
   Stretches upcoming;  // To be fetched meanwhile.
+  // The bytes from each sum to an element that the epilogue will read with it, to be fetched too.
+  int64_t companion = 0;
 };
+
+inline int64_t Distance(const std::byte* from, const std::byte* to) {
+  return reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from);
+}
 
 void AddPanelProduct(const PanelProduct& product);
 
