@@ -438,6 +438,7 @@ class Layer:
     stride: int = 1
     filters: int | None = None
     channels_last: bool = False
+    is_first: bool = False  # So its input needs no gradient.
 
     def operands(self, x: Operand) -> tuple[Operand, Operand, Operand]:
         x = replace(x, channels_last=self.channels_last)
@@ -461,14 +462,29 @@ class Layer:
         )
 
     def gradients(self, x: Operand) -> Case:
-        (x, weight, y), settings = self.operands(x), (*self.settings(x), [True, True, False])
+        wanted = [not self.is_first, True, False]
+        skipped = [None] if self.is_first else []
+        (x, weight, y), settings = self.operands(x), (*self.settings(x), wanted)
         return Case(
             [y, x, weight],
-            [x, weight],
+            [x, weight][len(skipped) :],
             lambda g, a, w, *out: [
-                ("aclnnConvolutionBackward", g, a, w, None, *settings, KEEP_DTYPE, *out, None)
+                (
+                    "aclnnConvolutionBackward",
+                    g,
+                    a,
+                    w,
+                    None,
+                    *settings,
+                    KEEP_DTYPE,
+                    *skipped,
+                    *out,
+                    None,
+                )
             ],
-            lambda g, a, w, *_: torch.ops.aten.convolution_backward(g, a, w, None, *settings)[:2],
+            lambda g, a, w, *_: torch.ops.aten.convolution_backward(g, a, w, None, *settings)[
+                len(skipped) : 2
+            ],
             tolerance=10 * INEXACT,
         )
 
@@ -503,7 +519,7 @@ MEAN_TARGET = 1.7
 ROW_KERNELS = (softmax, gelu, layer_norm, group_norm, rms_norm)
 ROW_SHAPES = ((128, 384), (197, 3072))
 LAYERS = {
-    "first_layer": (Layer(7, 2, 64), (8, 3, 224, 224)),
+    "first_layer": (Layer(7, 2, 64, is_first=True), (8, 3, 224, 224)),
     "depthwise": (Layer(3), (8, 144, 56, 56)),
     "depthwise_nhwc": (Layer(3, channels_last=True), (8, 144, 56, 56)),
     "conv": (Layer(3, 1, 128), (8, 128, 28, 28)),

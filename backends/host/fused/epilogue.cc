@@ -84,6 +84,10 @@ void StoreSums(const Matrix& out, const Matrix& sums, Extent extent) {
     StoreMatrix(out, {reinterpret_cast<float*>(sums.data), sums.row_stride}, extent);
     return;
   }
+  if (out.dtype == op::DataType::kFloat32 && out.col_stride == 1) {
+    LoadMatrix({reinterpret_cast<float*>(out.data), out.row_stride}, sums, extent);
+    return;
+  }
   auto* block = reinterpret_cast<float*>(Scratch(kLargestBlock * sizeof(float)));
   ForEachBlock(extent, kLargestBlock, [&](int64_t row, int64_t col, Extent part) {
     LoadMatrix({block, part.cols}, sums.From(row, col), part);

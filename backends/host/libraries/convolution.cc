@@ -20,6 +20,7 @@ std::unique_ptr<BoundKernel> BindConvolution(const LibraryCall& call) {
   }
   if (onednn::HasOnlyAvx2() || !CompiledLoop::IsAllowed()) {
     if (auto kernel = BindConvolutionOnPanels(call)) return kernel;
+    if (auto kernel = BindWeightGradientOnPanels(call)) return kernel;
   }
   if (auto kernel = BindConvolutionOnOneDnn(call)) return kernel;
   return BindConvolutionByProducts(call);

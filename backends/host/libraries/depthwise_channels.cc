@@ -37,12 +37,12 @@ class DepthwiseImages final : public BoundKernel {
     const FloatRows weights = {static_cast<float*>(arguments.workspace), w_.shape[0]};
     CopyToFloats(w_.shape, TapRowsOf(w_.shape, weights.data),
                  {static_cast<std::byte*>(arguments.addresses[1]), w_.dtype, w_.strides});
-    writer_.Run(tiles_, arguments,
-                [&](const WindowTiles::Tile& tile, float* sums, int64_t /*companion*/) {
-                  for (const auto& [kind, rows, sum_rows] : tile.groups) {
-                    SumTaps({tile.source, sums, rows, sum_rows, taps_[kind], w_.shape[0]}, weights);
-                  }
-                });
+    writer_.Run(
+        tiles_, arguments, 0, [&](const WindowTiles::Tile& tile, const TileWriter::Sums& sums) {
+          for (const auto& [kind, rows, sum_rows] : tile.groups) {
+            SumTaps({tile.source, sums.data, rows, sum_rows, taps_[kind], w_.shape[0]}, weights);
+          }
+        });
   }
 
  private:

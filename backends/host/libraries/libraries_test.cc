@@ -523,6 +523,17 @@ TEST(Convolution, PanelsLeaveOutPaddingAndGaps) {
   });
 }
 
+TEST(Convolution, WeightGradientsOnPanels) {
+  ExpectMatchesOn(BindWeightGradientOnPanels, [](int i) {
+    const int64_t channels = i % 10 == 0 ? 80 : Between(1, 6);
+    Problem g = {.x = {Between(1, 5), channels},
+                 .w = {i % 10 == 1 ? 205 : 16 * Between(1, 3) - Between(0, 4), channels}};
+    AddAxis(g, 1, i % 3 == 2 ? 40 : 9, 3);
+    AddAxis(g, 1, i % 10 == 2 ? 500 : 20, 3);
+    return Convolution(g, Pass::kWeightGradient, Order::kRowMajor);
+  });
+}
+
 TEST(Convolution, DepthwiseWithChannelsLast) {
   ExpectMatchesOn(BindDepthwiseWithChannelsLast, [](int i) {
     const int64_t channels = Between(16, 70);

@@ -1,7 +1,9 @@
+// A convolution as a product whose rows are windows, with its weight in panels.
 #include "backends/host/libraries/panel_convolution.h"
 
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -13,60 +15,143 @@
 namespace opzero::host {
 namespace {
 
-// A weight as [the result's channels, the source's, window...].
-struct LooseWeight {
-  void Pack(void* from, float* to) const {
-    const View weight = {static_cast<std::byte*>(from), view.dtype, view.strides};
-    const int64_t panel_size = op::NumElements(shape) / shape[0] * kGranule;
-    op::Strides strides = ChannelsLast(shape);
-    for (int64_t& stride : strides) stride *= kGranule;
-    strides[0] = 1;
-    const int64_t panels = DivideUp(shape[0], kGranule);
-    const int shares = SharesFor(static_cast<double>(panels * panel_size));
-    RunShares(shares, [&](int share) {
-      const Range mine = ShareOf(panels, share, shares);
-      op::Shape part = shape;
-      op::Dims start = op::Dims::Filled(shape.size(), 0);
-      for (int64_t panel = mine.first; panel < mine.first + mine.count; ++panel) {
-        float* packed = to + panel * panel_size;
-        start[0] = panel * kGranule;
-        part[0] = std::min(kGranule, shape[0] - start[0]);
-        if (part[0] < kGranule) std::fill_n(packed, panel_size, 0.0F);
-        CopyToFloats(part, {reinterpret_cast<std::byte*>(packed), kFloat32, strides},
-                     weight.From(start));
-      }
-    });
-  }
-
-  op::Shape shape;
-  View view;  // With no data.
+// Where a tap's channel lies in a block of the depth, and how many more follow it there.
+struct DepthPlace {
+  int64_t block;
+  int64_t row;
+  int64_t count;
 };
 
-class PanelConvolution final : public BoundKernel {
+// The two kinds of weight give blocks of panels alike. This one is [panels, taps, channels, width].
+class PackedWeight {
  public:
-  PanelConvolution(const LibraryCall& call, WindowTiles tiles, std::optional<LooseWeight> loose)
-      : tiles_(std::move(tiles)),
-        writer_(call, kGranule),
-        loose_(std::move(loose)),
-        filters_(call.outputs[0].shape[1]),
-        channels_(call.inputs[0].shape[1]),
-        depth_(tiles_.taps() * channels_),
-        depths_(depth_, kGranule, kPackedBlockDepth) {
-    tiles_.Cut({filters_, 2 * kGranule, BlockColumns(depths_.piece(), /*is_packed=*/true)},
-               kCachedSums, std::max<double>(static_cast<double>(depth_) / 8, writer_.cost()));
-    for (const std::vector<Tap>& taps : tiles_.ListTaps()) runs_.push_back(RunsOf(taps));
+  PackedWeight(int64_t taps, int64_t channels)
+      : channels_(channels),
+        depth_(taps * channels),
+        depths_(depth_, kGranule, kPackedBlockDepth) {}
+
+  int64_t blocks() const { return depths_.count(); }
+  int64_t block_filters() const { return BlockColumns(depths_.piece(), /*is_packed=*/true); }
+  static int64_t most_sums() { return kCachedSums; }
+  static int64_t spare_floats(int64_t /*filters*/) { return 0; }
+
+  DepthPlace PlaceOf(int64_t tap, int64_t channel) const {
+    const auto [block, row] = std::div(tap * channels_ + channel, depths_.piece());
+    return {block, row, std::min(channels_ - channel, depths_.piece() - row)};
   }
 
-  uint64_t workspace_size() const override {
-    return loose_ ? RoundUp(filters_, kGranule) * depth_ * sizeof(float) : 0;
+  Panels Load(const std::byte* w, Range filters, int64_t block, float* /*spare*/,
+              bool /*is_there*/) const {
+    return {reinterpret_cast<const float*>(w) + filters.first * depth_ +
+                depths_[block].first * kGranule,
+            depth_ * kGranule};
+  }
+
+  Stretches StretchesOf(const std::byte* w, Range filters, int64_t block) const {
+    return Stretches::Of(Load(w, filters, block, nullptr, true), DivideUp(filters.count, kGranule),
+                         depths_[block].count);
+  }
+
+ private:
+  int64_t channels_;
+  int64_t depth_;
+  Split depths_;
+};
+
+// [The result's channels, the source's, window...]. A block has every tap of some channels.
+class LooseWeight {
+ public:
+  LooseWeight(const op::Shape& shape, const View& view, int64_t taps)
+      : shape_(shape), view_(view), taps_(taps), channels_(shape[1], 1, kPackedBlockDepth / taps) {}
+
+  int64_t blocks() const { return channels_.count(); }
+  int64_t block_filters() const {
+    return BlockColumns(taps_ * channels_.piece(), /*is_packed=*/true);
+  }
+  // A copy has to serve many pixels.
+  static int64_t most_sums() { return 2 * kCachedSums; }
+  int64_t spare_floats(int64_t filters) const {
+    return (RoundUp(filters, kGranule) + kGranule) * taps_ * channels_.piece();
+  }
+
+  DepthPlace PlaceOf(int64_t tap, int64_t channel) const {
+    const auto [block, within] = std::div(channel, channels_.piece());
+    const int64_t count = channels_[block].count;
+    return {block, tap * count + within, count - within};
+  }
+
+  // If it `is_there`, `spare` already holds it.
+  Panels Load(const std::byte* w, Range filters, int64_t block, float* spare, bool is_there) const {
+    op::Shape part = shape_;
+    part[1] = channels_[block].count;
+    const int64_t panel_size = taps_ * part[1] * kGranule;
+    float* panels = spare + panel_size;
+    const auto panel = [&](float* data, op::Strides strides) {
+      for (int64_t& stride : strides) stride *= kGranule;
+      strides[0] = 1;
+      return View{reinterpret_cast<std::byte*>(data), kFloat32, strides};
+    };
+    const View in_order = panel(spare, op::DenseStrides(part));
+    View to = panel(panels, ChannelsLast(part));
+    // One long transposition and a shuffle of rows are quicker than a short one for each channel.
+    const bool turns_first = taps_ > 1 && view_.strides[1] == taps_;
+    for (int64_t done = 0; done < filters.count && !is_there; done += kGranule) {
+      part[0] = std::min(kGranule, filters.count - done);
+      const View from = At(w, filters.first + done, block);
+      if (part[0] < kGranule) std::fill_n(reinterpret_cast<float*>(to.data), panel_size, 0.0F);
+      if (turns_first) CopyToFloats(part, in_order, from);
+      CopyToFloats(part, to, turns_first ? in_order : from);
+      to.data += panel_size * sizeof(float);
+    }
+    return {panels, panel_size};
+  }
+
+  Stretches StretchesOf(const std::byte* w, Range filters, int64_t block) const {
+    const int inner = view_.strides[0] == taps_ ? 0 : 1;
+    if (view_.strides[inner] != taps_) return {};
+    const std::array<int64_t, 2> counts = {filters.count, channels_[block].count};
+    return Stretches::Of(
+        {At(w, filters.first, block).data, view_.dtype, view_.strides[1 - inner], 1},
+        {counts[1 - inner], counts[inner] * taps_});
+  }
+
+ private:
+  View At(const std::byte* w, int64_t filter, int64_t block) const {
+    return View{const_cast<std::byte*>(w), view_.dtype, view_.strides}.From(
+        {filter, channels_[block].first});
+  }
+
+  op::Shape shape_;
+  View view_;  // With no data.
+  int64_t taps_;
+  Split channels_;
+};
+
+Stretches Larger(const Stretches& a, const Stretches& b) {
+  return a.count * a.bytes < b.count * b.bytes ? b : a;
+}
+
+template <typename Weight>
+class PanelConvolution final : public BoundKernel {
+ public:
+  PanelConvolution(const LibraryCall& call, WindowTiles tiles, const Weight& weight)
+      : tiles_(std::move(tiles)), writer_(call, kGranule), weight_(weight) {
+    const int64_t filters = call.outputs[0].shape[1];
+    const int64_t channels = call.inputs[0].shape[1];
+    const int64_t depth = tiles_.taps() * channels;
+    tiles_.Cut({filters, 2 * kGranule, weight.block_filters()}, weight.most_sums(),
+               std::max<double>(static_cast<double>(depth) / 8, writer_.cost()));
+    for (const std::vector<Tap>& taps : tiles_.ListTaps()) runs_.push_back(RunsOf(taps, channels));
+    const int64_t tile_filters = tiles_.largest_tile()[1];
+    spare_floats_ = weight.spare_floats(tile_filters);
+    is_one_block_ = weight.blocks() == 1 && tile_filters == filters;
+    stays_in_cache_ = depth * filters <= 2 * kCachedSums;
   }
 
   void Run(const KernelArguments& arguments) const override {
-    auto* w = static_cast<float*>(loose_ ? arguments.workspace : arguments.addresses[1]);
-    if (loose_) loose_->Pack(arguments.addresses[1], w);
-    writer_.Run(tiles_, arguments,
-                [&](const WindowTiles::Tile& tile, float* sums, int64_t companion) {
-                  Multiply(tile, w, sums, companion);
+    writer_.Run(tiles_, arguments, spare_floats_,
+                [&](const WindowTiles::Tile& tile, const TileWriter::Sums& sums) {
+                  Multiply(tile, static_cast<const std::byte*>(arguments.addresses[1]), sums);
                 });
   }
 
@@ -74,64 +159,59 @@ class PanelConvolution final : public BoundKernel {
   // For each block of the depth.
   using Runs = std::vector<std::vector<DepthRun>>;
 
-  Runs RunsOf(std::span<const Tap> taps) const {
-    Runs blocks(depths_.count());
+  Runs RunsOf(std::span<const Tap> taps, int64_t channels) const {
+    Runs blocks(weight_.blocks());
     for (const Tap& tap : taps) {
-      for (int64_t channel = 0; channel < channels_;) {
-        const int64_t k = tap.number * channels_ + channel;
-        const DepthRun next = {tap.offset + channel, 0, k % depths_.piece()};
-        std::vector<DepthRun>& runs = blocks[k / depths_.piece()];
-        if (runs.empty() || runs.back().offset + runs.back().length != next.offset ||
-            runs.back().first + runs.back().length != next.first) {
-          runs.push_back(next);
+      for (int64_t channel = 0; channel < channels;) {
+        const auto [block, row, count] = weight_.PlaceOf(tap.number, channel);
+        std::vector<DepthRun>& runs = blocks[block];
+        if (runs.empty() || runs.back().offset + runs.back().length != tap.offset + channel ||
+            runs.back().first + runs.back().length != row) {
+          runs.push_back({tap.offset + channel, 0, row});
         }
-        const int64_t length = std::min(channels_ - channel, depths_.piece() - next.first);
-        runs.back().length += length;
-        channel += length;
+        runs.back().length += count;
+        channel += count;
       }
     }
     return blocks;
   }
 
-  void Multiply(const WindowTiles::Tile& tile, const float* w, float* sums,
-                int64_t companion) const {
-    const auto panels_of = [&](Range filters, int64_t step) {
-      return Panels{w + filters.first * depth_ + depths_[step].first * kGranule, depth_ * kGranule};
-    };
-    for (int64_t step = 0; step < depths_.count(); ++step) {
-      const bool is_last = step + 1 == depths_.count();
-      const int64_t next_step = is_last ? 0 : step + 1;
-      const Range next_filters = is_last ? tiles_.FiltersAfter(tile.filters) : tile.filters;
-      const Stretches upcoming =
-          Stretches::Of(panels_of(next_filters, next_step), DivideUp(next_filters.count, kGranule),
-                        depths_[next_step].count);
-      const auto largest = std::ranges::max_element(
-          tile.groups, {}, [](const auto& group) { return group.rows.size(); });
+  void Multiply(const WindowTiles::Tile& tile, const std::byte* w,
+                const TileWriter::Sums& sums) const {
+    const auto largest = std::ranges::max_element(
+        tile.groups, {}, [](const auto& group) { return group.rows.size(); });
+    for (int64_t block = 0; block < weight_.blocks(); ++block) {
+      const bool is_last = block + 1 == weight_.blocks();
+      const Panels panels =
+          weight_.Load(w, tile.filters, block, sums.spare, is_one_block_ && !tile.is_first);
+      const Stretches upcoming = !is_last ? weight_.StretchesOf(w, tile.filters, block + 1)
+                                 : stays_in_cache_
+                                     ? Larger(tile.next_source, sums.output)
+                                     : weight_.StretchesOf(w, tiles_.FiltersAfter(tile.filters), 0);
       for (const WindowTiles::Group& group : tile.groups) {
-        const std::vector<DepthRun>& runs = runs_[group.kind][step];
-        if (runs.empty() && step > 0) continue;
-        AddPanelProduct({.sums = {sums, 0},
+        const std::vector<DepthRun>& runs = runs_[group.kind][block];
+        if (runs.empty() && block > 0) continue;
+        AddPanelProduct({.sums = {sums.data, 0},
                          .sum_rows = group.sum_rows,
-                         .fresh = step == 0,
+                         .fresh = block == 0,
                          .a = tile.source,
                          .rows = group.rows,
                          .runs = runs,
-                         .b = panels_of(tile.filters, step),
+                         .b = panels,
                          .panels = DivideUp(tile.filters.count, kGranule),
                          .upcoming = &group == &*largest ? upcoming : Stretches(),
-                         .companion = is_last ? companion : 0});
+                         .companion = is_last ? sums.companion : 0});
       }
     }
   }
 
   WindowTiles tiles_;
   TileWriter writer_;
-  std::optional<LooseWeight> loose_;
-  int64_t filters_;
-  int64_t channels_;
-  int64_t depth_;
-  Split depths_;
+  Weight weight_;
   std::vector<Runs> runs_;  // By class.
+  int64_t spare_floats_ = 0;
+  bool is_one_block_ = false;
+  bool stays_in_cache_ = false;
 };
 
 std::unique_ptr<BoundKernel> BindPackedConvolution(const LibraryCall& call) {
@@ -142,7 +222,8 @@ std::unique_ptr<BoundKernel> BindPackedConvolution(const LibraryCall& call) {
                      .stride = settings.stride,
                      .padding = settings.padding,
                      .dilation = settings.dilation});
-  return std::make_unique<PanelConvolution>(call, std::move(tiles), std::nullopt);
+  const PackedWeight weight(tiles.taps(), call.inputs[0].shape[1]);
+  return std::make_unique<PanelConvolution<PackedWeight>>(call, std::move(tiles), weight);
 }
 
 [[maybe_unused]] const bool kPanelConvolutionRegistered =
@@ -154,18 +235,21 @@ std::unique_ptr<BoundKernel> BindConvolutionOnPanels(const LibraryCall& call) {
   using enum ConvolutionCall::Pass;
   const auto settings = ArgumentsOf<ConvolutionCall>(call);
   const op::Shape& result = call.outputs[0].shape;
-  if (settings.pass == kWeightGradient || settings.groups > 1 ||
-      4 * result[1] < 3 * RoundUp(result[1], kGranule)) {
+  if (settings.pass == kWeightGradient || settings.groups > 1 || !FillsPanels(result[1])) {
     return nullptr;
   }
-  LooseWeight weight = {call.inputs[1].shape, ViewsOf(call)[1]};
+  op::Shape shape = call.inputs[1].shape;
+  View view = ViewsOf(call)[1];
   if (settings.pass == kDataGradient) {
-    std::swap(weight.shape[0], weight.shape[1]);
-    std::swap(weight.view.strides[0], weight.view.strides[1]);
+    std::swap(shape[0], shape[1]);
+    std::swap(view.strides[0], view.strides[1]);
   }
-  WindowTiles tiles(call.inputs[0], result, std::span(weight.shape).subspan(2), settings);
-  if (!tiles.clips() || tiles.window_span() > PanelConvolutionCall::kMostSpan) return nullptr;
-  return std::make_unique<PanelConvolution>(call, std::move(tiles), weight);
+  WindowTiles tiles(call.inputs[0], result, std::span(shape).subspan(2), settings);
+  if (!tiles.clips() || tiles.taps() > kBlockDepth ||
+      tiles.window_span() > PanelConvolutionCall::kMostSpan)
+    return nullptr;
+  const LooseWeight weight(shape, view, tiles.taps());
+  return std::make_unique<PanelConvolution<LooseWeight>>(call, std::move(tiles), weight);
 }
 
 }  // namespace opzero::host

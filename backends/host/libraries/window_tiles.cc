@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/host/matrices/panels.h"
-
 namespace opzero::host {
 namespace {
 
@@ -26,6 +24,20 @@ void ForEachOffset(std::span<const Stepping> axes, int64_t first, int64_t second
   for (int64_t i = 0; i < axis.count; ++i) {
     ForEachOffset(axes.subspan(1), first + axis.first[i], second + axis.second[i], visit);
   }
+}
+
+// One stretch with channels last, and otherwise one for each channel.
+Stretches StretchesOf(const Box& part, const View& image) {
+  const op::Shape shape = part.shape();
+  if (op::NumElements(shape) == 0 || std::ranges::min(image.strides) < 0) return {};
+  const bool planar = image.strides[1] > 1;
+  int64_t span = 1;
+  for (int axis = planar ? 2 : 0; axis < shape.size(); ++axis)
+    span += (shape[axis] - 1) * image.strides[axis];
+  const int64_t size = op::SizeOf(image.dtype);
+  const int64_t count = planar ? shape[1] : 1;
+  if (span > 2 * op::NumElements(shape) / count) return {};
+  return {image.From(part.start).data, count, span * size, image.strides[1] * size};
 }
 
 }  // namespace
@@ -189,22 +201,30 @@ Box WindowTiles::BoxOf(int64_t tile) const {
   return box;
 }
 
+Box WindowTiles::Under(const Box& box, bool padded) const {
+  Box part = box;
+  part.start[1] = 0;
+  part.end[1] = channels_;
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const int axis = TensorAxis(i);
+    const Range under = axes_[i].Under({box.start[axis], box.end[axis] - box.start[axis]});
+    const auto kept = [&](int64_t at) {
+      return padded ? at : std::clamp<int64_t>(at, 0, axes_[i].source);
+    };
+    part.start[axis] = kept(under.first);
+    part.end[axis] = kept(under.first + under.count);
+  }
+  return part;
+}
+
 const float* WindowTiles::Fetch(const Box& box, const View& source, float* copy,
                                 op::Dims& origin) const {
   origin = op::Dims::Filled(result_.size(), 0);
   if (!copies_) return reinterpret_cast<const float*>(source.data);
-  Box inside = {origin, origin};
-  inside.end[1] = channels_;
-  bool pads = false;
-  for (size_t i = 0; i < axes_.size(); ++i) {
-    const int axis = TensorAxis(i);
-    const Range under = axes_[i].Under({box.start[axis], box.end[axis] - box.start[axis]});
-    origin[axis] = under.first;
-    inside.start[axis] = std::clamp<int64_t>(under.first, 0, axes_[i].source);
-    inside.end[axis] = std::clamp<int64_t>(under.first + under.count, 0, axes_[i].source);
-    pads |= inside.end[axis] - inside.start[axis] != under.count;
-  }
-  if (pads && !clips_) std::fill_n(copy, scratch_floats(), 0.0F);
+  const Box under = Under(box, /*padded=*/true);
+  const Box inside = Under(box, /*padded=*/false);
+  origin = under.start;
+  if (!clips_ && inside.shape() != under.shape()) std::fill_n(copy, scratch_floats(), 0.0F);
   if (op::NumElements(inside.shape()) != 0) {
     const View to = {reinterpret_cast<std::byte*>(copy), kFloat32, strides_};
     CopyToFloats(inside.shape(), to.From(Box{origin, inside.start}.shape()),
@@ -253,7 +273,11 @@ void WindowTiles::ForEachTile(int share, void* source, const op::Strides& sum_st
   for (int64_t number = mine.first; number < mine.first + mine.count; ++number) {
     tile.box = BoxOf(number);
     tile.filters = {tile.box.start[1], tile.box.end[1] - tile.box.start[1]};
-    if (number == mine.first || tile.filters.first == 0) start_pixels();
+    tile.is_first = number == mine.first;
+    if (tile.is_first || tile.filters.first == 0) start_pixels();
+    const bool ends_pixels = tile.box.end[1] == result_[1] && number + 1 < tiles();
+    tile.next_source =
+        ends_pixels ? StretchesOf(Under(BoxOf(number + 1), /*padded=*/false), placed) : Stretches();
     visit(tile);
   }
 }
@@ -265,7 +289,8 @@ TileWriter::TileWriter(const LibraryCall& call, int64_t unit)
                  call.outputs[0].shape[1] % unit == 0) {}
 
 void TileWriter::Run(const WindowTiles& tiles, const KernelArguments& arguments,
-                     absl::FunctionRef<void(const WindowTiles::Tile&, float*, int64_t)> sum) const {
+                     int64_t spare_floats,
+                     absl::FunctionRef<void(const WindowTiles::Tile&, const Sums&)> sum) const {
   const Views views = Placed(views_, arguments);
   const View& out = views.back();
   int64_t companion = 0;
@@ -279,15 +304,16 @@ void TileWriter::Run(const WindowTiles& tiles, const KernelArguments& arguments,
   const int64_t sums_size = in_output_ ? 0 : op::NumElements(shape);
   RunShares(tiles.shares(), [&](int share) {
     const int64_t reserved = epilogue_.scratch_bytes();
-    std::byte* scratch =
-        Scratch(reserved + (sums_size + tiles.scratch_floats()) * int64_t{sizeof(float)}) +
-        reserved;
-    View sums = {scratch, kFloat32, in_output_ ? out.strides : ChannelsLast(shape)};
-    tiles.ForEachTile(share, views[0].data, sums.strides,
-                      reinterpret_cast<float*>(scratch) + sums_size,
+    const int64_t floats = spare_floats + sums_size + tiles.scratch_floats();
+    auto* spare =
+        reinterpret_cast<float*>(Scratch(reserved + floats * int64_t{sizeof(float)}) + reserved);
+    View sums = {reinterpret_cast<std::byte*>(spare + spare_floats), kFloat32,
+                 in_output_ ? out.strides : ChannelsLast(shape)};
+    tiles.ForEachTile(share, views[0].data, sums.strides, spare + spare_floats + sums_size,
                       [&](const WindowTiles::Tile& tile) {
                         if (in_output_) sums = out.From(tile.box.start);
-                        sum(tile, reinterpret_cast<float*>(sums.data), companion);
+                        sum(tile, {reinterpret_cast<float*>(sums.data), companion, spare,
+                                   in_output_ ? Stretches() : StretchesOf(tile.box, out)});
                         WriteBox(epilogue_, tile.box, sums, views, arguments.scalars);
                       });
   });

@@ -12,6 +12,7 @@
 #include "backends/host/libraries/convolution_call.h"
 #include "backends/host/libraries/split.h"
 #include "backends/host/libraries/window_classes.h"
+#include "backends/host/matrices/panels.h"
 #include "backends/host/matrices/tap_loops.h"
 
 namespace opzero::host {
@@ -30,6 +31,8 @@ class WindowTiles {
     Range filters;
     const float* source;
     std::span<const Group> groups;
+    bool is_first;          // Of its share.
+    Stretches next_source;  // What the next pixels read.
   };
 
   WindowTiles(const op::KernelTensor& source, const op::Shape& result,
@@ -72,6 +75,8 @@ class WindowTiles {
   int64_t tiles() const;
   bool RefinePixels();
   Box BoxOf(int64_t tile) const;
+  // The source's part under a box of the result, with the padding or without.
+  Box Under(const Box& box, bool padded) const;
   // Sets `origin` to the position in the source of what it returns.
   const float* Fetch(const Box& box, const View& source, float* copy, op::Dims& origin) const;
 
@@ -96,9 +101,15 @@ class TileWriter {
 
   int cost() const { return epilogue_.cost(); }
 
-  // `sum` gets each tile, its sums, and their distance as in PanelProduct::companion.
-  void Run(const WindowTiles& tiles, const KernelArguments& arguments,
-           absl::FunctionRef<void(const WindowTiles::Tile&, float*, int64_t)> sum) const;
+  struct Sums {
+    float* data;
+    int64_t companion;  // As in PanelProduct.
+    float* spare;       // It lasts through a share.
+    Stretches output;   // Where the tile will go, unless the sums are there.
+  };
+
+  void Run(const WindowTiles& tiles, const KernelArguments& arguments, int64_t spare_floats,
+           absl::FunctionRef<void(const WindowTiles::Tile&, const Sums&)> sum) const;
 
  private:
   Views views_;  // With no data.

@@ -142,20 +142,21 @@ HWY_NOINLINE void AddTile(const PanelProduct& product, int64_t row, int64_t pane
   Fetcher fetcher = shared_fetcher;
   Sums<kRows, kPanels> sums;
   const int64_t stride = product.b.stride;
+  std::array<const float*, kRows> a;
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) a[i] = product.a + product.rows[row + i];
   for (const auto [offset, length, first] : product.runs) {
     const float* b = product.b.data + panel * stride + first * kGranule;
-    // From the run's end, so that one register counts and indexes.
-    std::array<const float*, kRows> a;
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) a[i] = product.a + (product.rows[row + i] + offset + length);
-    int64_t k = -length;
-    for (; k <= -kStepsPerFetch; k += kStepsPerFetch, b += kStepsPerFetch * kGranule) {
+    int64_t k = offset;
+    for (const int64_t end = k + (length & -kStepsPerFetch); k != end;
+         k += kStepsPerFetch, b += kStepsPerFetch * kGranule) {
       fetcher.Fetch();
 #pragma GCC unroll 4
       for (int i = 0; i < kStepsPerFetch; ++i) sums.Add(a, k + i, b + i * kGranule, stride);
     }
 #pragma GCC unroll 1
-    for (; k < 0; ++k, b += kGranule) sums.Add(a, k, b, stride);
+    for (int64_t left = length % kStepsPerFetch; left > 0; --left, ++k, b += kGranule)
+      sums.Add(a, k, b, stride);
   }
   sums.AddTo(to, product.fresh);
   shared_fetcher = fetcher;
