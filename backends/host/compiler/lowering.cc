@@ -2,6 +2,8 @@
 // are packed in the lower block. So a value that is only moved keeps every bit.
 #include "backends/host/compiler/lowering.h"
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <numbers>

@@ -12,20 +12,20 @@
 namespace opzero::host {
 namespace {
 
-void WriteRow(const AttentionLaunch& launch, const QueryRows& rows, int64_t row, RowSums sums) {
+void WriteRows(const AttentionLaunch& launch, const QueryRows& rows, const RowSums& sums) {
   const AttentionProblem& call = launch.call;
-  for (int64_t i = 0; i < call.value_size; ++i) {
-    sums.values[i] = sums.total == 0 ? 0 : sums.values[i] / sums.total;
-  }
-  StoreMatrix(rows.In(launch, call.out, row), {sums.values, 0}, {1, call.value_size});
-  const auto write = [&](const AttentionOperand& statistic, float value, int64_t copies) {
-    auto* to = reinterpret_cast<float*>(rows.In(launch, statistic, row).data);
-    for (int64_t i = 0; i < copies; ++i) to[i * statistic.element] = value;
-  };
-  if (call.lse.present()) write(call.lse, sums.maximum + std::log(sums.total), 1);
-  if (call.maxima.present()) {
-    write(call.maxima, sums.maximum, l0op::kStatisticCopies);
-    write(call.totals, sums.total, l0op::kStatisticCopies);
+  launch.softmax.divide_rows(sums.values, sums.totals, {rows.count, call.value_size});
+  rows.Store(launch, call.out, sums.values, call.value_size);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const auto write = [&](const AttentionOperand& statistic, float value, int64_t copies) {
+      auto* to = reinterpret_cast<float*>(rows.In(launch, statistic, row).data);
+      for (int64_t i = 0; i < copies; ++i) to[i * statistic.element] = value;
+    };
+    if (call.lse.present()) write(call.lse, sums.maxima[row] + std::log(sums.totals[row]), 1);
+    if (call.maxima.present()) {
+      write(call.maxima, sums.maxima[row], l0op::kStatisticCopies);
+      write(call.totals, sums.totals[row], l0op::kStatisticCopies);
+    }
   }
 }
 
@@ -44,45 +44,38 @@ class Attention final : public BoundKernel {
   }
 
   uint64_t workspace_size() const override {
-    return parts_ == 1 ? 0 : tiles_ * tile_rows_ * parts_ * part_size() * sizeof(float);
+    return parts_ == 1 ? 0 : tiles_ * parts_ * part_size() * sizeof(float);
   }
 
   void Run(const KernelArguments& arguments) const override {
     const AttentionLaunch launch = {call_, softmax_loops_, arguments.addresses};
-    const auto parts_of = [&](int64_t tile, int64_t row) {
-      return FloatRows{static_cast<float*>(arguments.workspace), part_size()}.From(
-          (tile * tile_rows_ + row) * parts_, 0);
-    };
+    const FloatRows parts = {static_cast<float*>(arguments.workspace), part_size()};
     RunTasks<QueryTile::Memory>(shares_, tiles_ * parts_, [&](int64_t task, auto& memory) {
-      const int64_t tile = task / parts_;
-      const int64_t part = task % parts_;
-      const QueryRows rows = RowsOf(tile);
+      const QueryRows rows = RowsOf(task / parts_);
       QueryTile queries(launch, rows, memory);
-      queries.Attend(part, parts_);
-      queries.Finish([&](int64_t row, RowSums sums) {
-        if (parts_ == 1) {
-          WriteRow(launch, rows, row, sums);
-        } else {
-          Save(sums, parts_of(tile, row)[part]);
-        }
-      });
+      queries.Attend(task % parts_, parts_);
+      if (parts_ == 1) return WriteRows(launch, rows, queries.Finish());
+      Save(queries.Finish(), rows.count, PartAt(parts[task]));
     });
     if (parts_ == 1) return;
     const int mergers = SharesFor(static_cast<double>(workspace_size()) / sizeof(float));
     RunShares(mergers, [&](int share) {
       for (int64_t tile = share; tile < tiles_; tile += mergers) {
         const QueryRows rows = RowsOf(tile);
-        for (int64_t row = 0; row < rows.count; ++row) {
-          WriteRow(launch, rows, row, Merge(parts_of(tile, row)));
-        }
+        const RowSums sums = PartAt(parts[tile * parts_]);
+        for (int64_t part = 1; part < parts_; ++part)
+          Merge(PartAt(parts[tile * parts_ + part]), rows.count, sums);
+        WriteRows(launch, rows, sums);
       }
     });
   }
 
  private:
-  // What a part leaves for a row.
-  enum Saved : uint8_t { kMaximum, kTotal, kValues };
-  int64_t part_size() const { return kValues + call_.value_size; }
+  // What a part leaves for a tile.
+  int64_t part_size() const { return tile_rows_ * (2 + RoundUp(call_.value_size, kGranule)); }
+  RowSums PartAt(float* part) const {
+    return {part, part + tile_rows_, {part + 2 * tile_rows_, RoundUp(call_.value_size, kGranule)}};
+  }
 
   // The last rows first: under a causal mask they take longest.
   QueryRows RowsOf(int64_t tile) const {
@@ -90,27 +83,23 @@ class Attention final : public BoundKernel {
                          (tiles_per_head_ - 1 - tile % tiles_per_head_) * kQueryBlock);
   }
 
-  void Save(const RowSums& sums, float* part) const {
-    part[kMaximum] = sums.maximum;
-    part[kTotal] = sums.total;
-    std::copy_n(sums.values, call_.value_size, part + kValues);
+  void Save(const RowSums& sums, int64_t rows, const RowSums& part) const {
+    std::copy_n(sums.maxima, rows, part.maxima);
+    std::copy_n(sums.totals, rows, part.totals);
+    LoadPadded(part.values, sums.values.AsMatrix(), {rows, call_.value_size});
   }
 
-  // Into the first part's values.
-  RowSums Merge(const FloatRows& parts) const {
-    RowSums sums = {parts.data[kMaximum], parts.data[kTotal], parts.data + kValues};
-    for (int64_t number = 1; number < parts_; ++number) {
-      const float* part = parts[number];
-      const float maximum = std::max(sums.maximum, part[kMaximum]);
-      const float kept = std::exp(sums.maximum - maximum);
-      const float added = std::exp(part[kMaximum] - maximum);
-      sums.maximum = maximum;
-      sums.total = sums.total * kept + part[kTotal] * added;
+  void Merge(const RowSums& part, int64_t rows, const RowSums& sums) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      const float maximum = std::max(sums.maxima[row], part.maxima[row]);
+      const float kept = std::exp(sums.maxima[row] - maximum);
+      const float added = std::exp(part.maxima[row] - maximum);
+      sums.maxima[row] = maximum;
+      sums.totals[row] = sums.totals[row] * kept + part.totals[row] * added;
       for (int64_t i = 0; i < call_.value_size; ++i) {
-        sums.values[i] = sums.values[i] * kept + part[kValues + i] * added;
+        sums.values[row][i] = sums.values[row][i] * kept + part.values[row][i] * added;
       }
     }
-    return sums;
   }
 
   AttentionProblem call_;

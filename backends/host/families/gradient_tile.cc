@@ -20,10 +20,8 @@ GradientTile::GradientTile(const AttentionLaunch& launch, const QueryRows& rows,
       keys_{memory.keys.data(), queries_.stride},
       values_{memory.values.data(), grads_.stride},
       blocks_(launch, rows, /*transposed=*/true, memory.blocks) {
-  for (int64_t row = 0; row < rows.count; ++row) {
-    LoadPadded(queries_.From(row, 0), rows.In(launch, call_.query, row), {1, call_.key_size});
-    LoadPadded(grads_.From(row, 0), rows.In(launch, call_.out_grad, row), {1, call_.value_size});
-  }
+  rows.Load(queries_, launch, call_.query, call_.key_size);
+  rows.Load(grads_, launch, call_.out_grad, call_.value_size);
   queries_.From(rows.count, 0).Clear(lanes_ - rows.count);
   grads_.From(rows.count, 0).Clear(lanes_ - rows.count);
   TransposeRows(query_columns_, queries_, {lanes_, call_.key_size});
@@ -36,6 +34,7 @@ void GradientTile::LoadStatistics() {
   memory_.maxima.fill(0);
   memory_.inverse_totals.fill(0);
   memory_.mean_slopes.fill(0);
+  rows_.Load(values_, launch_, call_.out, call_.value_size);
   for (int64_t row = 0; row < rows_.count; ++row) {
     const auto read = [&](const AttentionOperand& statistic) {
       return *reinterpret_cast<const float*>(rows_.In(launch_, statistic, row).data);
@@ -44,11 +43,10 @@ void GradientTile::LoadStatistics() {
     memory_.maxima[row] = read(call_.maxima);
     memory_.inverse_totals[row] = total == 0 ? 0 : 1 / total;
     // The result is the values' mean by the same weights, so its slope is their slopes' mean.
-    LoadPadded(values_, rows_.In(launch_, call_.out, row), {1, call_.value_size});
     std::array<float, kGranule> products = {};
     for (int64_t at = 0; at < call_.value_size; at += kGranule) {
       for (int64_t i = 0; i < kGranule; ++i)
-        products[i] += values_[0][at + i] * grads_[row][at + i];
+        products[i] += values_[row][at + i] * grads_[row][at + i];
     }
     memory_.mean_slopes[row] = std::reduce(products.begin(), products.end());
   }
@@ -61,40 +59,39 @@ void GradientTile::Run(const KeyGradients& gradients) {
       Add(block, gradients);
   }
   TransposeRows(queries_, sums_, {call_.key_size, lanes_});
-  for (int64_t row = 0; row < rows_.count; ++row) {
-    StoreMatrix(rows_.In(launch_, call_.query_grad, row), queries_.From(row, 0),
-                {1, call_.key_size});
-  }
+  rows_.Store(launch_, call_.query_grad, queries_, call_.key_size);
 }
 
 void GradientTile::Add(const KeyBlock& block, const KeyGradients& gradients) {
-  const int64_t count = block.count;
-  const FloatRows weights = {memory_.weights.data(), StrideFor(lanes_)};
-  const FloatRows slopes = {memory_.slopes.data(), StrideFor(lanes_)};
   blocks_.LoadHeads(keys_, call_.key, block, call_.key_size);
   block.ClearHidden(keys_);
-  weights.Clear(count);
-  AddCachedProduct(weights, Factors::RowsOf(keys_), query_columns_, {count, lanes_},
-                   call_.key_size);
   blocks_.LoadHeads(values_, call_.value, block, call_.value_size);
-  slopes.Clear(count);
-  AddCachedProduct(slopes, Factors::RowsOf(values_), grad_columns_, {count, lanes_},
-                   call_.value_size);
-  launch_.softmax.step_gradient({.weights = weights,
-                                 .slopes = slopes,
-                                 .bias = block.bias,
-                                 .kept = block.kept,
-                                 .maxima = memory_.maxima.data(),
-                                 .inverse_totals = memory_.inverse_totals.data(),
-                                 .mean_slopes = memory_.mean_slopes.data(),
-                                 .scale = call_.scale,
-                                 .queries = lanes_,
-                                 .keys = count});
-  AddCachedProduct(gradients.values.From(block.first, 0), Factors::RowsOf(weights), grads_,
-                   {count, call_.value_size}, rows_.count);
-  AddCachedProduct(gradients.keys.From(block.first, 0), Factors::RowsOf(slopes), queries_,
-                   {count, call_.key_size}, rows_.count);
-  AddCachedProduct(sums_, Factors::ColumnsOf(keys_), slopes, {call_.key_size, lanes_}, count);
+  block.ForEachStrip(lanes_, [&](Range lanes, int64_t count) {
+    const int64_t first = lanes.first;
+    const FloatRows weights = {&memory_.weights[first], StrideFor(lanes_)};
+    const FloatRows slopes = {&memory_.slopes[first], StrideFor(lanes_)};
+    AddCachedProduct(weights, Factors::RowsOf(keys_), query_columns_.From(0, first),
+                     {count, lanes.count}, call_.key_size, /*fresh=*/true);
+    AddCachedProduct(slopes, Factors::RowsOf(values_), grad_columns_.From(0, first),
+                     {count, lanes.count}, call_.value_size, /*fresh=*/true);
+    launch_.softmax.step_gradient({.weights = weights,
+                                   .slopes = slopes,
+                                   .bias = ColumnsFrom(block.bias, first),
+                                   .kept = ColumnsFrom(block.kept, first),
+                                   .maxima = &memory_.maxima[first],
+                                   .inverse_totals = &memory_.inverse_totals[first],
+                                   .mean_slopes = &memory_.mean_slopes[first],
+                                   .scale = call_.scale,
+                                   .queries = lanes.count,
+                                   .keys = count});
+    const int64_t rows = std::min(lanes.count, rows_.count - first);
+    AddCachedProduct(gradients.values.From(block.first, 0), Factors::RowsOf(weights),
+                     grads_.From(first, 0), {count, call_.value_size}, rows);
+    AddCachedProduct(gradients.keys.From(block.first, 0), Factors::RowsOf(slopes),
+                     queries_.From(first, 0), {count, call_.key_size}, rows);
+    AddCachedProduct(sums_.From(0, first), Factors::ColumnsOf(keys_), slopes,
+                     {call_.key_size, lanes.count}, count);
+  });
 }
 
 }  // namespace opzero::host

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 namespace opzero::host {
 namespace {
@@ -32,6 +34,25 @@ uint64_t MaskedKeys(const Matrix& mask, int64_t count) {
 }
 
 }  // namespace
+
+// The rows of one head lie evenly.
+void QueryRows::Load(const FloatRows& to, const AttentionLaunch& launch,
+                     const AttentionOperand& operand, int64_t size) const {
+  const int64_t group = launch.call.group;
+  for (int64_t row = 0; row < std::min(group, count); ++row) {
+    LoadPadded({to[row], to.stride * group}, In(launch, operand, row),
+               {DivideUp(count - row, group), size});
+  }
+}
+
+void QueryRows::Store(const AttentionLaunch& launch, const AttentionOperand& operand,
+                      const FloatRows& from, int64_t size) const {
+  const int64_t group = launch.call.group;
+  for (int64_t row = 0; row < std::min(group, count); ++row) {
+    StoreMatrix(In(launch, operand, row), {from[row], from.stride * group},
+                {DivideUp(count - row, group), size});
+  }
+}
 
 void KeyBlock::ClearHidden(const FloatRows& heads) const {
   for (int64_t key = std::countr_one(visible); key < count; ++key) {
@@ -69,14 +90,14 @@ KeyBlocks::KeyBlocks(const AttentionLaunch& launch, const QueryRows& rows, bool 
 }
 
 KeyBlocks::Seen KeyBlocks::FindSeen(int64_t first, int64_t count) const {
-  Seen seen = {.by_any = 0, .by_all = FirstKeys(count)};
+  Seen seen = {.by_any = {}, .by_all = FirstKeys(count)};
   for (int64_t row = 0; row < rows_.count; ++row) {
     const int64_t diagonal = memory_.tokens[row] - first;
     uint64_t keys = FirstKeys(std::min(diagonal + call_.window.after + 1, count)) &
                     ~FirstKeys(diagonal - call_.window.before);
     if (call_.mask.present()) keys &= ~MaskedKeys(memory_.mask_rows[row].From(0, first), count);
     memory_.seen[row] = keys;
-    seen.by_any |= keys;
+    seen.by_any[row / kGranule] |= keys;
     seen.by_all &= keys;
   }
   return seen;
@@ -115,19 +136,28 @@ KeyBlock KeyBlocks::Load(int64_t first) const {
   const int64_t count = std::min(kKeyBlock, keys_.first + keys_.count - first);
   const bool in_every_window = first >= memory_.tokens[rows_.count - 1] - call_.window.before &&
                                first + count - 1 <= memory_.tokens[0] + call_.window.after;
-  const Seen seen = in_every_window && !call_.mask.present()
-                        ? Seen{FirstKeys(count), FirstKeys(count)}
-                        : FindSeen(first, count);
-  uint64_t visible = seen.by_any;
-  if (call_.bias.present() && visible != 0) {
+  Seen seen = {.by_all = FirstKeys(count)};
+  seen.by_any.fill(seen.by_all);
+  if (!in_every_window || call_.mask.present()) seen = FindSeen(first, count);
+  const std::span by_any = std::span(seen.by_any).first(DivideUp(rows_.count, kGranule));
+  const auto by_any_row = [&] {
+    return std::reduce(by_any.begin(), by_any.end(), uint64_t{0}, std::bit_or());
+  };
+  if (call_.bias.present() && by_any_row() != 0) {
     LoadBias(first, count, seen);
-    visible &= launch_.softmax.visible_keys(bias_, rows_.count);
+    for (int64_t row = 0; row < rows_.count; row += kGranule) {
+      by_any[row / kGranule] &=
+          launch_.softmax.visible_keys(bias_.From(row, 0), std::min(kGranule, rows_.count - row));
+    }
   }
+  const uint64_t visible = by_any_row();
   if (visible == 0) return {};
   const int skipped = std::countr_zero(visible);
   KeyBlock block = {.first = first + skipped,
                     .count = static_cast<int64_t>(std::bit_width(visible)) - skipped,
                     .visible = visible >> skipped};
+  std::ranges::transform(by_any, block.counts.begin(),
+                         [&](uint64_t keys) { return std::bit_width(keys >> skipped); });
 
   const FloatRows transposed = {memory_.transposed_bias.data(), StrideFor(lanes_)};
   if (call_.bias.present()) {

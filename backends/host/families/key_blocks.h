@@ -15,6 +15,7 @@
 namespace opzero::host {
 
 inline constexpr int64_t kQueryBlock = 64;
+inline constexpr int64_t kQueryGranules = kQueryBlock / kGranule;
 
 // Room for a block of heads or of scores, either way round.
 using HeadsTile = std::array<float, StrideFor(kQueryBlock) * l0op::kMaxHeadSize>;
@@ -58,6 +59,11 @@ struct QueryRows {
   Matrix In(const AttentionLaunch& launch, const AttentionOperand& operand, int64_t row) const {
     return launch.At(operand, batch, Head(launch.call, row), Token(launch.call, row));
   }
+  // All of them, as LoadPadded and StoreMatrix.
+  void Load(const FloatRows& to, const AttentionLaunch& launch, const AttentionOperand& operand,
+            int64_t size) const;
+  void Store(const AttentionLaunch& launch, const AttentionOperand& operand, const FloatRows& from,
+             int64_t size) const;
 
   int64_t batch;
   int64_t kv_head;
@@ -65,14 +71,30 @@ struct QueryRows {
   int64_t count;  // Up to kQueryBlock.
 };
 
+// Its data may be null.
+inline FloatRows ColumnsFrom(const FloatRows& tile, int64_t col) {
+  return tile.data == nullptr ? tile : tile.From(0, col);
+}
+
 // The part of a block from the first to the last key that some row sees.
 struct KeyBlock {
   // A weight of 0 would not stop a NaN in one of these.
   void ClearHidden(const FloatRows& heads) const;
 
+  // Calls visit(rows, count) for whole granules of the first `lanes` rows, which see none but the
+  // first `count` keys. So little of what a causal mask hides is multiplied.
+  void ForEachStrip(int64_t lanes, const auto& visit) const {
+    for (int64_t begin = 0, end = 0; begin < lanes; begin = end) {
+      const int64_t keys = counts[begin / kGranule];
+      while (end < lanes && counts[end / kGranule] == keys) end += kGranule;
+      if (keys > 0) visit(Range{begin, end - begin}, keys);
+    }
+  }
+
   int64_t first = 0;
   int64_t count = 0;
   uint64_t visible = 0;  // A bit for each key.
+  std::array<int64_t, kQueryGranules> counts = {};
   // These have no data if they would change nothing. `kept` has a factor for each weight.
   FloatRows bias = {};
   FloatRows kept = {};
@@ -101,7 +123,7 @@ class KeyBlocks {
  private:
   // A bit for each key of a block that the windows and the mask leave to the rows.
   struct Seen {
-    uint64_t by_any;
+    std::array<uint64_t, kQueryGranules> by_any;  // In each granule of them.
     uint64_t by_all;
   };
 

@@ -15,9 +15,11 @@ namespace {
 
 constexpr int64_t kBlockRows = 128;
 constexpr int64_t kBlockColumns = 384;
+// With few rows the sums have room for more, and the strands are then longer.
+constexpr int64_t kStreamedColumns = 4096;
 
 enum class Method : uint8_t {
-  kStreamed,    // Few rows, by add_columns.
+  kStreamed,    // Few rows, by add_strands.
   kFewRows,     // Few rows, and a tile of weights.
   kTransposed,  // Many rows, a vector lane to each, and a tile of weights.
 };
@@ -28,7 +30,7 @@ struct WeightTile {
   int64_t columns;
 };
 
-bool CanStream(const QuantizedProblem& call) {
+bool HasRegularColumns(const QuantizedProblem& call) {
   const bool on_bytes = call.bits == 8 || (call.first_code % 2 == 0 && call.weight.column % 2 == 0);
   return call.runs_along_depth() && call.weight.row == 1 && on_bytes && !call.offset.present() &&
          call.depth % kWeightRun == 0 && call.group_size % kWeightRun == 0;
@@ -36,12 +38,13 @@ bool CanStream(const QuantizedProblem& call) {
 
 Method MethodFor(const QuantizedProblem& call) {
   if (call.rows > kMostUntransposedRows) return Method::kTransposed;
-  return CanStream(call) ? Method::kStreamed : Method::kFewRows;
+  return HasRegularColumns(call) ? Method::kStreamed : Method::kFewRows;
 }
 
 WeightTile TileFor(const QuantizedProblem& call, Method method) {
-  if (method == Method::kTransposed) return {128, 48};
-  if (method == Method::kStreamed) return {call.rows == 1 ? 4096 : 1024, 32};
+  if (method == Method::kTransposed) return {call.rows <= 32 ? 192 : 128, 48};
+  if (method == Method::kStreamed)
+    return {std::max<int64_t>(6144 / call.rows / kWeightRun, 24) * kWeightRun, 16};
   return call.runs_along_depth() ? WeightTile{256, 16} : WeightTile{16, kBlockColumns};
 }
 
@@ -64,7 +67,8 @@ class QuantizedMatMul final : public BoundKernel {
     shares_ = SharesFor(static_cast<double>(call_.rows * call_.columns) *
                         static_cast<double>(call_.depth) / kProductsPerMove);
     // Blocks of one size, as many for each thread.
-    int64_t column_blocks = DivideUp(call_.columns, kBlockColumns);
+    int64_t column_blocks =
+        DivideUp(call_.columns, method_ == Method::kStreamed ? kStreamedColumns : kBlockColumns);
     while (row_blocks_ * column_blocks % shares_ != 0) ++column_blocks;
     block_columns_ = RoundUp(DivideUp(call_.columns, column_blocks), kGranule);
   }
@@ -99,10 +103,15 @@ class QuantizedMatMul final : public BoundKernel {
   void Multiply(const Task& task) const {
     const FloatRows sums = {task.memory.sums.data(),
                             StrideFor(transposed() ? task.rows.count : task.columns.count)};
+    if (method_ == Method::kStreamed) StartStrands(task);
     sums.Clear(transposed() ? task.columns.count : task.rows.count);
     for (int64_t k = 0; k < call_.depth; k += tile_.depth) {
       const Range depth = {k, std::min(tile_.depth, call_.depth - k)};
       const FloatRows x = LoadX(task, depth);
+      if (method_ == Method::kStreamed) {
+        AddStrands(task, sums, x, depth);
+        continue;
+      }
       for (int64_t at = 0; at < task.columns.count; at += tile_.columns) {
         AddTile(task, transposed() ? sums.From(at, 0) : sums.From(0, at), x, depth,
                 {task.columns.first + at, std::min(tile_.columns, task.columns.count - at)});
@@ -123,7 +132,7 @@ class QuantizedMatMul final : public BoundKernel {
     return turned;
   }
 
-  Scaling LoadScaling(const Task& task, Range depth, Range columns) const {
+  Scaling LoadScaling(const Task& task, Range depth, Range columns, int64_t first_line = 0) const {
     const int64_t first = depth.first / call_.group_size;
     const int64_t groups = DivideUp(depth.first + depth.count, call_.group_size) - first;
     const auto load = [&](const QuantizedOperand& operand, Memory::Block& memory) -> FloatRows {
@@ -131,7 +140,7 @@ class QuantizedMatMul final : public BoundKernel {
       const Matrix from = task.Of(operand).From(first, columns.first);
       const FloatRows tile = {memory.data(), along_depth_ ? groups : StrideFor(columns.count)};
       if (along_depth_) {
-        LoadPadded(tile, from.Transposed(), {columns.count, groups});
+        LoadPadded(tile.From(first_line, 0), from.Transposed(), {columns.count, groups});
       } else {
         LoadPadded(tile, from, {groups, columns.count});
       }
@@ -142,26 +151,70 @@ class QuantizedMatMul final : public BoundKernel {
             {(first + 1) * call_.group_size - depth.first, call_.group_size}};
   }
 
+  Codes CodesOf(const Task& task, Range depth, Range columns) const {
+    const QuantizedOperand& weight = call_.weight;
+    return {.bytes = static_cast<const uint8_t*>(task.addresses[weight.slot]),
+            .bits = call_.bits,
+            .first = call_.first_code + depth.first * weight.row + columns.first * weight.column,
+            .line_stride = along_depth_ ? weight.column : weight.row,
+            .step = along_depth_ ? weight.row : weight.column};
+  }
+
+  // Their first weights and scales come from memory while x is made ready.
+  void StartStrands(const Task& task) const {
+    constexpr int64_t kBytes = 512;
+    const int64_t length = DivideUp(task.columns.count, kStrands);
+    for (int64_t from = 0; from < task.columns.count; from += length) {
+      const Codes codes = CodesOf(task, {}, {task.columns.first + from, 1});
+      const std::byte* scales = task.Of(call_.scale).From(0, task.columns.first + from).data;
+      for (int64_t at = 0; at < kBytes; at += kCacheLine) {
+        __builtin_prefetch(codes.bytes + codes.first * codes.bits / 8 + at, 0, 2);
+        __builtin_prefetch(scales + at, 0, 2);
+      }
+    }
+  }
+
+  // A tile has its columns in each strand.
+  void AddStrands(const Task& task, const FloatRows& sums, const FloatRows& x, Range depth) const {
+    const bool is_dealt = call_.bits == 4 && call_.x.dtype == op::DataType::kFloat16 &&
+                          weights_.deal(x, task.rows.count, depth.count);
+    const int64_t length = DivideUp(task.columns.count, kStrands);
+    for (int64_t at = 0; at < length; at += tile_.columns) {
+      const int64_t count = std::min(tile_.columns, length - at);
+      Scaling scaling = {};
+      for (int64_t strand = 0, from = at; strand < kStrands && from < task.columns.count;
+           ++strand, from += length) {
+        scaling = LoadScaling(
+            task, depth, {task.columns.first + from, std::min(count, task.columns.count - from)},
+            strand * count);
+      }
+      weights_.add_strands({.sums = sums.From(0, at),
+                            .x = x,
+                            .is_dealt = is_dealt,
+                            .codes = CodesOf(task, depth, {task.columns.first + at, count}),
+                            .scaling = scaling,
+                            .rows = task.rows.count,
+                            .depth = depth.count,
+                            .count = count,
+                            .strand_length = length,
+                            .last_column = task.columns.count - 1 - at});
+    }
+  }
+
   void AddTile(const Task& task, const FloatRows& sums, const FloatRows& x, Range depth,
                Range columns) const {
-    const QuantizedOperand& weight = call_.weight;
-    const Codes codes = {
-        .bytes = static_cast<const uint8_t*>(task.addresses[weight.slot]),
-        .bits = call_.bits,
-        .first = call_.first_code + depth.first * weight.row + columns.first * weight.column,
-        .line_stride = along_depth_ ? weight.column : weight.row,
-        .step = along_depth_ ? weight.row : weight.column};
+    const Codes codes = CodesOf(task, depth, columns);
     const Scaling scaling = LoadScaling(task, depth, columns);
     const int64_t rows = task.rows.count;
-    if (method_ == Method::kStreamed) {
-      weights_.add_columns(sums, x, codes, scaling, rows, columns.count, depth.count);
-      return;
-    }
     const int64_t lines = along_depth_ ? columns.count : depth.count;
     const int64_t length = along_depth_ ? depth.count : columns.count;
     const FloatRows tile = {task.memory.weights.data(), StrideFor(length)};
-    weights_.unpack(tile, codes, lines, length);
-    (along_depth_ ? weights_.scale_columns : weights_.scale_rows)(tile, scaling, lines, length);
+    if (HasRegularColumns(call_)) {
+      weights_.unpack_regular(tile, codes, scaling, lines, length);
+    } else {
+      weights_.unpack(tile, codes, lines, length);
+      (along_depth_ ? weights_.scale_columns : weights_.scale_rows)(tile, scaling, lines, length);
+    }
     if (transposed()) {
       AddCachedProduct(sums, along_depth_ ? Factors::RowsOf(tile) : Factors::ColumnsOf(tile), x,
                        {columns.count, rows}, depth.count);

@@ -17,9 +17,7 @@ QueryTile::QueryTile(const AttentionLaunch& launch, const QueryRows& rows, Memor
       blocks_(launch, rows, transposed_, memory.blocks) {
   const FloatRows queries =
       transposed_ ? FloatRows{memory.heads.data(), StrideFor(call_.key_size)} : queries_;
-  for (int64_t row = 0; row < rows.count; ++row) {
-    LoadPadded(queries.From(row, 0), rows.In(launch, call_.query, row), {1, call_.key_size});
-  }
+  rows.Load(queries, launch, call_.query, call_.key_size);
   if (transposed_) {
     queries.From(rows.count, 0).Clear(lanes_ - rows.count);
     TransposeRows(queries_, queries, {lanes_, call_.key_size});
@@ -34,53 +32,66 @@ void QueryTile::Attend(int64_t part, int64_t parts) {
   const Range keys = blocks_.keys();
   // Blocks in turn, since the visible keys of a padded cache all come first.
   for (int64_t at = part * kKeyBlock; at < keys.count; at += parts * kKeyBlock) {
-    if (const KeyBlock block = blocks_.Load(keys.first + at); block.count > 0) Attend(block);
+    const KeyBlock block = blocks_.Load(keys.first + at);
+    if (block.count > 0) transposed_ ? AttendByColumns(block) : AttendByRows(block);
   }
 }
 
-void QueryTile::Attend(const KeyBlock& block) {
-  const int64_t count = block.count;
-  const SoftmaxStep step = {.scores = scores_,
-                            .bias = block.bias,
-                            .kept = block.kept,
-                            .sums = sums_,
-                            .maxima = memory_.maxima.data(),
-                            .totals = memory_.totals.data(),
-                            .scale = call_.scale,
-                            .queries = lanes_,
-                            .keys = count,
-                            .value_size = call_.value_size};
+SoftmaxStep QueryTile::StepOf(const KeyBlock& block, Range lanes, int64_t keys) const {
+  return {.scores = scores_.From(0, lanes.first),
+          .bias = ColumnsFrom(block.bias, lanes.first),
+          .kept = ColumnsFrom(block.kept, lanes.first),
+          .sums = sums_.From(0, lanes.first),
+          .maxima = &memory_.maxima[lanes.first],
+          .totals = &memory_.totals[lanes.first],
+          .scale = call_.scale,
+          .queries = lanes.count,
+          .keys = keys,
+          .value_size = call_.value_size};
+}
+
+FloatRows QueryTile::LoadKeys(const KeyBlock& block) const {
   const FloatRows keys = {memory_.heads.data(), StrideFor(call_.key_size)};
   blocks_.LoadHeads(keys, call_.key, block, call_.key_size);
-  if (transposed_) {
-    scores_.Clear(count);
-    AddCachedProduct(scores_, Factors::RowsOf(keys), queries_, {count, lanes_}, call_.key_size);
-    launch_.softmax.step_columns(step);
-  } else {
-    scores_.Clear(lanes_);
-    AddCachedDots(scores_, queries_, keys, {lanes_, count}, call_.key_size);
-    launch_.softmax.step_rows(step);
-  }
+  return keys;
+}
 
+FloatRows QueryTile::LoadValues(const KeyBlock& block) const {
   const FloatRows values = {memory_.heads.data(), StrideFor(call_.value_size)};
   blocks_.LoadHeads(values, call_.value, block, call_.value_size);
   block.ClearHidden(values);
-  if (transposed_) {
-    AddCachedProduct(sums_, Factors::ColumnsOf(values), scores_, {call_.value_size, lanes_}, count);
-  } else {
-    AddCachedProduct(sums_, Factors::RowsOf(scores_), values, {lanes_, call_.value_size}, count);
-  }
+  return values;
 }
 
-void QueryTile::Finish(absl::FunctionRef<void(int64_t, RowSums)> finish) const {
+void QueryTile::AttendByRows(const KeyBlock& block) {
+  scores_.Clear(lanes_);
+  AddCachedDots(scores_, queries_, LoadKeys(block), {lanes_, block.count}, call_.key_size);
+  launch_.softmax.step_rows(StepOf(block, {0, lanes_}, block.count));
+  AddCachedProduct(sums_, Factors::RowsOf(scores_), LoadValues(block), {lanes_, call_.value_size},
+                   block.count);
+}
+
+void QueryTile::AttendByColumns(const KeyBlock& block) {
+  const Factors keys = Factors::RowsOf(LoadKeys(block));
+  block.ForEachStrip(lanes_, [&](Range lanes, int64_t count) {
+    AddCachedProduct(scores_.From(0, lanes.first), keys, queries_.From(0, lanes.first),
+                     {count, lanes.count}, call_.key_size, /*fresh=*/true);
+    launch_.softmax.step_columns(StepOf(block, lanes, count));
+  });
+  const Factors values = Factors::ColumnsOf(LoadValues(block));
+  block.ForEachStrip(lanes_, [&](Range lanes, int64_t count) {
+    AddCachedProduct(sums_.From(0, lanes.first), values, scores_.From(0, lanes.first),
+                     {call_.value_size, lanes.count}, count);
+  });
+}
+
+RowSums QueryTile::Finish() const {
   FloatRows sums = sums_;
   if (transposed_) {
     sums = {memory_.heads.data(), StrideFor(call_.value_size)};
     TransposeRows(sums, sums_, {call_.value_size, lanes_});
   }
-  for (int64_t row = 0; row < rows_.count; ++row) {
-    finish(row, {memory_.maxima[row], memory_.totals[row], sums[row]});
-  }
+  return {memory_.maxima.data(), memory_.totals.data(), sums};
 }
 
 }  // namespace opzero::host

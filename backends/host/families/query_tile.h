@@ -4,17 +4,16 @@
 #include <array>
 #include <cstdint>
 
-#include "absl/functional/function_ref.h"
 #include "backends/host/families/key_blocks.h"
 #include "backends/host/matrices/product_loops.h"
 
 namespace opzero::host {
 
-// The softmax of one row over some of the keys, before its division.
+// The softmax of some rows over some of the keys, before its division.
 struct RowSums {
-  float maximum;
-  float total;
-  float* values;
+  float* maxima;
+  float* totals;
+  FloatRows values;  // With room for whole granules.
 };
 
 class QueryTile {
@@ -31,11 +30,16 @@ class QueryTile {
   // Takes in one in every `parts` of the blocks of keys.
   void Attend(int64_t part, int64_t parts);
 
-  // After the last block: calls finish(row, sums) for each row.
-  void Finish(absl::FunctionRef<void(int64_t, RowSums)> finish) const;
+  // After the last block.
+  RowSums Finish() const;
 
  private:
-  void Attend(const KeyBlock& block);
+  SoftmaxStep StepOf(const KeyBlock& block, Range lanes, int64_t keys) const;
+  // Each overwrites the other.
+  FloatRows LoadKeys(const KeyBlock& block) const;
+  FloatRows LoadValues(const KeyBlock& block) const;
+  void AttendByRows(const KeyBlock& block);
+  void AttendByColumns(const KeyBlock& block);
 
   const AttentionLaunch& launch_;
   const AttentionProblem& call_;

@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "backends/host/families/softmax_loops.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers must come after foreach_target.h.
+#include "backends/host/matrices/vectors-inl.h"
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
 
@@ -17,35 +18,31 @@ HWY_BEFORE_NAMESPACE();
 namespace opzero::host::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using Floats = hn::CappedTag<float, kGranule>;
-using Vector = hn::Vec<Floats>;
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
-
-HWY_INLINE Vector Read(const float* from) { return hn::LoadU(Floats(), from); }
-HWY_INLINE void Write(Vector x, float* to) { hn::StoreU(x, Floats(), to); }
 HWY_INLINE Vector Hidden() { return hn::Set(Floats(), -std::numeric_limits<float>::infinity()); }
 
 // exp(score - maximum). Weights too small to count are 0, which spares the products subnormals.
 HWY_INLINE Vector Weight(Vector score, Vector maximum) {
   const Vector x = hn::Sub(score, maximum);
+#if OPZ_SIMD
+  return ExpOfNonPositive<116>(x);
+#else
   const Vector least = hn::Set(Floats(), -80);
   const Vector power = hn::Exp(Floats(), hn::Max(x, least));
   return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(hn::Lt(x, least), power));
+#endif
 }
 
 // A hidden key's product may be anything.
 HWY_INLINE Vector Score(const FloatRows& products, const FloatRows& biases, Vector scale,
                         int64_t row, int64_t column) {
-  const Vector product = Read(products[row] + column);
+  const Vector product = LoadVector(products[row] + column);
   if (biases.data == nullptr) return hn::Mul(product, scale);
-  const Vector bias = Read(biases[row] + column);
+  const Vector bias = LoadVector(biases[row] + column);
   return hn::IfThenElse(hn::Eq(bias, Hidden()), bias, hn::MulAdd(product, scale, bias));
 }
 
 HWY_INLINE Vector Dropped(Vector x, const FloatRows& kept, int64_t row, int64_t column) {
-  return kept.data == nullptr ? x : hn::Mul(x, Read(kept[row] + column));
+  return kept.data == nullptr ? x : hn::Mul(x, LoadVector(kept[row] + column));
 }
 
 void StepRows(const SoftmaxStep& given) {
@@ -60,14 +57,14 @@ void StepRows(const SoftmaxStep& given) {
       const Vector score =
           hn::IfThenElse(hn::FirstN(d, step.keys - key),
                          Score(step.scores, step.bias, scale, query, key), Hidden());
-      Write(score, scores + key);
+      StoreVector(score, scores + key);
       maximum = hn::Max(score, maximum);
     }
     maximum = hn::MaxOfLanes(d, maximum);
     Vector total = hn::Zero(d);
     for (int64_t key = 0; key < step.keys; key += kLanes) {
-      const Vector weight = Weight(Read(scores + key), maximum);
-      Write(weight, scores + key);
+      const Vector weight = Weight(LoadVector(scores + key), maximum);
+      StoreVector(weight, scores + key);
       total = hn::Add(total, weight);
     }
     if (!hn::AllTrue(d, hn::Eq(earlier, maximum))) {
@@ -76,38 +73,73 @@ void StepRows(const SoftmaxStep& given) {
       step.totals[query] *= hn::GetLane(factor);
       float* sums = step.sums[query];
       for (int64_t i = 0; i < step.value_size; i += kLanes) {
-        Write(hn::Mul(Read(sums + i), factor), sums + i);
+        StoreVector(hn::Mul(LoadVector(sums + i), factor), sums + i);
       }
     }
     step.totals[query] += hn::ReduceSum(d, total);
   }
 }
 
-void StepColumns(const SoftmaxStep& given) {
-  const SoftmaxStep step = given;  // Out of the reach of the stores.
-  const Floats d;
-  const Vector scale = hn::Set(d, step.scale);
-  for (int64_t query = 0; query < step.queries; query += kLanes) {
-    const Vector earlier = Read(step.maxima + query);
-    Vector maximum = earlier;
+// A granule of queries at a time. A plain step has no bias or dropout.
+template <bool kIsPlain>
+HWY_FLATTEN void StepColumnsAs(SoftmaxStep step) {
+  constexpr int kVectors = kGranule / kLanes;
+  if (kIsPlain) step.bias.data = step.kept.data = nullptr;
+  const Vector scale = Splat(step.scale);
+  for (int64_t first = 0; first < step.queries; first += kGranule) {
+    const auto each = [first](const auto& visit) HWY_ATTR {
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) visit(i, first + i * kLanes);
+    };
+    Vector maxima[kVectors];
+    Vector totals[kVectors];
+    each([&](int i, int64_t query) HWY_ATTR {
+      maxima[i] = LoadVector(step.maxima + query);
+      totals[i] = Splat(0);
+    });
+#pragma GCC unroll 2
     for (int64_t key = 0; key < step.keys; ++key) {
-      const Vector score = Score(step.scores, step.bias, scale, key, query);
-      Write(score, step.scores[key] + query);
-      maximum = hn::Max(score, maximum);
+      each([&](int i, int64_t query) HWY_ATTR {
+        const Vector score = Score(step.scores, step.bias, scale, key, query);
+        StoreVector(score, step.scores[key] + query);
+        maxima[i] = hn::Max(score, maxima[i]);
+      });
     }
-    Vector total = hn::Zero(d);
     for (int64_t key = 0; key < step.keys; ++key) {
-      const Vector weight = Weight(Read(step.scores[key] + query), maximum);
-      Write(Dropped(weight, step.kept, key, query), step.scores[key] + query);
-      total = hn::Add(total, weight);
+      each([&](int i, int64_t query) HWY_ATTR {
+        const Vector weight = Weight(LoadVector(step.scores[key] + query), maxima[i]);
+        StoreVector(Dropped(weight, step.kept, key, query), step.scores[key] + query);
+        totals[i] = hn::Add(totals[i], weight);
+      });
     }
-    const Vector factor = Weight(earlier, maximum);
-    Write(maximum, step.maxima + query);
-    Write(hn::MulAdd(Read(step.totals + query), factor, total), step.totals + query);
-    if (hn::AllTrue(d, hn::Eq(earlier, maximum))) continue;
-    for (int64_t i = 0; i < step.value_size; ++i) {
-      float* sums = step.sums[i] + query;
-      Write(hn::Mul(Read(sums), factor), sums);
+    each([&](int i, int64_t query) HWY_ATTR {
+      const Vector earlier = LoadVector(step.maxima + query);
+      const Vector so_far = LoadVector(step.totals + query);
+      const Vector factor = Weight(earlier, maxima[i]);
+      StoreVector(maxima[i], step.maxima + query);
+      StoreVector(hn::MulAdd(so_far, factor, totals[i]), step.totals + query);
+      if (hn::AllTrue(Floats(), hn::Or(hn::Eq(earlier, maxima[i]), hn::Eq(so_far, Splat(0)))))
+        return;
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < step.value_size; ++row) {
+        float* sums = step.sums[row] + query;
+        StoreVector(hn::Mul(LoadVector(sums), factor), sums);
+      }
+    });
+  }
+}
+
+void StepColumns(const SoftmaxStep& step) {
+  (step.bias.data == nullptr && step.kept.data == nullptr ? StepColumnsAs<true>
+                                                          : StepColumnsAs<false>)(step);
+}
+
+void DivideRows(FloatRows sums, const float* totals, Extent extent) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const Vector total = Splat(totals[row]);
+    const auto is_empty = hn::Eq(total, Splat(0));
+    for (float* at = sums[row]; at < sums[row] + extent.cols; at += kLanes) {
+      StoreVector(hn::IfThenZeroElse(is_empty, hn::Div(LoadVector(at), total)), at);
     }
   }
 }
@@ -117,9 +149,9 @@ uint64_t VisibleKeys(FloatRows bias, int64_t rows) {
   uint64_t visible = 0;
   for (int64_t key = 0; key < kKeyBlock; key += kLanes) {
     // From the last row up, since under a causal mask that one sees the most.
-    auto hidden = hn::Eq(Read(bias[rows - 1] + key), Hidden());
+    auto hidden = hn::Eq(LoadVector(bias[rows - 1] + key), Hidden());
     for (int64_t row = rows - 2; row >= 0 && !hn::AllFalse(d, hidden); --row) {
-      hidden = hn::And(hidden, hn::Eq(Read(bias[row] + key), Hidden()));
+      hidden = hn::And(hidden, hn::Eq(LoadVector(bias[row] + key), Hidden()));
     }
     visible |= hn::BitsFromMask(d, hn::Not(hidden)) << key;
   }
@@ -131,18 +163,18 @@ void StepGradient(const SoftmaxGradientStep& given) {
   const Floats d;
   const Vector scale = hn::Set(d, step.scale);
   for (int64_t query = 0; query < step.queries; query += kLanes) {
-    const Vector maximum = Read(step.maxima + query);
-    const Vector inverse_total = Read(step.inverse_totals + query);
-    const Vector mean_slope = Read(step.mean_slopes + query);
+    const Vector maximum = LoadVector(step.maxima + query);
+    const Vector inverse_total = LoadVector(step.inverse_totals + query);
+    const Vector mean_slope = LoadVector(step.mean_slopes + query);
     for (int64_t key = 0; key < step.keys; ++key) {
       const Vector score = Score(step.weights, step.bias, scale, key, query);
-      const Vector weight = hn::Mul(Weight(score, maximum), inverse_total);
-      const Vector slope = Dropped(Read(step.slopes[key] + query), step.kept, key, query);
-      Write(Dropped(weight, step.kept, key, query), step.weights[key] + query);
+      const Vector weight = hn::Mul(Weight(hn::Min(maximum, score), maximum), inverse_total);
+      const Vector slope = Dropped(LoadVector(step.slopes[key] + query), step.kept, key, query);
+      StoreVector(Dropped(weight, step.kept, key, query), step.weights[key] + query);
       // A hidden key's slope may be anything.
-      Write(hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(d)),
-                               hn::Mul(hn::Mul(weight, scale), hn::Sub(slope, mean_slope))),
-            step.slopes[key] + query);
+      StoreVector(hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(d)),
+                                     hn::Mul(hn::Mul(weight, scale), hn::Sub(slope, mean_slope))),
+                  step.slopes[key] + query);
     }
   }
 }
@@ -156,7 +188,7 @@ void HideInRows(FloatRows bias, const uint64_t* seen, int64_t queries) {
     for (int64_t key = 0; key < kKeyBlock; key += kLanes) {
       const uint64_t bits = seen[query] >> key;
       const auto mask = hn::LoadMaskBits(Floats(), reinterpret_cast<const uint8_t*>(&bits));
-      Write(hn::IfThenElse(mask, Read(bias[query] + key), Hidden()), bias[query] + key);
+      StoreVector(hn::IfThenElse(mask, LoadVector(bias[query] + key), Hidden()), bias[query] + key);
     }
   }
 }
@@ -170,7 +202,7 @@ void HideInColumns(FloatRows bias, const uint64_t* seen, int64_t queries) {
     for (int64_t key = 0; key < kKeyBlock; ++key, bits = hn::ShiftRight<1>(bits)) {
       if (key == kKeyBlock / 2) bits = hn::ConcatOdd(d, upper, lower);
       const auto sees = hn::RebindMask(Floats(), hn::TestBit(bits, hn::Set(d, 1)));
-      Write(hn::IfThenZeroElse(sees, Hidden()), bias[key] + query);
+      StoreVector(hn::IfThenZeroElse(sees, Hidden()), bias[key] + query);
     }
   }
 }
@@ -214,8 +246,9 @@ void DrawKept(const DropoutStep& given) {
       for (int64_t i = 0; i < kKeysPerDraw; ++i) {
         const auto words =
             hn::ConcatEven(Words(), hn::BitCast(Words(), upper[i]), hn::BitCast(Words(), lower[i]));
-        Write(hn::IfThenZeroElse(hn::RebindMask(Floats(), hn::Gt(words, highest_kept)), factor),
-              step.kept[key + i] + query);
+        StoreVector(
+            hn::IfThenZeroElse(hn::RebindMask(Floats(), hn::Gt(words, highest_kept)), factor),
+            step.kept[key + i] + query);
       }
     }
   }
@@ -224,7 +257,8 @@ void DrawKept(const DropoutStep& given) {
 }  // namespace
 
 SoftmaxLoops MakeSoftmaxLoops() {
-  return {StepRows, StepColumns, VisibleKeys, HideInRows, HideInColumns, StepGradient, DrawKept};
+  return {StepRows,      StepColumns,  VisibleKeys, HideInRows,
+          HideInColumns, StepGradient, DrawKept,    DivideRows};
 }
 
 }  // namespace opzero::host::HWY_NAMESPACE

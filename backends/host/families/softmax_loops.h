@@ -65,6 +65,8 @@ struct SoftmaxLoops {
   void (*hide_in_columns)(FloatRows bias, const uint64_t* seen, int64_t queries);
   void (*step_gradient)(const SoftmaxGradientStep& step);
   void (*draw_kept)(const DropoutStep& step);
+  // Up to a whole granule of columns. A row whose total is 0 becomes zeros.
+  void (*divide_rows)(FloatRows sums, const float* totals, Extent extent);
 };
 
 SoftmaxLoops FindSoftmaxLoops();

@@ -1,6 +1,7 @@
 #include "backends/host/families/weight_loops.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "backends/host/loops/simd_targets.h"
@@ -9,36 +10,35 @@
 #define HWY_TARGET_INCLUDE "backends/host/families/weight_loops.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers must come after foreach_target.h.
+#include "backends/host/matrices/vectors-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opzero::host::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 // No more lanes than a 32-bit word has nibbles.
-using Floats = hn::CappedTag<float, 8>;
-using Vector = hn::Vec<Floats>;
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
+using CodeFloats = hn::CappedTag<float, 8>;
+using CodeVector = hn::Vec<CodeFloats>;
+constexpr int64_t kCodeLanes = hn::MaxLanes(CodeFloats());
 
-HWY_INLINE Vector Read(const float* from) { return hn::LoadU(Floats(), from); }
-HWY_INLINE void Write(Vector x, float* to) { hn::StoreU(x, Floats(), to); }
+HWY_INLINE CodeVector ReadFloats(const float* from) { return hn::LoadU(CodeFloats(), from); }
+HWY_INLINE void WriteFloats(CodeVector x, float* to) { hn::StoreU(x, CodeFloats(), to); }
 
 template <int kBits>
-HWY_INLINE Vector ReadCodes(const uint8_t* from) {
-  const hn::RebindToSigned<Floats> words;
+HWY_INLINE CodeVector ReadCodes(const uint8_t* from) {
+  const hn::RebindToSigned<CodeFloats> words;
   if constexpr (kBits == 8) {
     const auto codes =
-        hn::LoadU(hn::Rebind<int8_t, Floats>(), reinterpret_cast<const int8_t*>(from));
-    return hn::ConvertTo(Floats(), hn::PromoteTo(words, codes));
+        hn::LoadU(hn::Rebind<int8_t, CodeFloats>(), reinterpret_cast<const int8_t*>(from));
+    return hn::ConvertTo(CodeFloats(), hn::PromoteTo(words, codes));
   } else {
     // Each lane shifts its own nibble to the top, and back down with its sign.
     static constexpr int32_t kShifts[] = {28, 24, 20, 16, 12, 8, 4, 0};
     int32_t nibbles = 0;
-    std::memcpy(&nibbles, from, kLanes / 2);
+    std::memcpy(&nibbles, from, kCodeLanes / 2);
     const auto raised = hn::Shl(hn::Set(words, nibbles), hn::LoadU(words, kShifts));
-    return hn::ConvertTo(Floats(), hn::ShiftRight<28>(raised));
+    return hn::ConvertTo(CodeFloats(), hn::ShiftRight<28>(raised));
   }
 }
 
@@ -64,8 +64,8 @@ void UnpackAs(FloatRows out, Codes codes, int64_t lines, int64_t length) {
         __builtin_prefetch(from + kLinesAhead * codes.line_stride / kPerByte + ahead);
       }
 #pragma GCC unroll 4
-      for (; at + kLanes <= length; at += kLanes, from += kLanes / kPerByte) {
-        Write(ReadCodes<kBits>(from), to + at);
+      for (; at + kCodeLanes <= length; at += kCodeLanes, from += kCodeLanes / kPerByte) {
+        WriteFloats(ReadCodes<kBits>(from), to + at);
       }
     }
     for (; at < RoundUp(length, kGranule); ++at) {
@@ -86,9 +86,9 @@ void ScaleColumns(FloatRows weights, const Scaling& scaling, int64_t lines, int6
       const int64_t end = std::min(groups.first_end + group * groups.size, length);
       const float scale = scales[line][group];
       const float offset = offsets.data == nullptr ? 0 : offsets[line][group];
-      for (; at + kLanes <= end; at += kLanes) {
-        const Vector shifted = hn::Add(Read(column + at), hn::Set(Floats(), offset));
-        Write(hn::Mul(shifted, hn::Set(Floats(), scale)), column + at);
+      for (; at + kCodeLanes <= end; at += kCodeLanes) {
+        const CodeVector shifted = hn::Add(ReadFloats(column + at), hn::Set(CodeFloats(), offset));
+        WriteFloats(hn::Mul(shifted, hn::Set(CodeFloats(), scale)), column + at);
       }
       for (; at < end; ++at) column[at] = (column[at] + offset) * scale;
     }
@@ -100,70 +100,204 @@ void ScaleRows(FloatRows weights, const Scaling& scaling, int64_t lines, int64_t
   for (int64_t line = 0, group = 0; line < lines; ++line) {
     if (line == groups.first_end + group * groups.size) ++group;
     float* row = weights[line];
-    for (int64_t at = 0; at < length; at += kLanes) {
-      Vector shifted = Read(row + at);
-      if (offsets.data != nullptr) shifted = hn::Add(shifted, Read(offsets[group] + at));
-      Write(hn::Mul(shifted, Read(scales[group] + at)), row + at);
+    for (int64_t at = 0; at < length; at += kCodeLanes) {
+      CodeVector shifted = ReadFloats(row + at);
+      if (offsets.data != nullptr) shifted = hn::Add(shifted, ReadFloats(offsets[group] + at));
+      WriteFloats(hn::Mul(shifted, ReadFloats(scales[group] + at)), row + at);
     }
   }
 }
 
-// One column after another, so that memory is read as a single stream.
-template <int kBits, int kRows>
-HWY_NOINLINE void AddColumnsOf(FloatRows sums, FloatRows x, Codes codes, const Scaling& scaling,
-                               int64_t rows, int64_t columns, int64_t depth) {
+// Calls `visit(k, group)` for each run along the depth.
+HWY_INLINE void ForEachRun(Groups groups, int64_t depth, const auto& visit) {
+  for (int64_t k = 0, group = 0; k < depth; k += kWeightRun) {
+    visit(k, group);
+    if (k + kWeightRun == groups.first_end) {
+      groups.first_end += groups.size;
+      ++group;
+    }
+  }
+}
+
+template <int kBits>
+HWY_FLATTEN void UnpackRegularAs(FloatRows out, Codes codes, Scaling scaling, int64_t lines,
+                                 int64_t length) {
   constexpr int64_t kPerByte = 8 / kBits;
-  constexpr int64_t kBytesAhead = 1024;
-  const Groups groups = scaling.groups;
-  for (; rows >= kRows; rows -= kRows, sums = sums.From(kRows, 0), x = x.From(kRows, 0)) {
-    for (int64_t column = 0; column < columns; ++column) {
-      const uint8_t* from = codes.bytes + (codes.first + column * codes.line_stride) / kPerByte;
-      const float* scale = scaling.scales[column];
-      int64_t group_end = groups.first_end;
-      Vector totals[kRows];
-      for (Vector& total : totals) total = hn::Zero(Floats());
-      for (int64_t k = 0; k < depth; from += kWeightRun / kPerByte) {
-        __builtin_prefetch(from + kBytesAhead);
-        Vector run[kRows];
+  for (int64_t line = 0; line < lines; ++line) {
+    const uint8_t* from = codes.bytes + (codes.first + line * codes.line_stride) / kPerByte;
+    ForEachRun(scaling.groups, length, [&](int64_t k, int64_t group) HWY_ATTR {
+      // For the tile that has the next lines.
+      __builtin_prefetch(from + (lines * codes.line_stride + k + kWeightRun - 1) / kPerByte, 0, 2);
+      const CodeVector scale = hn::Set(CodeFloats(), scaling.scales[line][group]);
 #pragma GCC unroll 8
-        for (int64_t i = 0; i < kWeightRun; i += kLanes) {
-          const Vector weights = ReadCodes<kBits>(from + i / kPerByte);
-#pragma GCC unroll 4
-          for (int row = 0; row < kRows; ++row) {
-            const Vector factor = Read(x[row] + k + i);
-            run[row] = i == 0 ? hn::Mul(weights, factor) : hn::MulAdd(weights, factor, run[row]);
-          }
-        }
-#pragma GCC unroll 4
-        for (int row = 0; row < kRows; ++row) {
-          totals[row] = hn::MulAdd(run[row], hn::Set(Floats(), *scale), totals[row]);
-        }
-        k += kWeightRun;
-        if (k == group_end) {
-          group_end += groups.size;
-          ++scale;
-        }
+      for (int64_t i = 0; i < kWeightRun; i += kCodeLanes) {
+        WriteFloats(hn::Mul(ReadCodes<kBits>(from + k / kPerByte + i / kPerByte), scale),
+                    out[line] + k + i);
       }
-#pragma GCC unroll 4
-      for (int row = 0; row < kRows; ++row) {
-        sums[row][column] += hn::ReduceSum(Floats(), totals[row]);
-      }
-    }
-  }
-  if constexpr (kRows > 1) {
-    if (rows > 0) AddColumnsOf<kBits, kRows - 1>(sums, x, codes, scaling, rows, columns, depth);
+    });
   }
 }
 
-void AddColumns(FloatRows sums, FloatRows x, const Codes& codes, const Scaling& scaling,
-                int64_t rows, int64_t columns, int64_t depth) {
-  (codes.bits == 8 ? AddColumnsOf<8, 4> : AddColumnsOf<4, 4>)(sums, x, codes, scaling, rows,
-                                                              columns, depth);
+void UnpackRegular(FloatRows out, const Codes& codes, const Scaling& scaling, int64_t lines,
+                   int64_t length) {
+  (codes.bits == 8 ? UnpackRegularAs<8> : UnpackRegularAs<4>)(out, codes, scaling, lines, length);
+}
+
+// The vectors of one run of codes.
+template <int kBits>
+struct OrderedRun {
+  static constexpr int64_t kPerByte = 8 / kBits;
+
+  HWY_INLINE void Load(const uint8_t* run) { from = run; }
+  HWY_INLINE CodeVector At(int i) const {
+    return ReadCodes<kBits>(from + i * kCodeLanes / kPerByte);
+  }
+
+  const uint8_t* from;
+};
+
+// With more rows, taking the nibbles apart is a small part of the work.
+constexpr int kMostDealtRows = 4;
+
+// Each nibble stays at the top of its lane, where it counts 2^28 times. The lower block has the low
+// nibbles, and vector i has byte i of each word.
+struct DealtRun {
+  static constexpr int64_t kPerByte = 2;
+  using Words = hn::RebindToSigned<CodeFloats>;
+
+  HWY_INLINE void Load(const uint8_t* run) {
+    static constexpr int32_t kShifts[] = {4, 4, 4, 4, 0, 0, 0, 0};
+    const auto words =
+        hn::BitCast(Words(), hn::LoadDup128(hn::Repartition<uint8_t, CodeFloats>(), run));
+    bytes = hn::And(hn::Shl(words, hn::LoadU(Words(), kShifts)), hn::Set(Words(), ~0x0F0F0F0F));
+  }
+
+  HWY_INLINE CodeVector At(int i) const {
+    if (i == 0) return hn::ConvertTo(CodeFloats(), hn::ShiftLeft<24>(bytes));
+    if (i == 3) return hn::ConvertTo(CodeFloats(), hn::And(bytes, hn::Set(Words(), ~0xFFFFFF)));
+    const int32_t first = i << 24 | 0x808080;
+    const auto tops = hn::Dup128VecFromValues(Words(), first, first + (4 << 24), first + (8 << 24),
+                                              first + (12 << 24));
+    return hn::ConvertTo(CodeFloats(), hn::TableLookupBytesOr0(bytes, tops));
+  }
+
+  hn::Vec<Words> bytes;
+};
+
+bool Deal(FloatRows x, int64_t rows, int64_t depth) {
+  if (rows > kMostDealtRows || kCodeLanes != 8) return false;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (float* run = x[row]; run < x[row] + depth; run += kWeightRun) {
+      std::array<float, kWeightRun> dealt;
+#pragma GCC unroll 32
+      for (int i = 0; i < kWeightRun; ++i)
+        dealt[i] = run[i % 4 * 8 + i / 8 * 2 + i / 4 % 2] * 0x1p-28F;
+      std::ranges::copy(dealt, run);
+    }
+  }
+  return true;
+}
+
+// kCols columns go step by step together, since each alone would wait on its last result.
+template <typename Run, int kRows, int kCols>
+HWY_FLATTEN HWY_NOINLINE void AddStrandsOf(const StrandProduct& given, int64_t row) {
+  const StrandProduct product = given;  // Out of the reach of the stores.
+  // With few rows it is less work to scale a run's sum than its weights.
+  constexpr bool kScalesSums = kRows < 4;
+  constexpr int64_t kBytesAhead = 512;
+  const FloatRows x = product.x.From(row, 0);
+  const auto each = [](const auto& visit) HWY_ATTR {
+#pragma GCC unroll 4
+    for (int col = 0; col < kCols; ++col) visit(col);
+  };
+  for (int strand = 0; strand < kStrands; strand += kCols) {
+    for (int64_t at = 0; at < product.count; ++at) {
+      const auto column = [&](int col) { return (strand + col) * product.strand_length + at; };
+      std::array<const uint8_t*, kCols> from;
+      std::array<const float*, kCols> scales;
+      CodeVector totals[kCols][kRows] = {};
+      each([&](int col) HWY_ATTR {
+        const int64_t first = product.codes.first + std::min(column(col), product.last_column) *
+                                                        product.codes.line_stride;
+        from[col] = product.codes.bytes + first / Run::kPerByte;
+        scales[col] = product.scaling.scales[(strand + col) * product.count + at];
+      });
+      ForEachRun(product.scaling.groups, product.depth, [&](uint64_t k, int64_t group) HWY_ATTR {
+        Run runs[kCols];
+        CodeVector sums[kCols][kRows];
+        each([&](int col) HWY_ATTR {
+          __builtin_prefetch(from[col] + k / Run::kPerByte + kBytesAhead);
+          runs[col].Load(from[col] + k / Run::kPerByte);
+        });
+#pragma GCC unroll 8
+        for (int i = 0; i < kWeightRun / kCodeLanes; ++i) {
+          each([&](int col) HWY_ATTR {
+            CodeVector weights = runs[col].At(i);
+            if constexpr (!kScalesSums)
+              weights = hn::Mul(weights, hn::Set(CodeFloats(), scales[col][group]));
+#pragma GCC unroll 8
+            for (int r = 0; r < kRows; ++r) {
+              const CodeVector factor = ReadFloats(x[r] + k + i * kCodeLanes);
+              CodeVector& sum = kScalesSums ? sums[col][r] : totals[col][r];
+              if (kScalesSums && i == 0) {
+                sum = hn::Mul(weights, factor);
+              } else {
+                AddProductTo<kCols == 1>(sum, weights, factor);
+              }
+            }
+          });
+        }
+        if constexpr (kScalesSums) {
+          each([&](int col) HWY_ATTR {
+#pragma GCC unroll 4
+            for (int r = 0; r < kRows; ++r) {
+              totals[col][r] = hn::MulAdd(sums[col][r], hn::Set(CodeFloats(), scales[col][group]),
+                                          totals[col][r]);
+            }
+          });
+        }
+      });
+      constexpr int kSums = kCols * kRows;
+#pragma GCC unroll 4
+      for (int first = 0; first < kSums; first += 4) {
+        const auto total = [&](int i) HWY_ATTR {
+          return totals[(first + i) % kSums / kRows][(first + i) % kRows];
+        };
+        std::array<float, 4> sums;
+        StoreLaneSums(total(0), total(1), total(2), total(3), sums.data());
+#pragma GCC unroll 4
+        for (int i = first; i < first + 4; ++i) {
+          if (i < kSums) product.sums[row + i % kRows][column(i / kRows)] += sums[i - first];
+        }
+      }
+    }
+  }
+}
+
+template <typename Run, int kRows>
+void AddStrandsBy(const StrandProduct& product, int64_t row, int64_t rows) {
+  if (rows == kRows)
+    return AddStrandsOf<Run, kRows, kRows == 1 ? 4 : kRows <= 6 ? 2 : 1>(product, row);
+  if constexpr (kRows > 1) AddStrandsBy<Run, kRows - 1>(product, row, rows);
+}
+
+void AddStrands(const StrandProduct& product) {
+  if (product.is_dealt) return AddStrandsBy<DealtRun, kMostDealtRows>(product, 0, product.rows);
+  constexpr int kMostRows = 8;
+  const int64_t each = DivideUp(product.rows, DivideUp(product.rows, kMostRows));
+  for (int64_t row = 0; row < product.rows; row += each) {
+    (product.codes.bits == 8
+         ? AddStrandsBy<OrderedRun<8>, kMostRows>
+         : AddStrandsBy<OrderedRun<4>, kMostRows>)(product, row,
+                                                   std::min(each, product.rows - row));
+  }
 }
 
 }  // namespace
 
-WeightLoops MakeWeightLoops() { return {Unpack, ScaleColumns, ScaleRows, AddColumns}; }
+WeightLoops MakeWeightLoops() {
+  return {Unpack, ScaleColumns, ScaleRows, UnpackRegular, Deal, AddStrands};
+}
 
 }  // namespace opzero::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

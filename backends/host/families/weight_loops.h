@@ -29,8 +29,27 @@ struct Scaling {
   Groups groups;
 };
 
-// add_columns takes this many weights at once.
+// Columns are regular if they are dense, start on a byte and have no offsets, and their depth and
+// groups are whole runs of this many weights.
 inline constexpr int64_t kWeightRun = 32;
+
+// Memory comes twice as fast from a few distant places, each read in order, as from one.
+inline constexpr int kStrands = 4;
+
+// sums += x times regular columns, which go straight from memory to registers. It takes `count` of
+// them from the start of each strand.
+struct StrandProduct {
+  FloatRows sums;
+  FloatRows x;
+  bool is_dealt;  // By WeightLoops::deal.
+  Codes codes;
+  Scaling scaling;  // With the lines of strand after strand.
+  int64_t rows;
+  int64_t depth;
+  int64_t count;
+  int64_t strand_length;
+  int64_t last_column;  // It stands in for any after it.
+};
 
 struct WeightLoops {
   // Each line is followed by zeros up to a whole granule.
@@ -38,10 +57,13 @@ struct WeightLoops {
   // Offset and scale unpacked lines that are columns, or rows.
   void (*scale_columns)(FloatRows weights, const Scaling& scaling, int64_t lines, int64_t length);
   void (*scale_rows)(FloatRows weights, const Scaling& scaling, int64_t lines, int64_t length);
-  // sums += x times dense columns, which go straight from memory to registers. They start on a
-  // byte and have no offsets, and their depth and groups are whole runs.
-  void (*add_columns)(FloatRows sums, FloatRows x, const Codes& codes, const Scaling& scaling,
-                      int64_t rows, int64_t columns, int64_t depth);
+  // Unpacks and scales regular columns.
+  void (*unpack_regular)(FloatRows out, const Codes& codes, const Scaling& scaling, int64_t lines,
+                         int64_t length);
+  // Puts rows of x in the order in which nibbles are quickest to take apart, and returns whether
+  // that pays. It also scales them, which is exact for values that were float16.
+  bool (*deal)(FloatRows x, int64_t rows, int64_t depth);
+  void (*add_strands)(const StrandProduct& product);
 };
 
 WeightLoops FindWeightLoops();

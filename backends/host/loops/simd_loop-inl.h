@@ -7,6 +7,7 @@
 #endif
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <numbers>

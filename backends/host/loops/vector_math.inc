@@ -92,13 +92,12 @@ OPZ_VECTOR_FUNCTION Vector PowerOfTwo(IntegerVector k_plus_bias) {
 // Below 2^-152 every result is 0. With this bias, so is the last factor there: masked logits are
 // common, and an underflow is slow on some processors.
 inline constexpr float kLeastOctave = 152;
-inline constexpr float kBiasLeft = 0x1p-25F;
 
 // x 2^k for k up to 128, in two steps since 2^k itself may be out of range.
 OPZ_VECTOR_FUNCTION Vector Scaled(Vector x, IntegerVector k_plus_least_octave) {
   const IntegerVector whole = hn::ShiftLeft<23>(k_plus_least_octave);
   const IntegerVector last = MinUnsigned(whole, Integers(Splat(0x1p127F)));
-  const IntegerVector first = hn::Sub(hn::Add(whole, Integers(Splat(kBiasLeft))), last);
+  const IntegerVector first = hn::Sub(hn::Add(whole, Integers(Splat(0x1p-25F))), last);
   return hn::Mul(hn::Mul(x, FromBits(first)), FromBits(last));
 }
 
@@ -107,10 +106,13 @@ OPZ_VECTOR_FUNCTION Vector Exp(Vector x) {
   return Scaled(ExpNearZero(rest), k);
 }
 
-// Exp's bits in fewer steps, for an x that is at most 0, or a NaN.
+// Exp's bits in fewer steps, for an x that is at most 0, or a NaN. It gives 0 from about 2^-kLeast
+// down.
+template <int kLeast = static_cast<int>(kLeastOctave)>
 OPZ_VECTOR_FUNCTION Vector ExpOfNonPositive(Vector x) {
-  const auto [k, rest] = SplitOctaves(hn::Max(Splat(-kLeastOctave * kLn2), x), kLeastOctave);
-  return hn::Mul(ExpNearZero(rest, kBiasLeft), PowerOfTwo(k));
+  constexpr auto kScale = std::bit_cast<float>((254 - kLeast) << 23);
+  const auto [k, rest] = SplitOctaves(hn::Max(Splat(-kLeast * kLn2), x), kLeast);
+  return hn::Mul(ExpNearZero(rest, kScale), PowerOfTwo(k));
 }
 
 // 2^k (e^r - 1) + 2^k - 1, halved on the way so that k = 128 fits.

@@ -35,11 +35,13 @@ HWY_INLINE void ConvertRun(To* out, const From* in, int64_t count, int64_t ahead
   StoreVector(LoadVector(in + last), out + last);
 }
 
+// Rows of a KV cache are too short and far apart for the processor to see them coming.
+constexpr int64_t kPaddedRowsAhead = 8;
+
 // kPads is as in LoadPadded.
 template <typename To, typename From, bool kPads = false>
 HWY_NOINLINE void Convert(Matrix to, Matrix from, Extent extent) {
-  // Rows of a KV cache are too short and far apart for the processor to see them coming.
-  constexpr int64_t kRowsAhead = kPads ? 8 : 0;
+  constexpr int64_t kRowsAhead = kPads ? kPaddedRowsAhead : 0;
   const bool vectors = to.col_stride == 1 && from.col_stride == 1 && extent.cols >= kLanes;
   const int64_t whole = extent.cols - extent.cols % kGranule;
   for (int64_t row = 0; row < extent.rows; ++row) {
@@ -105,9 +107,11 @@ void StoreRows(const Matrix& to, const FloatRows& from, Extent extent) {
   VisitMatrixType(to.dtype, [&]<typename T> { Convert<T, float>(to, from.AsMatrix(), extent); });
 }
 
-void LoadPaddedRows(const FloatRows& to, const Matrix& from, Extent extent) {
+void LoadPaddedRows(const FloatRows& to, Matrix from, Extent extent) {
   if (to.stride == extent.cols && from.row_stride == extent.cols * from.col_stride) {
     extent = {1, extent.rows * extent.cols};
+    // What is fetched meanwhile is then the next such block.
+    from.row_stride = DivideUp(extent.cols, kPaddedRowsAhead);
   }
   VisitMatrixType(from.dtype,
                   [&]<typename T> { Convert<float, T, true>(to.AsMatrix(), from, extent); });

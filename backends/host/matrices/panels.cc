@@ -110,13 +110,7 @@ class Sums {
   static constexpr int kVectors = kPanels * kVectorsPerPanel;
 
   HWY_INLINE void AddTerm(int row, int i, Vector a, Vector b) {
-    Vector& sum = sums_[row * kVectors + i];
-#if OPZ_SIMD
-    // Left to itself, GCC reorders the steps of an unrolled loop, and moves and spills the sums.
-    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#else
-    sum = hn::MulAdd(a, b, sum);
-#endif
+    AddProductTo(sums_[row * kVectors + i], a, b);
   }
 
   Vector sums_[kRows * kVectors];
@@ -172,11 +166,11 @@ HWY_INLINE void AddAcross(const PanelProduct& product, int64_t row, int64_t pane
   if constexpr (kPanels > 1) AddAcross<kRows, kPanels / 2>(product, row, panel, fetcher);
 }
 
-// kRows at a time, and then the rest. A tile of under four rows is slow, so none is left over.
+// kRows at a time, and then the rest.
 template <int kRows>
 HWY_INLINE void AddDown(const PanelProduct& product, int64_t row, Fetcher& fetcher) {
   const int64_t rows = std::ssize(product.rows);
-  for (; rows - row == kRows || rows - row >= kRows + std::min(kRows - 1, 4); row += kRows) {
+  for (; TakesTile(rows - row, kRows); row += kRows) {
     AddAcross<kRows>(product, row, 0, fetcher);
   }
   if constexpr (kRows > 1) AddDown<kRows - 1>(product, row, fetcher);

@@ -20,25 +20,6 @@ namespace {
 constexpr int kDotRows = 3;
 constexpr int kDotCols = 4;
 
-template <typename D>
-HWY_INLINE Vector AddInterleaved(D d, Vector a, Vector b) {
-  return hn::Add(
-      hn::BitCast(Floats(), hn::InterleaveLower(d, hn::BitCast(d, a), hn::BitCast(d, b))),
-      hn::BitCast(Floats(), hn::InterleaveUpper(d, hn::BitCast(d, a), hn::BitCast(d, b))));
-}
-
-// Adds each run of four lanes to four floats.
-template <typename V>
-HWY_INLINE void AddQuads(V quads, float* to) {
-  const hn::DFromV<V> d;
-  if constexpr (hn::MaxLanes(d) == kDotCols) {
-    hn::StoreU(hn::Add(hn::LoadU(d, to), quads), d, to);
-  } else {
-    const hn::Half<decltype(d)> half;
-    AddQuads(hn::Add(hn::LowerHalf(half, quads), hn::UpperHalf(half, quads)), to);
-  }
-}
-
 // The dot products of kRows rows of a with kDotCols columns, each spread over a vector's lanes.
 template <int kRows>
 class Dots {
@@ -57,14 +38,14 @@ class Dots {
     }
   }
 
-  HWY_INLINE void AddTotalsTo(FloatRows to) const {
+  HWY_INLINE void AddTotalsTo(FloatRows to, int64_t step = 1) const {
 #pragma GCC unroll 4
     for (int row = 0; row < kRows; ++row) {
       const Vector* four = &sums_[row * kDotCols];
-      AddQuads(AddInterleaved(hn::Repartition<uint64_t, Floats>(),
-                              AddInterleaved(Floats(), four[0], four[1]),
-                              AddInterleaved(Floats(), four[2], four[3])),
-               to[row]);
+      std::array<float, kDotCols> totals;
+      StoreLaneSums(four[0], four[1], four[2], four[3], totals.data());
+#pragma GCC unroll 4
+      for (int i = 0; i < kDotCols; ++i) to[row][i * step] += totals[i];
     }
   }
 
@@ -84,8 +65,10 @@ template <int kRows, typename T>
 HWY_INLINE void AddDots(const ProductBlock& block, int64_t row, int64_t col,
                         const Columns<T>& columns, const Tails<T>& tails) {
   Dots<kRows> dots(block.a.From(row, 0));
-  // Columns are too short for the processor to see the next ones coming.
-  const int64_t ahead = kDotCols * block.b.col_stride;
+  // Short columns may lie too far apart for the processor to see the next ones coming.
+  constexpr int64_t kAhead = 1024 / sizeof(T);
+  const int64_t ahead =
+      block.depth >= 2 * kAhead ? kAhead : DivideUp(kAhead, block.depth) * block.b.col_stride;
   const int64_t whole = block.depth - block.depth % kLanes;
   for (int64_t k = 0; k < whole; k += kLanes) {
     if (k * sizeof(T) % kCacheLine == 0) {
@@ -99,7 +82,7 @@ HWY_INLINE void AddDots(const ProductBlock& block, int64_t row, int64_t col,
 #pragma GCC unroll 4
     for (int i = 0; i < kDotCols; ++i) dots.Add(whole, i, LoadVector(tails[i].data()));
   }
-  dots.AddTotalsTo(block.sums.From(row, col));
+  dots.AddTotalsTo(block.sums.From(row, col), DivideUp(block.extent.cols, kDotCols));
 }
 
 template <typename T>
@@ -107,12 +90,14 @@ HWY_FLATTEN void DotProductsOf(const ProductBlock& block) {
   const auto [rows, cols] = block.extent;
   const int64_t tail = block.depth % kLanes;
   Tails<T> tails{};
-  for (int64_t col = 0; col < cols; col += kDotCols) {
+  // Memory comes twice as fast from four distant places, each read in order, as from neighbours.
+  const int64_t quarter = DivideUp(cols, kDotCols);
+  for (int64_t col = 0; col < quarter; ++col) {
     // Spare columns repeat the last.
     Columns<T> columns;
     for (int i = 0; i < kDotCols; ++i) {
       columns[i] = reinterpret_cast<const T*>(block.b.data) +
-                   std::min(col + i, cols - 1) * block.b.col_stride;
+                   std::min(col + i * quarter, cols - 1) * block.b.col_stride;
       if (tail != 0) std::copy_n(columns[i] + block.depth - tail, tail, tails[i].begin());
     }
     int64_t row = 0;
@@ -199,15 +184,15 @@ class Panel {
     for (int i = 0; i < kVectors; ++i) columns[i] = LoadVector(b + i * kLanes);
 #pragma GCC unroll 12
     for (int i = 0; i < kRows * kVectors; ++i) {
-      sums_[i] = hn::MulAdd(Splat(a[i / kVectors * a_stride]), columns[i % kVectors], sums_[i]);
+      AddProductTo(sums_[i], Splat(a[i / kVectors * a_stride]), columns[i % kVectors]);
     }
   }
 
-  HWY_INLINE void AddTo(FloatRows to) const {
+  HWY_INLINE void AddTo(FloatRows to, bool fresh) const {
 #pragma GCC unroll 12
     for (int i = 0; i < kRows * kVectors; ++i) {
       float* at = to[i / kVectors] + i % kVectors * kLanes;
-      StoreVector(hn::Add(LoadVector(at), sums_[i]), at);
+      StoreVector(fresh ? sums_[i] : hn::Add(LoadVector(at), sums_[i]), at);
     }
   }
 
@@ -220,19 +205,21 @@ constexpr int64_t kWidth = 2 * kLanes;
 
 // kRows rows at a time, and then the rest.
 template <int kRows, int kVectors>
-HWY_NOINLINE void CachedPanelBy(FloatRows sums, Factors a, FloatRows b, int64_t rows,
-                                int64_t depth) {
-  for (; rows >= kRows; rows -= kRows, sums = sums.From(kRows, 0), a.data += kRows * a.row_stride) {
+HWY_NOINLINE void CachedPanelBy(FloatRows sums, Factors a, FloatRows b, int64_t rows, int64_t depth,
+                                bool fresh) {
+  for (; TakesTile(rows, kRows);
+       rows -= kRows, sums = sums.From(kRows, 0), a.data += kRows * a.row_stride) {
     Panel<kRows, kVectors> panel;
     const float* left = a.data;
     const float* right = b.data;
+#pragma GCC unroll 2
     for (int64_t k = depth; k > 0; --k, left += a.depth_stride, right += b.stride) {
       panel.Add(left, a.row_stride, right);
     }
-    panel.AddTo(sums);
+    panel.AddTo(sums, fresh);
   }
   if constexpr (kRows > 1) {
-    if (rows > 0) CachedPanelBy<kRows - 1, kVectors>(sums, a, b, rows, depth);
+    if (rows > 0) CachedPanelBy<kRows - 1, kVectors>(sums, a, b, rows, depth, fresh);
   }
 }
 
@@ -252,19 +239,26 @@ void ScaledRows(const ProductBlock& block) {
   VisitMatrixType(block.b.dtype, [&]<typename T> { ScaledRowsOf<T>(block); });
 }
 
-void CachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth) {
+void CachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth,
+                   bool fresh) {
   const int64_t rows = extent.rows;
   const int64_t cols = RoundUp(extent.cols, kGranule);
   int64_t at = 0;
   // Few rows need more vectors to hide the latency of an addition.
   for (; rows <= 2 && at + 4 * kLanes <= cols; at += 4 * kLanes) {
-    CachedPanelBy<2, 4>(sums.From(0, at), a, b.From(0, at), rows, depth);
+    CachedPanelBy<2, 4>(sums.From(0, at), a, b.From(0, at), rows, depth, fresh);
   }
+  // Three vectors at the end, where two would leave half a granule unused.
+  const bool ends_odd = 2 * kLanes == kGranule && cols > kGranule && extent.cols <= cols - kLanes;
   for (; at + kWidth <= cols; at += kWidth) {
-    CachedPanelBy<kPanelRows, 2>(sums.From(0, at), a, b.From(0, at), rows, depth);
+    if (ends_odd && at + 2 * kWidth == cols) {
+      return CachedPanelBy<4, 3>(sums.From(0, at), a, b.From(0, at), rows, depth, fresh);
+    }
+    CachedPanelBy<kPanelRows, 2>(sums.From(0, at), a, b.From(0, at), rows, depth, fresh);
   }
   if constexpr (kLanes == kGranule) {
-    if (at < cols) CachedPanelBy<kPanelRows, 1>(sums.From(0, at), a, b.From(0, at), rows, depth);
+    if (at < cols)
+      CachedPanelBy<kPanelRows, 1>(sums.From(0, at), a, b.From(0, at), rows, depth, fresh);
   }
 }
 
@@ -286,8 +280,9 @@ HWY_EXPORT(CachedDots);
 void AddDotProducts(const ProductBlock& block) { HWY_DYNAMIC_DISPATCH(DotProducts)(block); }
 void AddScaledRows(const ProductBlock& block) { HWY_DYNAMIC_DISPATCH(ScaledRows)(block); }
 
-void AddCachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth) {
-  HWY_DYNAMIC_DISPATCH(CachedProduct)(sums, a, b, extent, depth);
+void AddCachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth,
+                      bool fresh) {
+  HWY_DYNAMIC_DISPATCH(CachedProduct)(sums, a, b, extent, depth, fresh);
 }
 
 void AddCachedDots(FloatRows sums, FloatRows a, FloatRows b, Extent extent, int64_t depth) {

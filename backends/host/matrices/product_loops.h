@@ -40,8 +40,9 @@ struct Factors {
 // With more rows than this, it pays to transpose them so that each has a vector lane.
 inline constexpr int64_t kMostUntransposedRows = 12;
 
-// sums += a b, with the columns rounded up to a granule.
-void AddCachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth);
+// sums += a b, with the columns rounded up, at most to a granule. `fresh` is as in ProductBlock.
+void AddCachedProduct(FloatRows sums, Factors a, FloatRows b, Extent extent, int64_t depth,
+                      bool fresh = false);
 // sums += a transpose(b), with the depth rounded up to a granule and the columns to 4.
 void AddCachedDots(FloatRows sums, FloatRows a, FloatRows b, Extent extent, int64_t depth);
 

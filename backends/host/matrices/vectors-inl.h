@@ -6,6 +6,7 @@
 #define OPZ_VECTORS_INL_H
 #endif
 
+#include <algorithm>
 #include <array>
 #include <type_traits>
 
@@ -48,6 +49,53 @@ HWY_INLINE void StoreVector(Vector x, T* to) {
   hn::StoreU(x, Floats(), lanes.data());
   for (int64_t i = 0; i < kLanes; ++i) to[i] = element::Cast<T>(lanes[i]);
 #endif
+}
+
+// Adds up the runs of four lanes.
+template <typename V>
+HWY_INLINE void StoreQuadSums(V quads, float* to) {
+  const hn::DFromV<V> d;
+  if constexpr (hn::MaxLanes(d) == 4) {
+    hn::StoreU(quads, d, to);
+  } else {
+    const hn::Half<decltype(d)> half;
+    StoreQuadSums(hn::Add(hn::LowerHalf(half, quads), hn::UpperHalf(half, quads)), to);
+  }
+}
+
+// Left to itself, GCC reorders the steps of an unrolled loop, and moves and spills the sums.
+// With kOnce, `b` has no other use, and so may stay in memory.
+template <bool kOnce = false, typename V>
+HWY_INLINE void AddProductTo(V& sum, V a, V b) {
+#if OPZ_SIMD
+  if constexpr (kOnce) {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "vm"(b.raw));
+  } else {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+// The sum of each vector's lanes.
+template <typename V>
+HWY_INLINE void StoreLaneSums(V a, V b, V c, V e, float* to) {
+  const hn::DFromV<V> d;
+  const auto add_interleaved = [d](auto units, V first, V second) HWY_ATTR {
+    const auto x = hn::BitCast(units, first);
+    const auto y = hn::BitCast(units, second);
+    return hn::Add(hn::BitCast(d, hn::InterleaveLower(units, x, y)),
+                   hn::BitCast(d, hn::InterleaveUpper(units, x, y)));
+  };
+  StoreQuadSums(add_interleaved(hn::Repartition<uint64_t, decltype(d)>(), add_interleaved(d, a, b),
+                                add_interleaved(d, c, e)),
+                to);
+}
+
+// Whether the next tile should have so many rows. One of under four is slow, so none is left over.
+constexpr bool TakesTile(int64_t rows_left, int rows) {
+  return rows_left == rows || rows_left >= rows + std::min(rows - 1, 4);
 }
 
 // Calls `visit.operator()<T>()` with the type of a Matrix's elements.
