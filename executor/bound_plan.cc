@@ -46,7 +46,8 @@ BoundPlan::BoundPlan(std::shared_ptr<const Plan> plan, const Graph& graph, const
 
 BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
                                          const Backend& backend) const {
-  BoundStep bound{.addresses = std::vector<Address>(step.operands.size()), .name = step.name()};
+  BoundStep bound{.name = step.name()};
+  bound.addresses.resize(step.operands.size());
   // An offset moves into the address, where a kernel sees its alignment.
   const auto address = [&](size_t slot, int64_t& offset) {
     const Operand& operand = step.operands[slot];
@@ -89,7 +90,7 @@ BoundPlan::BoundStep BoundPlan::BindStep(const Step& step, const Graph& graph,
           .push_back({graph.dtype(operand.node), layout.shape, layout.strides});
     }
     if (const FittedCall* fitted = FittedCallOf(step)) {
-      bound.scalar_slots = fitted->scalar_slots;
+      bound.scalar_slots.assign(fitted->scalar_slots.begin(), fitted->scalar_slots.end());
       bound.kernel = fitted->library->Bind(
           LibraryCall{std::move(call), fitted->epilogue, fitted->zero_scalars});
     } else {

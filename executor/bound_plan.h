@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "executor/planner/plan.h"
 #include "executor/rewrites/libraries.h"
 
@@ -43,8 +44,8 @@ class BoundPlan {
 
   struct BoundStep {
     std::unique_ptr<const BoundKernel> kernel;
-    std::vector<Address> addresses;
-    std::vector<int32_t> scalar_slots;
+    absl::InlinedVector<Address, 4> addresses;
+    absl::InlinedVector<int32_t, 4> scalar_slots;
     int32_t uploaded_slot = -1;
     int64_t scratch_offset = 0;
     const char* name = nullptr;
@@ -57,7 +58,7 @@ class BoundPlan {
   // Declared first, so that its kernels outlive those that they bound.
   std::shared_ptr<const Plan> plan_;
   std::unique_ptr<const FittedGraph> fitted_;
-  std::vector<BoundStep> steps_;
+  absl::InlinedVector<BoundStep, 1> steps_;
   uint64_t workspace_size_ = 0;
   uint64_t launch_count_ = 0;
 };

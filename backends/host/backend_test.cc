@@ -92,8 +92,11 @@ class HostBackend : public testing::Test {
   std::mt19937_64 random_{1};
 };
 
+// Enough float32 to be streamed on any processor.
+constexpr int64_t kStreamed = 29 << 18;
+
 TEST_F(HostBackend, StreamsLargeOutputsAtAnyAlignment) {
-  constexpr int64_t kRows = 1451;
+  constexpr int64_t kRows = kStreamed / 1459;
   constexpr int64_t kCols = 1459;
   for (const bool transposed : {false, true}) {
     TestKernel kernel({kRows, kCols});
@@ -106,7 +109,7 @@ TEST_F(HostBackend, StreamsLargeOutputsAtAnyAlignment) {
 }
 
 TEST_F(HostBackend, StreamsHalfWordsFromLargePanels) {
-  constexpr int64_t kRows = 2053;
+  constexpr int64_t kRows = 2 * kStreamed / 2051;
   constexpr int64_t kCols = 2051;
   TestKernel kernel({kRows, kCols});
   const int32_t x =
@@ -115,7 +118,7 @@ TEST_F(HostBackend, StreamsHalfWordsFromLargePanels) {
   EXPECT_TRUE(kernel.MatchesEvaluator());
 }
 
-TEST_F(HostBackend, ChainsOfEveryLengthInPlaceAndNot) {
+TEST_F(HostBackend, FormulasOfEveryLengthInPlaceAndNot) {
   for (const auto& [rows, cols] : {std::pair{1, 5}, {1, 333}, {21, 49}, {9, 128}, {5, 300}}) {
     for (int length = 1; length <= 40; length += length < 8 ? 1 : 8) {
       TestKernel kernel({rows, cols});
@@ -142,15 +145,41 @@ TEST_F(HostBackend, ChainsOfEveryLengthInPlaceAndNot) {
   }
 }
 
-TEST_F(HostBackend, ChainsStreamRowsOfAnyLength) {
+TEST_F(HostBackend, RoutinesStreamRowsOfAnyLength) {
   for (const int64_t cols : {49, 1024}) {
-    const int64_t rows = (2 << 20) / cols + 1;
+    const int64_t rows = kStreamed / cols;
     TestKernel kernel({rows, cols});
     const int32_t x = kernel.Load(RandomBuffer(kernel, kFloat32, rows * cols), kernel.Dense());
     const int32_t y = kernel.Load(RandomBuffer(kernel, kFloat32, rows), {.strides = {1, 0}});
     kernel.Output(kernel.Apply(kMul, kernel.Apply(kSub, x, y), x));
     EXPECT_TRUE(kernel.MatchesEvaluator());
   }
+}
+
+TEST_F(HostBackend, PadsRowsOfEveryModeAndSize) {
+  using enum PadMode;
+  const auto check = [&](op::DataType dtype, PadMode mode, int64_t planes, int64_t width,
+                         int64_t gap) {
+    const int64_t left = Below(4);
+    const int64_t cols = left + width + Below(3);
+    TestKernel kernel({planes, 7, cols});
+    Access in = {.offset = 1, .strides = {5 * width, width, 1}};
+    in.pads[1] = {mode, -1, 1, 5};
+    if (cols > width) in.pads[2] = {mode, -left, 1, width};
+    const int32_t fill = mode == kConstant ? kernel.Scalar(op::Scalar(3).To(dtype)) : kNoValue;
+    const int32_t x =
+        kernel.Load(RandomBuffer(kernel, dtype, planes * 5 * width), in, Level::kElement, fill);
+    kernel.Store(RandomBuffer(kernel, dtype, planes * 7 * (cols + gap)),
+                 {.offset = 1, .strides = {7 * (cols + gap), cols + gap, 1}}, x);
+    EXPECT_TRUE(kernel.MatchesEvaluator());
+  };
+  for (const op::DataType dtype : {kUInt8, kFloat16, kFloat32, kInt64, kComplex128}) {
+    for (const PadMode mode : {kConstant, kEdge, kReflect, kSymmetric, kCircular}) {
+      check(dtype, mode, 1 + Below(90), 4 + Below(200), Below(2));
+    }
+  }
+  check(kComplex128, kReflect, kStreamed / 4 / (7 * 5), 5, 0);
+  check(kComplex128, kConstant, kStreamed / 4 / (7 * 120), 120, 0);
 }
 
 TEST_F(HostBackend, HoistsWhatChangesAlongFewAxes) {

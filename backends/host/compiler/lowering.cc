@@ -162,6 +162,13 @@ Listing Lower(const Program& formula) {
       values.push_back(Unpacked(Recording::Add(move), step.dtype));
     } else {
       move.code = step.opcode == Opcode::kStore ? Code::kWrite : Code::kSum;
+      // Packing drops the lower halves, so they need not be cleared.
+      const Instruction& made = formula.instructions[step.args[0]];
+      if (made.opcode == Opcode::kApply && made.primitive == Primitive::kCast &&
+          made.dtype == DataType::kBFloat16 &&
+          formula.instructions[made.args[0]].dtype == DataType::kFloat32) {
+        x[0] = RoundToBFloat16(values[made.args[0]]);
+      }
       move.args[0] = Packed(x[0], step.dtype).line;
       values.push_back(Recording::Add(move));
     }

@@ -277,7 +277,7 @@ HWY_FLATTEN HWY_NOINLINE void AddStrandsOf(const StrandProduct& given, int64_t r
 template <typename Run, int kRows>
 void AddStrandsBy(const StrandProduct& product, int64_t row, int64_t rows) {
   if (rows == kRows)
-    return AddStrandsOf<Run, kRows, kRows == 1 ? 4 : kRows <= 6 ? 2 : 1>(product, row);
+    return AddStrandsOf<Run, kRows, kRows == 1 ? 4 : kRows <= 4 ? 2 : 1>(product, row);
   if constexpr (kRows > 1) AddStrandsBy<Run, kRows - 1>(product, row, rows);
 }
 

@@ -61,7 +61,8 @@ class FlatKernel final : public BoundKernel {
         in_[i] = {scalar->slot, scalar->size, 0, 0, true};
       }
     }
-    streams_ = !uses[store.slot].in_place && ExceedsCache(static_cast<double>(count_) * store.size);
+    streams_ =
+        !uses[store.slot].in_place && IsWorthStreaming(static_cast<double>(count_) * store.size);
     parts_ = large_inputs == 0 || ReadsBestInOrder() ? 1 : kStreams / large_inputs;
   }
 

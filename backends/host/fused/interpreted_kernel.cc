@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "backends/host/fused/batch_kernel.h"
+#include "backends/host/fused/embedding_kernel.h"
 #include "backends/host/fused/flat_kernel.h"
 #include "backends/host/fused/hoisted_kernel.h"
+#include "backends/host/fused/pad_kernel.h"
 #include "backends/host/fused/routines.h"
 #include "backends/host/fused/tiled_kernel.h"
 
@@ -83,6 +85,8 @@ std::unique_ptr<BoundKernel> InterpretedKernel::BindBatchOf(
 std::unique_ptr<BoundKernel> InterpretedKernel::BindWhole(const Geometry& geometry) const {
   if (auto flat = BindFlat(interpreted_.recomputing, interpreted_.demands.uses, geometry))
     return flat;
+  if (auto pad = BindPad(program_, geometry)) return pad;
+  if (auto embedding = BindEmbedding(program_, geometry)) return embedding;
   // With fewer points, a routine saves less than it costs to start.
   constexpr int64_t kLeastCompiled = 64;
   if (op::NumElements(geometry.extents) >= kLeastCompiled) {

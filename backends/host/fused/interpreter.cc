@@ -172,7 +172,11 @@ void Interpreter::RunSteps(std::span<const Step> steps, const Tile& tile) {
         value = Compute(step, tile, Ahead(step, tile));
         break;
       case Action::kRoutine:
-        RunRoutine(step, tile);
+        if (IsPlainLoop(step.routine, tile)) {
+          value = Compute(step.routine.results[0], tile, Ahead(step, tile));
+        } else {
+          RunRoutine(step, tile);
+        }
         break;
       case Action::kRecall:
         value = {Destination(step), AdvanceOf(step.size), false, false};
@@ -264,19 +268,27 @@ Value Interpreter::Gather(const Step& step, const Tile& tile) {
   return result;
 }
 
+bool Interpreter::IsPlainLoop(const Routine& routine, const Tile& tile) const {
+  if (!routine.is_one_step) return false;
+  const Step& step = routine.results[0];
+  return std::ranges::all_of(
+             routine.inputs,
+             [&](const Routine::Input& input) { return values_[input.value].dense(); }) &&
+         (!step.stores() ||
+          PlaneOf(walks_[step.slot], arguments_.addresses[step.slot], tile).IsDense(tile));
+}
+
 void Interpreter::RunRoutine(const Step& step, const Tile& tile) const {
   const Routine& routine = step.routine;
   const auto& [loop, repeating] = tiling_.routines[routine.number];
   const size_t result_count = routine.results.size();
   std::array<Stream, kMostStreams> streams;
-  bool dense = true;
   bool is_one_row = true;
   for (size_t i = 0; i < routine.inputs.size(); ++i) {
     const Value& value = values_[routine.inputs[i].value];
     const int32_t size = routine.inputs[i].size;
     Stream& stream = streams[result_count + i];
     stream = {value.data, value.dense() ? tile.cols * size : value.row_advance};
-    dense &= value.dense();
     if ((repeating >> i & 1) != 0) {
       if (value.dense() && value.repeats()) stream.row_advance = 0;
       is_one_row &= stream.row_advance == 0;
@@ -312,10 +324,6 @@ void Interpreter::RunRoutine(const Step& step, const Tile& tile) const {
       const int64_t row_bytes =
           is_whole || tile.rows == 1 ? tile.count() * result.size : row_advance;
       direct = (reinterpret_cast<uintptr_t>(to.data) | row_bytes) % kCacheLine == 0;
-      if (!direct && dense && routine.is_one_step) {
-        Compute(result, tile, ahead);
-        return;
-      }
       sweep.streamed |= uint32_t{direct} << i;
     }
     waiting |= uint32_t{!direct} << i;

@@ -57,6 +57,8 @@ class Interpreter {
   Value Load(const Step& step, const Tile& tile) const;
   Value Gather(const Step& step, const Tile& tile);
   Value Compute(const Step& step, const Tile& tile, Source ahead) const;
+  // Whether it has one step, on dense operands, which that step's own loop does as well.
+  bool IsPlainLoop(const Routine& routine, const Tile& tile) const;
   void RunRoutine(const Step& step, const Tile& tile) const;
   void Store(const Step& step, const Tile& tile, Operands& operands, bool exact) const;
   void StoreRegister(const Step& result, const Tile& tile) const;

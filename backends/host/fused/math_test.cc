@@ -85,7 +85,7 @@ TEST(Math, AnInt64BesideATieRoundsOnce) {
 }
 
 // Where a processor cannot convert float16, Highway's stand-in loses infinities and NaN.
-TEST(Math, EverySixteenBitValueSurvivesCastsLoopsAndChains) {
+TEST(Math, EverySixteenBitValueSurvivesCastsLoopsAndRoutines) {
   std::vector<uint16_t> patterns(65536);
   std::iota(patterns.begin(), patterns.end(), 0);
   for (const DataType dtype : {DataType::kFloat16, DataType::kBFloat16}) {
@@ -157,6 +157,16 @@ TEST(Math, FunctionsMatchTheCLibraryOverTheWholeRange) {
       }
     });
   }
+}
+
+TEST(Math, ErfReachesOneAndNeverPassesIt) {
+  std::vector<float> x = {4, 10, kInfinity};
+  for (int i = 0; i < 100000; ++i) x.push_back(3.5F + 0.5e-5F * static_cast<float>(i));
+  ForEachTarget([&] {
+    const std::vector<float> y = Apply(Primitive::kErf, {x});
+    EXPECT_EQ(std::ranges::max(y), 1);
+    EXPECT_EQ(std::min({y[0], y[1], y[2]}), 1);
+  });
 }
 
 TEST(Math, PowIsAccurateAndRightAtTheEdges) {

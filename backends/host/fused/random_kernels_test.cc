@@ -15,7 +15,7 @@ namespace {
 using op::DataType;
 using op::Primitive;
 
-// The second makes long chains, often on domains large enough for values to be hoisted.
+// The second makes long routines, often on domains large enough for values to be hoisted.
 enum class Mix : uint8_t { kEverything, kFloatArithmetic };
 
 class Generator {
@@ -169,18 +169,21 @@ class Generator {
     return kernel_[value].dtype == dtype ? value : kernel_.Cast(value, dtype);
   }
 
-  // The kind that a chain can make: by a value against a uniform one, or against itself.
   int32_t Selection() {
     using enum Primitive;
     if (test_ == kNoValue || !OneIn(4)) {
       const int32_t p = Operand(DataType::kFloat32);
-      const int32_t q = OneIn(5) ? p : Leaf(DataType::kFloat32, Level::kUniform);
+      const int32_t q = OneIn(5) ? p : Leaf(DataType::kFloat32, RandomLevel());
       const auto primitive = Pick<Primitive>({kLess, kLessEqual, kEqual, kNotEqual});
       test_ = OneIn(2) ? kernel_.Apply(primitive, p, q) : kernel_.Apply(primitive, q, p);
+      if (OneIn(4))
+        test_ = kernel_.Apply(Pick<Primitive>({kAnd, kOr, kXor}), kernel_.Apply(kNot, test_),
+                              Operand(DataType::kBool));
       if (OneIn(6)) Remember(test_);
     }
-    const int32_t chosen = Operand(DataType::kFloat32);
-    return kernel_.Apply(kSelect, test_, chosen, Operand(DataType::kFloat32));
+    const DataType dtype = RandomType();
+    const int32_t chosen = Operand(dtype);
+    return kernel_.Apply(kSelect, test_, chosen, Operand(dtype));
   }
 
   int32_t Application() {
@@ -194,8 +197,8 @@ class Generator {
                            : Pick<Primitive>({kNeg, kAbs, kNot, kSqrt, kFloor, kRem, kMin, kMax,
                                               kXor, kShiftLeft, kEqual, kLess, kFma, kSelect});
       if (floats_only_)
-        primitive = Pick<Primitive>(
-            {kAdd, kAdd, kMul, kMul, kSub, kDiv, kMax, kNeg, kMin, kAbs, kSqrt, kTrunc});
+        primitive = Pick<Primitive>({kAdd, kAdd, kMul, kMul, kSub, kDiv, kMax, kNeg, kMin, kAbs,
+                                     kSqrt, kTrunc, kFma, kRound, kCeil});
     } while (!op::InfoOf(primitive).types.Contains(dtype));
     std::array<int32_t, 3> args = {kNoValue, kNoValue, kNoValue};
     for (int i = 0; i < op::InfoOf(primitive).arity; ++i) {
@@ -218,7 +221,8 @@ class Generator {
     if (op::kFloatTypes.Contains(dtype) && OneIn(3)) {
       return kernel_.Reduce(OneIn(2) ? kMin : kMax, Operand(dtype));
     }
-    return kernel_.Reduce(kAdd, kernel_.Cast(Operand(DataType::kInt8), dtype));
+    const int32_t terms = kernel_.Cast(Operand(DataType::kInt8), dtype);
+    return kernel_.Reduce(kAdd, OneIn(2) ? terms : kernel_.Apply(kNeg, terms));
   }
 
   int32_t RandomValue() {

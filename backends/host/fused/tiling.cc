@@ -36,25 +36,6 @@ int64_t EvenPart(int64_t extent, int64_t most) {
   return RoundUp(DivideUp(extent, DivideUp(extent, most)), kCacheLine);
 }
 
-// The coordinates in [0, extent) at which `pad` is in range.
-Interval InRange(AxisPad pad, int64_t extent) {
-  if (pad.mode == PadMode::kNone) return {0, extent};
-  if (pad.step == 0) return {0, pad.InRange(pad.start) ? extent : 0};
-  if (pad.step < 0) {
-    pad.start = pad.length - 1 - pad.start;
-    pad.step = -pad.step;
-  }
-  const auto first_at = [&](int64_t j) {
-    return pad.start >= j ? 0 : std::min(DivideUp(j - pad.start, pad.step), extent);
-  };
-  return {first_at(0), first_at(pad.length)};
-}
-
-bool IsPadded(const Access& access) {
-  const auto pads = [](const AxisPad& pad) { return pad.mode != PadMode::kNone; };
-  return access.outside || std::ranges::any_of(access.pads, pads);
-}
-
 class Tiler {
  public:
   Tiler(const Geometry& geometry, const Demands& demands)
@@ -122,7 +103,9 @@ class Tiler {
       if (uses_[slot].opcode == Opcode::kGather || IsPadded(access)) return false;
       if (access.strides[last] != 0 && access.strides[last] != 1) return false;
     }
-    return geometry_.reduced_axes == 0 || HasReducedRuns();
+    // From memory, passes over small tiles overlap their reads and writes better.
+    return geometry_.reduced_axes == 0 ||
+           (HasReducedRuns() && !ExceedsCache(points_ * sizeof(float) / 2));
   }
 
   int64_t Longest(std::span<const int64_t> axes) const {
@@ -389,7 +372,7 @@ class Tiler {
     const bool dense = walk.strides[kY] == tiling_.extents[kX];
     if (use.opcode == Opcode::kStore) {
       walk.streams = !use.in_place && (dense || tiling_.extents[kX] >= kLongRun) &&
-                     ExceedsCache(points_ * use.size);
+                     IsWorthStreaming(points_ * use.size);
     } else if (use.opcode == Opcode::kLoad) {
       walk.lookahead = Lookahead(walk);
     }
@@ -428,6 +411,24 @@ class Tiler {
 
 }  // namespace
 
+Interval InRange(AxisPad pad, int64_t extent) {
+  if (pad.mode == PadMode::kNone) return {0, extent};
+  if (pad.step == 0) return {0, pad.InRange(pad.start) ? extent : 0};
+  if (pad.step < 0) {
+    pad.start = pad.length - 1 - pad.start;
+    pad.step = -pad.step;
+  }
+  const auto first_at = [&](int64_t j) {
+    return pad.start >= j ? 0 : std::min(DivideUp(j - pad.start, pad.step), extent);
+  };
+  return {first_at(0), first_at(pad.length)};
+}
+
+bool IsPadded(const Access& access) {
+  const auto pads = [](const AxisPad& pad) { return pad.mode != PadMode::kNone; };
+  return access.outside || std::ranges::any_of(access.pads, pads);
+}
+
 std::vector<Use> UsesOf(const Program& program) {
   const bool in_place = std::ranges::any_of(program.instructions, &Instruction::aliased);
   std::vector<Use> uses(program.access_count);
@@ -442,6 +443,11 @@ std::vector<Use> UsesOf(const Program& program) {
 
 Tiling MakeTiling(const Geometry& geometry, const Demands& demands) {
   return Tiler(geometry, demands).Build();
+}
+
+// A core of AMD's shares 32 MiB, and writes there up to twice as fast as past it.
+bool IsWorthStreaming(double bytes) {
+  return ExceedsCache(__builtin_cpu_is("amd") ? bytes / 3.5 : bytes);
 }
 
 bool ExceedsCache(double bytes) { return bytes >= static_cast<double>(kCachedBytes); }

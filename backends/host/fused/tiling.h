@@ -72,6 +72,10 @@ struct Interval {
   int64_t end;
 };
 
+// The coordinates in [0, extent) at which `pad` is in range.
+Interval InRange(AxisPad pad, int64_t extent);
+bool IsPadded(const Access& access);
+
 // An access in the tiling's order of axes.
 struct Walk {
   int64_t offset;
@@ -125,6 +129,8 @@ Tiling MakeTiling(const Geometry& geometry, const Demands& demands);
 
 // Whether a tensor of this many bytes is unlikely to be in the cache when it is next needed.
 bool ExceedsCache(double bytes);
+// Whether an output of this many is best written past the cache.
+bool IsWorthStreaming(double bytes);
 
 // Visits the points of a box in steps, the first axis fastest.
 class Cursor {

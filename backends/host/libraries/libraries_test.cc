@@ -21,6 +21,7 @@
 #include "backends/host/libraries/onednn_convolution.h"
 #include "backends/host/libraries/onednn_matmul.h"
 #include "backends/host/libraries/panel_convolution.h"
+#include "backends/host/testing/new_code.h"
 #include "backends/host/testing/test_kernel.h"
 #include "level0/library_families.h"
 #include "opdev/backend/registry.h"
@@ -625,6 +626,18 @@ TEST(Convolution, TakesWhatOneDnnWouldTruncate) {
   constexpr int64_t kHuge = int64_t{1} << 32;
   const Problem g = {{1, 1, 2, 2}, {1, 1, 1, 1}, {kHuge, 1}, {kHuge, 0}, {1, 1}};
   for (const Pass pass : kPasses) EXPECT_TRUE(Convolution(g, pass).Bind(1).Matches());
+}
+
+TEST(OneDnn, IsPassedOverWhereNewCodeIsForbidden) {
+  const NoNewCode forbidden;
+  EXPECT_TRUE(
+      LargeProduct(DataType::kFloat32, Order::kRowMajor).Then({kAdd, kLeak}).Bind(2).Matches());
+  for (const int64_t groups : {1, 2}) {
+    for (const Pass pass : kPasses) {
+      const Problem g = {{2, 32, 9, 9}, {32, 32 / groups, 3, 3}, {1, 1}, {1, 1}, {1, 1}};
+      EXPECT_TRUE(Convolution(g, pass).Then({kMul, kRelu}).Bind(2).Matches());
+    }
+  }
 }
 
 TEST(OneDnn, RunsWhereNoThreadsAreToBeHad) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/common/testing/evaluator.h"
+#include "backends/host/testing/new_code.h"
 #include "hwy/targets.h"
 
 namespace opzero::host {
@@ -166,7 +167,7 @@ Outcome TestKernel::Evaluate() const {
 testing::AssertionResult TestKernel::MatchesEvaluator() const {
   const Outcome expected = Evaluate();
   testing::AssertionResult result = testing::AssertionSuccess();
-  ForEachTarget([&] {
+  const auto check = [&] {
     const Outcome actual = Run();
     if (actual.fault != expected.fault) {
       result = testing::AssertionFailure()
@@ -177,7 +178,13 @@ testing::AssertionResult TestKernel::MatchesEvaluator() const {
       if (!result)
         result << " in buffer " << i << " on " << hwy::TargetName(hwy::SupportedTargets());
     }
-  });
+  };
+  ForEachTarget(check);
+  if (result) {
+    const NoNewCode forbidden;
+    check();
+    if (!result) result << ", interpreted";
+  }
   if (result) return result;
   return result << "\nover " << geometry_.extents << ", reducing axis set "
                 << geometry_.reduced_axes << "\n"

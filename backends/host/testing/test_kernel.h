@@ -70,8 +70,8 @@ class TestKernel {
   Outcome Run(const BoundKernel& kernel) const;
   Outcome Evaluate() const;
 
-  // Whether every buffer has the same bits on every target as evaluated, but for which NaN it
-  // holds.
+  // Whether every buffer has the same bits on every target and in both tiers as evaluated, but for
+  // which NaN it holds.
   testing::AssertionResult MatchesEvaluator() const;
 
  private:
