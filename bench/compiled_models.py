@@ -27,6 +27,7 @@ from contest import (
     summarise,
 )
 from markers import docs_folder, rewrite
+from model_memory import map_large_blocks_apart, peak_bytes
 from model_sides import EAGER, FROZEN_OPZERO, INDUCTOR, ONNX_RUNTIME, OPZERO, RIVALS, Turn
 from model_workloads import MODELS, Inputs
 from report import against, line, number
@@ -120,6 +121,18 @@ def first_calls(name: str, options: argparse.Namespace) -> list[float]:
         return times
 
 
+def peaks(name: str, options: argparse.Namespace) -> list[int]:
+    """Ours and eager's at the largest batch, once Dynamo has been loaded."""
+    map_large_blocks_apart()
+    torch.set_num_threads(options.threads)
+    model = MODELS[name]
+    module = model.module()
+    inputs = model.inputs(module.model.config, max(options.batches))
+    prepare = sides.training if model.trains else sides.inference
+    sides.inference(OPZERO, torch.neg, (torch.ones(2),))()
+    return [peak_bytes(partial(prepare, side, module, inputs)) for side in (OPZERO, EAGER)]
+
+
 def in_new_processes(job: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
     for name in names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -178,6 +191,20 @@ def first_call_table(options: argparse.Namespace) -> str:
     return "\n".join(lines)
 
 
+def memory_table(options: argparse.Namespace) -> str:
+    lines = [line(("Model", "opzero, MiB", "eager, MiB", "Ratio")), "|---|--:|--:|--:|"]
+    found = in_new_processes(partial(peaks, options=options), options.names)
+    for name, (ours, theirs) in zip(options.names, found, strict=True):
+        sizes = (f"{size / 2**20:,.0f}" for size in (ours, theirs))
+        lines.append(line((MODELS[name].title, *sizes, against(theirs / ours, 1))))
+        print(lines[-1], file=sys.stderr, flush=True)
+    return "\n".join(lines)
+
+
+# By their sections of the docs.
+TABLES = {"models": speed_table, "first call": first_call_table, "memory": memory_table}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -186,22 +213,23 @@ def main() -> None:
     add("--sides", nargs="+", choices=SIDES, default=SIDES, help="eager always runs")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=int, default=3, help="0 only compiles and checks")
-    add("--first-call", action="store_true", help="time that instead, with empty caches")
+    instead = partial(add, action="store_const", dest="section", default="models")
+    instead("--first-call", const="first call", help="time that instead, with empty caches")
+    instead("--memory", const="memory", help="measure its peak instead")
     add("--write", action="store_true", help="put the table and chart in docs/performance.md")
     options = parser.parse_args()
     if options.rounds < 0 or min(options.threads, *options.batches) < 1:
         parser.error("--threads and --batches must be positive, and --rounds not negative")
     options.names = options.names or list(MODELS)
     options.cache = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
-    table = (first_call_table if options.first_call else speed_table)(options)
+    table = TABLES[options.section](options)
     text = (
         f"{torch.backends.cpu.get_cpu_capability()}, {options.threads} threads; "
         f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}.\n\n{table}"
     )
     print(text)
     if options.write:
-        section = "first call" if options.first_call else "models"
-        rewrite(docs_folder() / "performance.md", section, text)
+        rewrite(docs_folder() / "performance.md", options.section, text)
 
 
 if __name__ == "__main__":

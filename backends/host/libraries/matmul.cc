@@ -44,7 +44,7 @@ class FewRowsMatMul final : public BoundKernel {
   }
 
   void Run(const KernelArguments& arguments) const override {
-    tiles_.Run(arguments, [this](const MatMulTiles::Tile& tile) { return Multiply(tile); });
+    tiles_.Run(arguments, [this](const MatMulTiles::Tile& tile) { tile.WriteAll(Multiply(tile)); });
   }
 
  private:

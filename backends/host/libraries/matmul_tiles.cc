@@ -37,18 +37,18 @@ void MatMulTiles::Cut(const Split& rows, const Split& cols) {
 }
 
 void MatMulTiles::Run(const KernelArguments& launch,
-                      absl::FunctionRef<Matrix(const Tile&)> multiply) const {
+                      absl::FunctionRef<void(const Tile&)> multiply) const {
   RunShares(shares_, [&](int share) {
     const Range mine = ShareOf(tiles(), share, shares_);
     Matrices written(product_.extras.size() + 2);
     for (int64_t number = mine.first; number < mine.first + mine.count; ++number) {
-      // Consecutive tiles share their part of b.
+      // Consecutive tiles share their rows of a, since only b is fetched ahead.
       int64_t entry = number;
       const auto next = [&entry](int64_t count) {
         return count == 1 ? 0 : std::exchange(entry, entry / count) % count;
       };
-      const Range rows = row_split_[next(row_split_.count())];
       const Range cols = col_split_[next(col_split_.count())];
+      const Range rows = row_split_[next(row_split_.count())];
       const auto whole = [&](const MatrixStack& stack) {
         auto* first = static_cast<std::byte*>(launch.addresses[stack.slot]);
         return MatrixOf(stack, first + product_.BytesBefore(entry, stack));
@@ -63,9 +63,14 @@ void MatMulTiles::Run(const KernelArguments& launch,
         return each.dtype == out.dtype && each.row_stride == out.row_stride &&
                each.col_stride == out.col_stride;
       });
-      written.front() = multiply({share, whole(product_.a), whole(product_.b), out, rows, cols,
-                                  Distance(out.data, alike->data)});
-      epilogue_.Write(written, {rows.count, cols.count}, launch.scalars);
+      const auto write = [&](const Matrix& sums, Range down, Range across) {
+        Matrices parts = written;
+        parts.front() = sums;
+        for (Matrix& each : parts) each = each.From(down.first, across.first);
+        epilogue_.Write(parts, {down.count, across.count}, launch.scalars);
+      };
+      multiply({share, whole(product_.a), whole(product_.b), out, rows, cols,
+                Distance(out.data, alike->data), write});
     }
   });
 }

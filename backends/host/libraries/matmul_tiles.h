@@ -17,6 +17,8 @@ inline constexpr int64_t kFewRows = 8;
 class MatMulTiles {
  public:
   struct Tile {
+    void WriteAll(const Matrix& sums) const { write(sums, {0, rows.count}, {0, cols.count}); }
+
     int share;
     Matrix a;  // Both whole, for this entry of the batch.
     Matrix b;
@@ -24,6 +26,8 @@ class MatMulTiles {
     Range rows;
     Range cols;
     int64_t companion;  // As in PanelProduct, for sums that lie in `out`.
+    // Takes a part of the tile through the epilogue. All three count from the tile's first element.
+    absl::FunctionRef<void(const Matrix& sums, Range rows, Range cols)> write;
   };
 
   explicit MatMulTiles(const LibraryCall& call);
@@ -45,8 +49,8 @@ class MatMulTiles {
     return Scratch(epilogue_.scratch_bytes() + bytes) + epilogue_.scratch_bytes();
   }
 
-  // Writes the output, given a way to get each tile's sums.
-  void Run(const KernelArguments& launch, absl::FunctionRef<Matrix(const Tile&)> multiply) const;
+  // `multiply` is to write each of a tile's sums.
+  void Run(const KernelArguments& launch, absl::FunctionRef<void(const Tile&)> multiply) const;
 
  private:
   static Matrix MatrixOf(const MatrixStack& stack, std::byte* data) {

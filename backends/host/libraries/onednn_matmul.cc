@@ -31,7 +31,7 @@ class OneDnnMatMul final : public BoundKernel {
       const Matrix sums = {slab + sums_, op::DataType::kFloat32, cols, 1};
       primitive_.Run(
           {tile.a.From(row, 0).data, tile.b.From(0, col).data, sums.data, slab + scratchpad_});
-      return sums.From(tile.rows.first - row, tile.cols.first - col);
+      tile.WriteAll(sums.From(tile.rows.first - row, tile.cols.first - col));
     });
   }
 

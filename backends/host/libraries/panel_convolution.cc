@@ -26,12 +26,10 @@ struct DepthPlace {
 class PackedWeight {
  public:
   PackedWeight(int64_t taps, int64_t channels)
-      : channels_(channels),
-        depth_(taps * channels),
-        depths_(depth_, kGranule, kPackedBlockDepth) {}
+      : channels_(channels), depth_(taps * channels), depths_(depth_, kGranule, kBlockDepth) {}
 
   int64_t blocks() const { return depths_.count(); }
-  int64_t block_filters() const { return BlockColumns(depths_.piece(), /*is_packed=*/true); }
+  int64_t block_filters() const { return BlockColumns(depths_.piece()); }
   static int64_t most_sums() { return kCachedSums; }
   static int64_t spare_floats(int64_t /*filters*/) { return 0; }
 
@@ -62,12 +60,10 @@ class PackedWeight {
 class LooseWeight {
  public:
   LooseWeight(const op::Shape& shape, const View& view, int64_t taps)
-      : shape_(shape), view_(view), taps_(taps), channels_(shape[1], 1, kPackedBlockDepth / taps) {}
+      : shape_(shape), view_(view), taps_(taps), channels_(shape[1], 1, kBlockDepth / taps) {}
 
   int64_t blocks() const { return channels_.count(); }
-  int64_t block_filters() const {
-    return BlockColumns(taps_ * channels_.piece(), /*is_packed=*/true);
-  }
+  int64_t block_filters() const { return BlockColumns(taps_ * channels_.piece()); }
   // A copy has to serve many pixels.
   static int64_t most_sums() { return 2 * kCachedSums; }
   int64_t spare_floats(int64_t filters) const {

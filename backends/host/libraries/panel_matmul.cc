@@ -22,9 +22,10 @@ class PanelMatMul final : public BoundKernel {
         is_packed_(is_packed),
         copies_a_(tiles_.a().dtype != op::DataType::kFloat32 ||
                   (tiles_.a().col_stride != 1 && tiles_.depth() > 1)),
-        depths_(tiles_.depth(), kGranule, is_packed ? kPackedBlockDepth : kBlockDepth),
-        block_cols_(BlockColumns(depths_.piece(), is_packed)) {
-    // A copy of a has to serve many columns. Otherwise tall tiles let a block serve many rows.
+        depths_(tiles_.depth(), kGranule, copies_a_ ? kBlockDepth / 2 : kBlockDepth),
+        block_cols_(BlockColumns(depths_.piece() * (copies_a_ ? 2 : 1))) {
+    // A copy of a takes half the cache, and has to serve many columns. Otherwise tall tiles let a
+    // block serve many rows.
     constexpr int64_t kRowUnit = 6;
     constexpr int64_t kLeastRows = 44 * kRowUnit;
     constexpr int64_t kMostSums = 66 << 10;
@@ -38,7 +39,7 @@ class PanelMatMul final : public BoundKernel {
   }
 
   void Run(const KernelArguments& arguments) const override {
-    tiles_.Run(arguments, [this](const MatMulTiles::Tile& tile) { return Multiply(tile); });
+    tiles_.Run(arguments, [this](const MatMulTiles::Tile& tile) { Multiply(tile); });
   }
 
  private:
@@ -48,7 +49,7 @@ class PanelMatMul final : public BoundKernel {
     Range cols;
   };
 
-  Matrix Multiply(const MatMulTiles::Tile& tile) const {
+  void Multiply(const MatMulTiles::Tile& tile) const {
     const auto [rows, cols] = tiles_.tile();
     const int64_t sums_size = rows * StrideFor(cols);
     const int64_t a_size = copies_a_ ? rows * a_stride_ : 0;
@@ -73,21 +74,28 @@ class PanelMatMul final : public BoundKernel {
       const DepthRun run = {0, depth.count};
       for (int64_t col = tile.cols.first; col < end; col += block_cols_) {
         const Block block = BlockAt(step, col, end);
-        AddPanelProduct(
-            {.sums = sums.From(0, col - tile.cols.first),
-             .fresh = step == 0,
-             .a = copies_a_ ? a_copy.data : reinterpret_cast<const float*>(a.data),
-             .rows = std::span(rows_).first(tile.rows.count),
-             .runs = {&run, 1},
-             .b = is_packed_ ? PanelsOf(tile.b, block)
-                             : PackPanels(b_copy, tile.b.From(depth.first, col),
-                                          {depth.count, block.cols.count}),
-             .panels = DivideUp(block.cols.count, kGranule),
-             .upcoming = StretchesOf(tile.b, BlockAfter(tile, step, col)),
-             .companion = in_output && step + 1 == depths_.count() ? tile.companion : 0});
+        const bool is_last = step + 1 == depths_.count();
+        int64_t written = 0;
+        const auto write = [&](int64_t done) {
+          if (is_last)
+            tile.write(sums.AsMatrix(), {written, done - written},
+                       {col - tile.cols.first, block.cols.count});
+          written = done;
+        };
+        AddPanelProduct({.sums = sums.From(0, col - tile.cols.first),
+                         .fresh = step == 0,
+                         .a = copies_a_ ? a_copy.data : reinterpret_cast<const float*>(a.data),
+                         .rows = std::span(rows_).first(tile.rows.count),
+                         .runs = {&run, 1},
+                         .b = is_packed_ ? PanelsOf(tile.b, block)
+                                         : PackPanels(b_copy, tile.b.From(depth.first, col),
+                                                      {depth.count, block.cols.count}),
+                         .panels = DivideUp(block.cols.count, kGranule),
+                         .upcoming = StretchesOf(tile.b, BlockAfter(tile, step, col)),
+                         .companion = in_output && is_last ? tile.companion : 0},
+                        write);
       }
     }
-    return sums.AsMatrix();
   }
 
   Block BlockAt(int64_t step, int64_t col, int64_t end) const {
@@ -99,7 +107,8 @@ class PanelMatMul final : public BoundKernel {
     const int64_t end = tile.cols.first + tile.cols.count;
     if (col + block_cols_ < end) return BlockAt(step, col + block_cols_, end);
     if (step + 1 < depths_.count()) return BlockAt(step + 1, tile.cols.first, end);
-    if (tile.rows.first + tile.rows.count < tiles_.rows()) return BlockAt(0, tile.cols.first, end);
+    if (end == tiles_.cols() && tile.rows.first + tile.rows.count < tiles_.rows())
+      return BlockAt(0, 0, tiles_.tile().cols);
     return BlockAt(0, end, std::min(end + tile.cols.count, tiles_.cols()));
   }
 
@@ -142,9 +151,9 @@ std::unique_ptr<BoundKernel> BindPackedMatMul(const LibraryCall& call) {
 
 }  // namespace
 
-int64_t BlockColumns(int64_t depth, bool is_packed) {
+int64_t BlockColumns(int64_t depth) {
   constexpr int64_t kWidestLoop = 4 * kGranule;
-  return std::min((is_packed ? kPackedBlockDepth : kBlockDepth) / depth * kWidestLoop, kWidestTile);
+  return std::min(kBlockDepth / depth * kWidestLoop, kWidestTile);
 }
 
 std::unique_ptr<BoundKernel> BindOnPanels(MatMulTiles tiles) {

@@ -9,12 +9,11 @@
 namespace opzero::host {
 
 // A block of b is to stay in the second-level cache, beside the next, while rows of a pass by.
-inline constexpr int64_t kBlockDepth = 384;
-inline constexpr int64_t kPackedBlockDepth = 2 * kBlockDepth;
+inline constexpr int64_t kBlockDepth = 768;
 // So are a tile's sums, and what the epilogue reads with them.
 inline constexpr int64_t kCachedSums = 24 << 10;
-// The columns of a block of this depth. One that has to be copied takes its room twice.
-int64_t BlockColumns(int64_t depth, bool is_packed);
+// The columns of a block of this depth.
+int64_t BlockColumns(int64_t depth);
 
 std::unique_ptr<BoundKernel> BindOnPanels(MatMulTiles tiles);
 

@@ -13,13 +13,14 @@
 namespace opzero::host {
 namespace {
 
+constexpr int64_t kPixelsAtOnce = kBlockDepth / 2;
 // Of the product, in a tile.
 constexpr int64_t kMostTapRows = 288;
 
 class PanelWeightGradient final : public BoundKernel {
  public:
   PanelWeightGradient(const LibraryCall& call, const ConvolutionCall& settings)
-      : planes_(call, settings, kBlockDepth * settings.stride[0] * settings.stride[1]),
+      : planes_(call, settings, kPixelsAtOnce * settings.stride[0] * settings.stride[1]),
         epilogue_(call),
         views_(ViewsOf(call)),
         w_(call.outputs[0].shape) {
@@ -30,7 +31,7 @@ class PanelWeightGradient final : public BoundKernel {
     const int64_t fitting = std::max<int64_t>(kMostCopied / planes_.copy_size(), 1);
     channels_ = {w_[1], 1, std::min(kMostTapRows / planes_.tap_count(), fitting)};
     images_ = {y[0], 1,
-               std::clamp<int64_t>(kBlockDepth / (rows.count * cols.count), 1,
+               std::clamp<int64_t>(kPixelsAtOnce / (rows.count * cols.count), 1,
                                    fitting / channels_.piece())};
     filters_ = {w_[0], kGranule, 3 * kBlockFilters};
     depth_ = images_.piece() * rows.count * cols.count;
@@ -73,7 +74,7 @@ class PanelWeightGradient final : public BoundKernel {
         reinterpret_cast<float*>(Scratch(reserved + floats * int64_t{sizeof(float)}) + reserved);
     float* panels = copies + copies_size;
     const FloatRows sums = {panels + depth_ * kBlockFilters, stride};
-    std::array<DepthRun, kBlockDepth> runs;
+    std::array<DepthRun, kPixelsAtOnce> runs;
 
     for (int64_t number = 0; number < planes_.count(); ++number) {
       const PlaneTiles::Tile tile = planes_[number];

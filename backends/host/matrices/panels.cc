@@ -168,12 +168,11 @@ HWY_INLINE void AddAcross(const PanelProduct& product, int64_t row, int64_t pane
 
 // kRows at a time, and then the rest.
 template <int kRows>
-HWY_INLINE void AddDown(const PanelProduct& product, int64_t row, Fetcher& fetcher) {
-  const int64_t rows = std::ssize(product.rows);
+HWY_INLINE void AddDown(const PanelProduct& product, int64_t row, int64_t rows, Fetcher& fetcher) {
   for (; TakesTile(rows - row, kRows); row += kRows) {
     AddAcross<kRows>(product, row, 0, fetcher);
   }
-  if constexpr (kRows > 1) AddDown<kRows - 1>(product, row, fetcher);
+  if constexpr (kRows > 1) AddDown<kRows - 1>(product, row, rows, fetcher);
 }
 
 // Whole panels of a matrix with contiguous rows, in the order of its memory.
@@ -197,7 +196,7 @@ void PackRows(float* to, const Matrix& b, int64_t depth, int64_t panels) {
 }  // namespace
 
 // A few rows of a stay in the first-level cache while b passes by from the second.
-void MultiplyPanels(const PanelProduct& product) {
+void MultiplyPanels(const PanelProduct& product, absl::FunctionRef<void(int64_t)> done) {
   int64_t fetches = 1;
   for (const DepthRun& run : product.runs) fetches += run.length / kStepsPerFetch;
   fetches *= DivideUp(std::ssize(product.rows), kMostRows) *
@@ -205,7 +204,12 @@ void MultiplyPanels(const PanelProduct& product) {
   // With nothing to fetch it stays on one line, where it can do no harm.
   const Stretches none = {reinterpret_cast<const std::byte*>(product.b.data), 0, 1, 0};
   Fetcher fetcher(product.upcoming.count > 0 ? product.upcoming : none, fetches);
-  AddDown<kMostRows>(product, 0, fetcher);
+  constexpr int64_t kRowsAtOnce = 48;
+  for (int64_t row = 0, rows = std::ssize(product.rows); row < rows;) {
+    const int64_t end = rows - row < kRowsAtOnce + kMostRows ? rows : row + kRowsAtOnce;
+    AddDown<kMostRows>(product, row, end, fetcher);
+    done(row = end);
+  }
 }
 
 void PackWholePanels(float* to, const Matrix& b, int64_t depth, int64_t panels) {
@@ -237,7 +241,9 @@ Stretches Stretches::Of(const Panels& b, int64_t panels, int64_t depth) {
           b.stride * kSize};
 }
 
-void AddPanelProduct(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(MultiplyPanels)(product); }
+void AddPanelProduct(const PanelProduct& product, absl::FunctionRef<void(int64_t)> done) {
+  HWY_DYNAMIC_DISPATCH(MultiplyPanels)(product, done);
+}
 
 Panels PackPanels(float* to, const Matrix& b, Extent extent) {
   const int64_t stride = extent.rows * kGranule;

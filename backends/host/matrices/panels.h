@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "backends/host/matrices/matrix.h"
 
 namespace opzero::host {
@@ -53,7 +54,9 @@ inline int64_t Distance(const std::byte* from, const std::byte* to) {
   return reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from);
 }
 
-void AddPanelProduct(const PanelProduct& product);
+// Every few rows, while their sums are still in the cache, it tells `done` how many are.
+void AddPanelProduct(
+    const PanelProduct& product, absl::FunctionRef<void(int64_t)> done = [](int64_t) {});
 
 // Copies b [depth, cols], of any strides and dtype, to `to`. Zeros fill the last panel.
 Panels PackPanels(float* to, const Matrix& b, Extent extent);
