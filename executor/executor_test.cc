@@ -195,6 +195,32 @@ TEST(WorkspaceTest, ReusesAGapThatFits) {
   EXPECT_EQ(blocks[3].offset, 0);
 }
 
+TEST(Workspace, ASmallBlockDoesNotSplitTheRoomOfLargeOnes) {
+  constexpr int64_t kUnit = 1 << 20;
+  std::vector<Block> blocks = {{kUnit, 0, 1}, {kUnit, 1, 2}, {4 * kUnit, 2, 3}};
+  EXPECT_EQ(LayOutBlocks(blocks), 5 * kUnit);
+}
+
+TEST(Workspace, BlocksThatLiveTogetherNeverOverlap) {
+  std::mt19937 random(19);
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<Block> blocks;
+    for (int32_t step = 0; step < 20; ++step) {
+      blocks.push_back({static_cast<int64_t>(random() % (2U << random() % 24)), step,
+                        step + static_cast<int32_t>(random() % 6)});
+    }
+    const int64_t total = LayOutBlocks(blocks);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      const Block& a = blocks[i];
+      ASSERT_TRUE(a.offset % kWorkspaceAlignment == 0 && a.offset + a.bytes <= total);
+      for (const Block& b : std::span(blocks).subspan(i + 1)) {
+        ASSERT_TRUE(a.last_step < b.first_step || a.bytes == 0 || b.bytes == 0 ||
+                    a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 const Backend& ActiveBackend() {

@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -46,6 +47,26 @@ def test_a_graph_is_planned_once_and_gives_fresh_tensors(replays):
     assert_same(results, [twice(x) for x in inputs])
     assert len({x.data_ptr() for x in [*inputs, *(x for each in results for x in each)]}) == 12
     assert [replay.launch_count for replay in replays] == [1]
+
+
+def test_a_large_backward_pass_frees_saved_tensors_as_it_goes(monkeypatch):
+    layers = nn.Sequential(*(part for _ in range(4) for part in (nn.Linear(2048, 2048), nn.Tanh())))
+    x, saved, alive, run = torch.randn(3, 2048), [], [], region.Region.run
+
+    def counting_run(*arguments):
+        alive.append(sum(each() is not None for each in saved))
+        return run(*arguments)
+
+    def watched(tensor):
+        saved.append(weakref.ref(tensor.untyped_storage()))
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(watched, lambda tensor: tensor):
+        loss = compiled(lambda x: layers(x).sum())(x)
+    monkeypatch.setattr(region.Region, "run", counting_run)
+    gradients = torch.autograd.grad(loss, layers.parameters())
+    assert len(alive) >= 4 and alive[-1] <= alive[0] - 3
+    assert_same(gradients, torch.autograd.grad(layers(x).sum(), layers.parameters()))
 
 
 def lacks_an_operator(x):

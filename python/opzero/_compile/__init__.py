@@ -34,7 +34,7 @@ def _check(mode: str | None, options: Mapping[str, object]) -> None:
 
 def _boxed(function: Callable[..., Any]) -> Callable[[list[Any]], Any]:
     def call(arguments: list[Any]) -> Any:
-        return function(*arguments)
+        return function(arguments)
 
     call._boxed_call = True  # type: ignore[attr-defined]
     return call
@@ -51,11 +51,13 @@ def compilers(*, strict: bool, weights: Sequence[int] = ()) -> dict[str, Any]:
     """What AOTAutograd needs. `weights` are the positions of the inputs to freeze."""
     compile_ = functools.partial(compile_piece, strict=strict)
 
-    def for_training(module: GraphModule, _: object) -> Callable[[list[Any]], Any]:
+    def for_training(
+        module: GraphModule, _: object, *, is_backward: bool = False
+    ) -> Callable[[list[Any]], Any]:
         _decline_donated_buffers()
         rewrites.unwrap_attentions(module.graph)
         # A backward pass may run inside another compiled function.
-        return _boxed(torch.compiler.disable(compile_(Piece.of(module))))
+        return _boxed(torch.compiler.disable(compile_(Piece.of(module), is_backward=is_backward)))
 
     def for_inference(module: GraphModule, _: object) -> Callable[[list[Any]], Any]:
         rewrites.share_attention_heads(module.graph)
@@ -68,7 +70,7 @@ def compilers(*, strict: bool, weights: Sequence[int] = ()) -> dict[str, Any]:
 
     return {
         "fw_compiler": for_training,
-        "bw_compiler": for_training,
+        "bw_compiler": functools.partial(for_training, is_backward=True),
         "inference_compiler": for_inference,
         "partition_fn": split,
         "decompositions": decompositions(),

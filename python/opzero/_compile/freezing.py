@@ -177,7 +177,7 @@ class _Frozen:
         self._nodes = [node for node in piece.nodes if node not in constants or node in kept]
         self._models: dict[tuple[int, ...], _Model] = {}
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, inputs: list[Any]) -> Any:
         weights = list(itertools.compress(inputs, self._are_weights))
         key = tuple(map(id, weights))
         model = self._models.get(key)
@@ -191,7 +191,7 @@ class _Frozen:
                 _state(weights, are_versioned),
                 [weakref.ref(weight, lambda _: models.pop(key, None)) for weight in weights],
             )
-        return model.function(*itertools.compress(inputs, self._are_others))
+        return model.function([*itertools.compress(inputs, self._are_others)])
 
     def _compiled(self, weights: list[Tensor]) -> Any:
         piece = self._piece

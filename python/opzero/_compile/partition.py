@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -42,6 +43,10 @@ _DTYPES = {
 _MAX_NODES = 4096
 # Fewer nodes than this are planned again too soon to be worth cutting up.
 _FEW_NODES = 64
+# A backward graph is cut into about this many regions, each with at least so many bytes of
+# gradients, so that saved tensors are freed while the gradients grow.
+_BACKWARD_REGIONS = 16
+_FEW_BYTES = 16 << 20
 _OTHER_DEVICE = "its tensors are on several devices"
 _COPIES = {aten._to_copy.default, aten.copy.default, aten.copy_.default}
 
@@ -53,6 +58,14 @@ def _tensor_layouts(nodes: Iterable[Node]) -> list[Any]:
 def _used_results(node: Node) -> list[Any]:
     has_several = isinstance(node.meta.get("val"), list | tuple)
     return _tensor_layouts(node.users) if has_several else list(facts(node).layouts)
+
+
+def _fixed_bytes(node: Node) -> int:
+    return sum(
+        math.prod(layout.shape) * layout.dtype.itemsize
+        for layout in _tensor_layouts([node])
+        if layout and all(isinstance(size, int) for size in layout.shape)
+    )
 
 
 def _is_host_number(layout: Layout) -> bool:
@@ -113,12 +126,13 @@ class _Step:
     kind: tuple[torch.device, bool] | None
     nodes: list[Node] = field(default_factory=list)
     mutates: bool = False
+    gradient_bytes: int = 0
 
 
 class _Schedule:
     """The steps. A view that opzero can make is in none: each step makes those that it needs."""
 
-    def __init__(self, piece: Piece, refused: Mapping[Node, str]) -> None:
+    def __init__(self, piece: Piece, refused: Mapping[Node, str], *, is_backward: bool) -> None:
         self.lacks: dict[Node, str] = {}
         # For each such view, the other nodes that it is made from.
         self.behind: dict[Node, list[Node]] = {}
@@ -133,6 +147,13 @@ class _Schedule:
                 self.behind[node] = self.reads(node)
         ours = [node for node in piece.nodes if node not in self.lacks and node not in self.behind]
         self._apart = self._rarely_dynamic(ours)
+        outputs: list[Node] = []
+        map_arg(piece.outputs, outputs.append)
+        self.returned = set(self.roots(outputs))
+        gradients = {
+            node: _fixed_bytes(node) for node in ours if is_backward and node in self.returned
+        }
+        self._max_gradient_bytes = max(_FEW_BYTES, sum(gradients.values()) // _BACKWARD_REGIONS)
         self.steps: list[_Step] = []
         self.step_of: dict[Node, _Step] = {}
         for node in piece.nodes:
@@ -140,6 +161,7 @@ class _Schedule:
                 step = self.step_of[node.args[0]] if is_item(node) else self._step_for(node)
                 step.nodes.append(node)
                 step.mutates |= mutates(node)
+                step.gradient_bytes += gradients.get(node, 0)
                 self.step_of[node] = step
 
     def needs(self, node: Node) -> list[Node]:
@@ -173,7 +195,10 @@ class _Schedule:
         kind = None if node in self.lacks else (_used_results(node)[0].device, node in self._apart)
 
         def has_room(step: _Step) -> bool:
-            return step.kind == kind and len(step.nodes) < _MAX_NODES
+            is_full = (
+                len(step.nodes) >= _MAX_NODES or step.gradient_bytes >= self._max_gradient_bytes
+            )
+            return step.kind == kind and not is_full
 
         steps = self.steps
         if steps and has_room(steps[-1]):
@@ -201,13 +226,14 @@ class _Joiner:
         self._piece, self._schedule, self._compile = piece, schedule, compile_
         self._graph = Graph()
         self._attributes: dict[str, Any] = {}
-        self._images = {node: self._graph.placeholder(node.name) for node in piece.inputs}
+        # With the list emptied, an input is freed after its last use.
+        inputs = self._graph.placeholder("inputs")
+        self._images = self._items(inputs, piece.inputs)
+        self._graph.call_method("clear", (inputs,))
         self._order = {node: position for position, node in enumerate(piece.nodes)}
         # Regions that are alike, as each layer's are, share their plans.
         self._plans: dict[str, Any] = {}
-        returned: list[Node] = []
-        map_arg(piece.outputs, returned.append)
-        self._leaving = set(schedule.roots(returned))
+        self._leaving = set(schedule.returned)
         for node, step in schedule.step_of.items():
             reads = schedule.reads(node)
             self._leaving.update(each for each in reads if schedule.step_of.get(each) is not step)
@@ -221,6 +247,12 @@ class _Joiner:
                 self._call_region(step, step.kind[0])
         self._graph.output(map_arg(tuple(self._piece.outputs), self._image))
         return GraphModule(self._attributes, self._graph).forward  # type: ignore[no-any-return]
+
+    def _items(self, sequence: Node, nodes: Iterable[Node]) -> dict[Node, Node]:
+        return {
+            node: self._graph.call_function(operator.getitem, (sequence, position))
+            for position, node in enumerate(nodes)
+        }
 
     def _attribute(self, value: object) -> Node:
         name = f"attribute{len(self._attributes)}"
@@ -263,16 +295,22 @@ class _Joiner:
         piece = self._region_of(step)
         region = self._attribute(Region(piece, device, self._plans, self._compile))
         results = self._graph.call_method("run", (region, *map(self._image, piece.inputs)))
-        for position, node in enumerate(piece.outputs):
-            self._images[node] = self._graph.call_function(operator.getitem, (results, position))
+        self._images |= self._items(results, piece.outputs)
         for node in filter(mutates, step.nodes):
             self._images[node] = self._image(node.args[0])
 
 
 def compile_piece(
-    piece: Piece, refused: Mapping[Node, str] | None = None, *, strict: bool
+    piece: Piece,
+    refused: Mapping[Node, str] | None = None,
+    *,
+    strict: bool,
+    is_backward: bool = False,
 ) -> Callable[..., Any]:
-    """`refused` has the nodes whose arguments opzero turned out not to take, and why."""
-    schedule = _Schedule(piece, refused or {})
+    """The function takes a list of the inputs, and empties it.
+
+    `refused` has the nodes whose arguments opzero turned out not to take, and why.
+    """
+    schedule = _Schedule(piece, refused or {}, is_backward=is_backward)
     _report(schedule.lacks, strict=strict)
     return _Joiner(piece, schedule, functools.partial(compile_piece, strict=strict)).function()

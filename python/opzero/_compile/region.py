@@ -210,7 +210,7 @@ class Region:
 
     def run(self, *inputs: Any) -> Sequence[torch.Tensor]:
         if self._parts is not None:
-            return self._parts(*inputs)  # type: ignore[no-any-return]
+            return self._parts([*inputs])  # type: ignore[no-any-return]
         numbers, tensors = inputs[: self._number_count], inputs[self._number_count :]
         if self._has_host_numbers:
             tensors = tuple(tensor.to(self._device) for tensor in tensors)
