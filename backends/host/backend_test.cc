@@ -329,6 +329,19 @@ TEST_F(HostBackend, GathersShortRowsByIndicesOfAnyStride) {
   }
 }
 
+TEST_F(HostBackend, StreamsGatheredRowsThatEndInsideALine) {
+  constexpr int64_t kCols = 37;
+  constexpr int64_t kLength = 100;
+  std::vector<int64_t> indices(kStreamed / 4 / kCols);
+  std::ranges::generate(indices, [&] { return static_cast<int64_t>(Below(104)) - 2; });
+  TestKernel kernel({std::ssize(indices), kCols});
+  const int32_t index =
+      kernel.Load(kernel.AddBuffer(kInt64, BytesOf(indices)), {.strides = {1, 0}});
+  kernel.Output(kernel.Gather(RandomBuffer(kernel, kComplex128, kLength * kCols),
+                              {.strides = {0, 1}, .gather = {kCols, kLength, true, 7}}, index));
+  EXPECT_TRUE(kernel.MatchesEvaluator());
+}
+
 TEST_F(HostBackend, AMaximumSeesEveryNaNAndTheSignOfZero) {
   constexpr int64_t kLength = 77;
   for (const auto& [rest, odd] :

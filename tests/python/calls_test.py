@@ -1,5 +1,6 @@
 """Signatures, results and errors. tests/opinfo/ has the values."""
 
+import ctypes
 import inspect
 import json
 import sys
@@ -41,6 +42,21 @@ def test_every_operator_of_the_table_has_a_documented_function():
 )
 def test_signatures(name, signature):
     assert str(inspect.signature(getattr(opzero, name))) == signature
+
+
+@pytest.mark.parametrize("mode", [0x400, 0x800, 0xC00], ids=["down", "up", "toward zero"])
+def test_softmax_and_attention_hide_keys_in_every_rounding_mode(mode):
+    q, k, v = torch.randn(3, 1, 2, 64, 32, generator=torch.Generator().manual_seed(0))
+    scores = q.masked_fill(k > 1, -torch.inf)
+    set_rounding = ctypes.CDLL("libm.so.6").fesetround
+    set_rounding(mode)
+    try:
+        weights, attended = opzero.softmax(scores, -1), opzero.attention(q, k, v, causal=True)
+    finally:
+        set_rounding(0)
+    assert_close(weights, scores.softmax(-1))
+    assert not weights[k > 1].any()
+    assert_close(attended, functional.scaled_dot_product_attention(q, k, v, is_causal=True))
 
 
 def test_out_and_in_place_return_the_tensor_that_they_wrote():

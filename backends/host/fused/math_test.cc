@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfenv>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -154,6 +155,28 @@ TEST(Math, FunctionsMatchTheCLibraryOverTheWholeRange) {
       for (size_t i = 0; i < y.size(); ++i) {
         ASSERT_LE(Ulps(y[i], function.exact({x[0][i], x[1][i], x[2][i]})), function.ulps)
             << op::InfoOf(function.primitive).name << " of " << x[0][i] << " gave " << y[i];
+      }
+    });
+  }
+}
+
+TEST(Math, ARoundingModeChangesOnlyTheLastBits) {
+  std::vector<float> x;
+  for (int i = -2000; i < 2000; ++i) x.push_back(0.0103F * static_cast<float>(i) + 0.001F);
+  for (const MathFunction& function : MathFunctions()) {
+    // Its plain loop is rint, which the mode defines.
+    if (function.primitive == Primitive::kRound) continue;
+    ForEachTarget([&] {
+      const std::vector<float> nearest = Apply(function.primitive, {x, x, x});
+      for (const int mode : {FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO}) {
+        std::fesetround(mode);
+        const std::vector<float> y = Apply(function.primitive, {x, x, x});
+        std::fesetround(FE_TONEAREST);
+        for (size_t i = 0; i < y.size(); ++i) {
+          if (!std::isnormal(nearest[i])) continue;
+          ASSERT_LE(Ulps(y[i], nearest[i]), 8)
+              << op::InfoOf(function.primitive).name << " of " << x[i] << " in mode " << mode;
+        }
       }
     });
   }

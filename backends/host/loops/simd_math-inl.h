@@ -40,9 +40,7 @@ inline constexpr float kLargestAngle = 1e5F;
 
 // sin(angle + quarter_turns pi / 2).
 HWY_INLINE Vector ModerateSin(Vector angle, int32_t quarter_turns) {
-  const Vector shifted =
-      hn::MulAdd(angle, Splat(2 * std::numbers::inv_pi_v<float>), Splat(kRounder));
-  const Vector k = hn::Sub(shifted, Splat(kRounder));
+  const Vector k = hn::Round(hn::Mul(angle, Splat(2 * std::numbers::inv_pi_v<float>)));
   Vector r = hn::NegMulAdd(k, Splat(0x1.921fb6p0F), angle);
   r = hn::NegMulAdd(k, Splat(-0x1.777a5cp-25F), r);
   r = hn::NegMulAdd(k, Splat(-0x1.ee59dap-50F), r);
@@ -52,7 +50,7 @@ HWY_INLINE Vector ModerateSin(Vector angle, int32_t quarter_turns) {
   const Vector sine = hn::MulAdd(hn::Mul(square, series), r, r);
   const Vector cosine =
       Polynomial(square, 1.0F, -0.5F, 0.0416666456F, -0.00138872908F, 2.44286457e-05F);
-  const auto quadrant = hn::Add(Integers(shifted), SplatInteger(quarter_turns));
+  const auto quadrant = InLowBits(k, static_cast<float>(quarter_turns));
   const Vector result = hn::IfNegativeThenElse(FromBits(hn::ShiftLeft<31>(quadrant)), cosine, sine);
   return hn::Xor(result, hn::And(FromBits(hn::ShiftLeft<30>(quadrant)), SignBit()));
 }

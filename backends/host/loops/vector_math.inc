@@ -17,8 +17,6 @@
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kExponentBias = 127;
 inline constexpr float kLn2 = std::numbers::ln2_v<float>;
-// Adding this rounds to a whole number, which is left in the low bits.
-inline constexpr float kRounder = 0x1.8p23F;
 
 OPZ_VECTOR_FUNCTION Vector SignBit() { return Splat(-0.0F); }
 OPZ_VECTOR_FUNCTION Vector NotANumber() { return FromBits(SplatInteger(INT32_MAX)); }
@@ -60,6 +58,12 @@ OPZ_VECTOR_FUNCTION Vector Limit(Vector x, float low, float high) {
   return hn::Min(Splat(high), hn::Max(Splat(low), x));
 }
 
+// A whole number plus a bias, in the low bits. The sum must not do the rounding too, since it would
+// follow the caller's rounding mode.
+OPZ_VECTOR_FUNCTION IntegerVector InLowBits(Vector whole, float bias) {
+  return Integers(hn::Add(whole, Splat(0x1.8p23F + bias)));
+}
+
 // x = k ln 2 + rest.
 struct Octaves {
   IntegerVector k;  // In the low bits, and with a bias.
@@ -68,9 +72,8 @@ struct Octaves {
 
 OPZ_VECTOR_FUNCTION Octaves SplitOctaves(Vector x, float bias) {
   constexpr float kLn2Error = -0x1.05c61p-29F;
-  const Vector shifted = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), Splat(kRounder + bias));
-  const Vector k = hn::Sub(shifted, Splat(kRounder + bias));
-  return {Integers(shifted), hn::NegMulAdd(k, Splat(kLn2Error), hn::NegMulAdd(k, Splat(kLn2), x))};
+  const Vector k = hn::Round(hn::Mul(x, Splat(std::numbers::log2e_v<float>)));
+  return {InLowBits(k, bias), hn::NegMulAdd(k, Splat(kLn2Error), hn::NegMulAdd(k, Splat(kLn2), x))};
 }
 
 // `scale` is a power of two.
@@ -184,10 +187,9 @@ OPZ_VECTOR_FUNCTION Vector Tanh(Vector x) {
 
 OPZ_VECTOR_FUNCTION Vector Exp2(Vector x) {
   const Vector limited = Limit(x, -kLeastOctave, 128.25F);
-  const Vector rounder = Splat(kRounder + kLeastOctave);
-  const Vector shifted = hn::Add(limited, rounder);
-  const Vector rest = hn::Mul(hn::Sub(limited, hn::Sub(shifted, rounder)), Splat(kLn2));
-  return Scaled(ExpNearZero(rest), Integers(shifted));
+  const Vector k = hn::Round(limited);
+  const Vector rest = hn::Mul(hn::Sub(limited, k), Splat(kLn2));
+  return Scaled(ExpNearZero(rest), InLowBits(k, kLeastOctave));
 }
 
 // factor * log(x). Each constant has two parts, so that a power of the base gives a whole number.
@@ -224,9 +226,9 @@ OPZ_VECTOR_FUNCTION Vector Erf(Vector x) {
       {0.00930469297F, -0.00517266011F, 0.00105259614F, 0.000192384658F},
   }};
   const Vector a = hn::Min(Splat(3.93F), hn::Abs(x));
-  const Vector shifted = hn::MulAdd(a, Splat(1 / kWidth), Splat(kRounder));
-  const Vector t = hn::NegMulAdd(hn::Sub(shifted, Splat(kRounder)), Splat(kWidth), a);
-  const IntegerVector piece = Integers(shifted);
+  const Vector widths = hn::Round(hn::Mul(a, Splat(1 / kWidth)));
+  const Vector t = hn::NegMulAdd(widths, Splat(kWidth), a);
+  const IntegerVector piece = InLowBits(widths, 0);
   Vector series = Pick(kCoefficients[8], piece);
 #pragma GCC unroll 7
   for (int power = 7; power > 0; --power) {
