@@ -371,8 +371,10 @@ class Tiler {
     if (use.level != Level::kElement || walk.strides[kX] != 1) return;
     const bool dense = walk.strides[kY] == tiling_.extents[kX];
     if (use.opcode == Opcode::kStore) {
+      // Gathers wait for their reads, and ordinary stores would add reads of their own.
+      const bool gathers = std::ranges::count(uses_, Opcode::kGather, &Use::opcode) > 0;
       walk.streams = !use.in_place && (dense || tiling_.extents[kX] >= kLongRun) &&
-                     IsWorthStreaming(points_ * use.size);
+                     (gathers ? ExceedsCache : IsWorthStreaming)(points_ * use.size);
     } else if (use.opcode == Opcode::kLoad) {
       walk.lookahead = Lookahead(walk);
     }
