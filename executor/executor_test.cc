@@ -204,10 +204,10 @@ TEST(Workspace, ASmallBlockDoesNotSplitTheRoomOfLargeOnes) {
 TEST(Workspace, BlocksThatLiveTogetherNeverOverlap) {
   std::mt19937 random(19);
   for (int trial = 0; trial < 200; ++trial) {
-    std::vector<Block> blocks;
-    for (int32_t step = 0; step < 20; ++step) {
-      blocks.push_back({static_cast<int64_t>(random() % (2U << random() % 24)), step,
-                        step + static_cast<int32_t>(random() % 6)});
+    std::vector<Block> blocks(20);
+    for (int32_t step = 0; step < std::ssize(blocks); ++step) {
+      blocks[step] = {static_cast<int64_t>(random() % (2U << random() % 24)), step,
+                      step + static_cast<int32_t>(random() % 6)};
     }
     const int64_t total = LayOutBlocks(blocks);
     for (size_t i = 0; i < blocks.size(); ++i) {

@@ -46,7 +46,7 @@ class Assembler final : private Xbyak::CodeGenerator {
     jnz(next_row);
     vzeroupper();
     mov(rsp, rbp);
-    for (auto each = saved.rbegin(); each != saved.rend(); ++each) pop(*each);
+    for (size_t i = saved.size(); i > 0; --i) pop(saved[i - 1]);
     ret();
 
     while (getSize() % kVectorBytes != 0) int3();

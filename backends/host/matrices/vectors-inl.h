@@ -68,7 +68,7 @@ HWY_INLINE void StoreQuadSums(V quads, float* to) {
 template <bool kOnce = false, typename V>
 HWY_INLINE void AddProductTo(V& sum, V a, V b) {
 #if OPZ_SIMD
-  if constexpr (kOnce) {
+  if constexpr (kOnce) {  // NOLINT(bugprone-branch-clone): the constraints differ.
     asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "vm"(b.raw));
   } else {
     asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
