@@ -451,6 +451,11 @@ class Layer:
         steps = ((n, n) for n in (self.stride, self.window // 2, 1))
         return (*steps, False, (0, 0), 1 if self.filters else x.shape[1])
 
+    def flops(self, x: Operand) -> int:
+        """Of one pass. A depthwise one is bound by its bytes."""
+        _, weight, y = self.operands(x)
+        return 2 * math.prod(y.shape) * math.prod(weight.shape[1:]) if self.filters else 0
+
     def forward(self, x: Operand) -> Case:
         (x, weight, y), settings = self.operands(x), self.settings(x)
         return Case(
@@ -459,6 +464,7 @@ class Layer:
             lambda a, w, y: [("aclnnConvolution", a, w, None, *settings, y, KEEP_DTYPE)],
             lambda a, w, _: torch.convolution(a, w, None, *settings),
             tolerance=2 * INEXACT,
+            flops=self.flops(x),
         )
 
     def gradients(self, x: Operand) -> Case:
@@ -486,6 +492,7 @@ class Layer:
                 len(skipped) : 2
             ],
             tolerance=10 * INEXACT,
+            flops=self.flops(x) * sum(wanted),
         )
 
 
