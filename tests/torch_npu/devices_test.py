@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
@@ -52,3 +53,4 @@ def test_a_tensor_of_rank_9_is_refused_by_its_rank():
 
 if __name__ == "__main__":
     use_two_devices()
+    time.sleep(0.5)  # PyTorch aborts if its autograd thread still frees a tensor when Python ends.

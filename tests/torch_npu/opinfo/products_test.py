@@ -252,4 +252,6 @@ def test_attention_under_a_910b_name():
 
 
 if __name__ == "__main__":
+    # PyTorch aborts if its autograd thread still frees a tensor when Python ends.
+    torch.autograd.set_multithreading_enabled(False)
     attention_under_a_910b_name()

@@ -100,6 +100,8 @@ def test_max_pool_with_a_mask():
 
 
 if __name__ == "__main__":
+    # PyTorch aborts if its autograd thread still frees a tensor when Python ends.
+    torch.autograd.set_multithreading_enabled(False)
     images = torch.randn(2, 3, 9, 11)
     assert functional.max_pool2d(images.npu(), 2, return_indices=True)[1].dtype == torch.int8
     agree(lambda x: functional.max_pool2d(x, 3, 2, 1, ceil_mode=True), images)
