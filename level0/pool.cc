@@ -5,10 +5,8 @@
 #include <utility>
 
 #include "aclnn_kernels/lowering.h"
-#include "aclnn_kernels/reshape.h"
 #include "level0/family_op.h"
 #include "level0/pool_families.h"
-#include "level0/reduce_mean.h"
 #include "level0/window_families.h"
 
 namespace l0op {
@@ -80,14 +78,52 @@ op::Results Pool(aclOpExecutor* executor, const aclTensor* x, const Window& wind
                             {.axes = window.axes, .kind = kind, .divisor = divisor}, allocate);
 }
 
-// For windows that tile the plane.
-const aclTensor* MeanOfTiles(const aclTensor* x, const op::Shape& shape, PlaneSize tile,
-                             aclOpExecutor* executor) {
+// Combines each of the windows that lie side by side from the plane's first corner on. The result
+// has `shape`, and is divided by `divisor` unless that is 0.
+const aclTensor* ReduceTiles(aclOpExecutor* executor, const aclTensor* x, const op::Shape& shape,
+                             PlaneSize tile, Primitive combine, int64_t divisor = 0) {
+  Recorder& recorder = Recorder::Of(executor);
+  Graph& graph = recorder.graph();
+  const auto [rows, columns] = PlaneOf(shape);
+  const op::Shape covered = WithPlane(shape, {rows * tile[0], columns * tile[1]});
+  Value taps = recorder.Read(x);
+  if (covered != x->shape()) {
+    taps =
+        graph.Slice(taps, op::Dims::Filled(x->rank(), 0), op::Dims::Filled(x->rank(), 1), covered);
+  }
   op::Shape tiled = shape;
   tiled.insert(shape.size() - 1, tile[0]);
   tiled.push_back(tile[1]);
-  return ReduceMean(Reshape(x, tiled, executor), executor->AllocIntArray({-3, -1}),
-                    /*keepDim=*/false, executor);
+  const op::AxisSet within = 1U << (tiled.size() - 3) | 1U << (tiled.size() - 1);
+  const DataType wide = op::ComputeType(x->dtype());
+  Value result = graph.Reduce(combine, graph.Cast(graph.Reshape(taps, tiled), wide), within);
+  if (divisor != 0) {
+    result = graph.Apply(Primitive::kDiv, result, graph.Scalar(op::Scalar(divisor).To(wide)));
+  }
+  return recorder.Result(graph.Reshape(graph.Cast(result, x->dtype()), shape), x);
+}
+
+// A reduction fuses, but needs a few neighbours in a window to fill its vectors.
+bool FillsVectors(const aclTensor* x, const op::Shape& shape, PlaneSize tile) {
+  return (tile[1] > 2 && x->strides().back() == 1) || PlaneOf(shape) == PlaneSize{1, 1};
+}
+
+PlaneSize KernelOf(const Window& window) { return {window.axes[0].kernel, window.axes[1].kernel}; }
+
+// The pool family gives each window to one thread, which suits small ones. A reduction shares
+// large ones out, but only if they are tiles.
+bool IsBetterReduced(const aclTensor* x, const op::Shape& shape, const Window& window) {
+  constexpr int64_t kLargeWindow = 49;
+  constexpr int64_t kHugeWindow = 256;
+  if (op::NumElements(shape) == 0) return false;
+  for (size_t i = 0; i < window.axes.size(); ++i) {
+    const WindowAxis& axis = window.axes[i];
+    const int64_t windows = PlaneOf(shape)[i];
+    const bool abut = axis.extent() == axis.kernel && (axis.stride == axis.kernel || windows == 1);
+    if (!abut || axis.before != 0 || windows * axis.kernel > PlaneOf(x->shape())[i]) return false;
+  }
+  const PlaneSize tile = KernelOf(window);
+  return tile[0] * tile[1] >= (FillsVectors(x, shape, tile) ? kLargeWindow : kHugeWindow);
 }
 
 }  // namespace
@@ -146,8 +182,12 @@ op::Shape ResizedShape(op::NamedTensor x, PlaneSize size) {
 }
 
 const aclTensor* MaxPool2d(const aclTensor* x, const Window& window, aclOpExecutor* executor) {
-  const auto lower = [&] {
-    return Pool(executor, x, window, PooledShape({x, "x"}, window), PoolKind::kMax);
+  const auto lower = [&]() -> op::Results {
+    const op::Shape shape = PooledShape({x, "x"}, window);
+    if (IsBetterReduced(x, shape, window)) {
+      return ReduceTiles(executor, x, shape, KernelOf(window), Primitive::kMax);
+    }
+    return Pool(executor, x, window, shape, PoolKind::kMax);
   };
   return RecordWindowed(kMaxPool2d, executor, x, window, lower);
 }
@@ -169,10 +209,15 @@ std::tuple<const aclTensor*, const aclTensor*> MaxPool2dWithIndices(const aclTen
 
 const aclTensor* AvgPool2d(const aclTensor* x, const Window& window, bool countIncludePad,
                            int64_t divisor, aclOpExecutor* executor) {
-  const auto lower = [&] {
+  const auto lower = [&]() -> op::Results {
     const op::Shape shape = PooledShape({x, "x"}, window);
     for (const WindowAxis& axis : window.axes) {
       Require(axis.dilation == 1, "dilation has ", axis.dilation, ", but an average takes only 1");
+    }
+    if (IsBetterReduced(x, shape, window)) {
+      const PlaneSize tile = KernelOf(window);
+      return ReduceTiles(executor, x, shape, tile, Primitive::kAdd,
+                         divisor != 0 ? divisor : tile[0] * tile[1]);
     }
     return Pool(executor, x, window, shape,
                 countIncludePad ? PoolKind::kAverageWithPadding : PoolKind::kAverage, divisor);
@@ -190,11 +235,11 @@ const aclTensor* AdaptiveAvgPool2d(const aclTensor* x, PlaneSize size, aclOpExec
       return Pool(executor, x, {}, shape, PoolKind::kAdaptiveAverage);
     }
     const PlaneSize tile = {height / size[0], width / size[1]};
-    // A reduction fuses, but needs a few neighbours in a window to fill its vectors.
-    const bool wide = tile[1] > 2 && x->strides().back() == 1;
-    if (wide || size == PlaneSize{1, 1}) return MeanOfTiles(x, shape, tile, executor);
-    return Pool(executor, x, {{{{tile[0], tile[0]}, {tile[1], tile[1]}}}}, shape,
-                PoolKind::kAverage);
+    const Window window = {{{{tile[0], tile[0]}, {tile[1], tile[1]}}}};
+    if (FillsVectors(x, shape, tile) || IsBetterReduced(x, shape, window)) {
+      return ReduceTiles(executor, x, shape, tile, Primitive::kAdd, tile[0] * tile[1]);
+    }
+    return Pool(executor, x, window, shape, PoolKind::kAverage);
   };
   return kAdaptiveAvgPool2d.Record(executor, {{"x", x}, {"height", size[0]}, {"width", size[1]}},
                                    lower);

@@ -1,6 +1,8 @@
 // Pooling, Im2col and upsampling.
+#include <string_view>
 #include <vector>
 
+#include "opzero/opzero.h"
 #include "tests/cases/windows/reference.h"
 #include "tests/harness/harness.h"
 
@@ -181,10 +183,63 @@ TEST_F(PoolTest, AdaptiveWindowsThatTileOrOverlap) {
   ExpectAdaptive(In(Random(ACL_FLOAT16, {3, 6, 9}), kGapped), {2, 3}, kReversed);
 }
 
+void ExpectTiles(const Tensor& x, const Window& w, bool reduced, int layout = kDense,
+                 const Cost& cost = kOneLaunch) {
+  const Arguments largest = {
+      x,         w.kernel,   w.stride,    0,
+      w.padding, w.dilation, w.ceil_mode, Written(ref::MaxPool(x.values(), w).first, layout)};
+  ExpectRuns(OP(aclnnMaxPool), largest, cost);
+  if (w.dilation == Dims{1, 1}) ExpectAvgPool(x, w, true, layout, 0, cost);
+  if (!Computes()) return;
+  const auto expect_plan = [&](const Operator& op, const Arguments& arguments) {
+    Call call(op, arguments);
+    const char* plan = nullptr;
+    Succeed(call.Plan());
+    Succeed(opzDescribePlan(call.executor(), "text", &plan));
+    EXPECT_EQ(std::string_view(plan).find("reduction") != std::string_view::npos, reduced) << plan;
+  };
+  expect_plan(OP(aclnnMaxPool), largest);
+  if (w.dilation != Dims{1, 1}) return;
+  expect_plan(OP(aclnnAvgPool2d),
+              {x, w.kernel, w.stride, w.padding, w.ceil_mode, true, 0, 0, largest.back()});
+}
+
+TEST_F(PoolTest, LargeWindowsThatTileAreReductions) {
+  const Array x = Random(ACL_FLOAT, {2, 3, 23, 37});
+  ExpectTiles(In(x), {{23, 37}}, true);
+  // These leave an edge over.
+  ExpectTiles(In(x, kShifted), {{7, 7}, {7, 7}}, true);
+  ExpectTiles(In(x, kReversed), {{21, 13}, {5, 13}}, true, kGapped, {});
+  ExpectTiles(Laid(Random(ACL_FLOAT, {2, 19, 7, 7}), kNhwc), {{7, 7}}, true, kNhwc);
+  ExpectTiles(In(Random(ACL_BF16, {3, 16, 18})), {{8, 9}, {8, 9}, {0, 0}, {1, 1}, true}, true);
+  ExpectAvgPool(In(x), {{23, 37}}, false, kDense, -5);
+
+  Array special = Array(ACL_FLOAT, {4, 7, 7}, {-kInf});
+  special.Set(60, kNan);
+  special.Set(100, kInf);
+  special.Set(195, 3);
+  ExpectTiles(In(special), {{7, 7}}, true);
+}
+
+TEST_F(PoolTest, OtherWindowsAreNotReductions) {
+  const Array x = Random(ACL_FLOAT, {1, 3, 24, 32});
+  for (const Window& window : std::vector<Window>{{{2, 2}, {2, 2}},
+                                                  {{6, 8}, {6, 8}},
+                                                  {{8, 8}, {8, 7}},
+                                                  {{8, 8}, {9, 8}},
+                                                  {{8, 8}, {8, 8}, {0, 1}},
+                                                  {{8, 8}, {8, 8}, {0, 0}, {1, 2}},
+                                                  {{8, 9}, {8, 9}, {0, 0}, {1, 1}, true}}) {
+    ExpectTiles(In(x), window, false);
+  }
+  ExpectTiles(Laid(x, kNhwc), {{8, 8}, {8, 8}}, false, kNhwc);
+}
+
 TEST_F(PoolTest, EmptyBatchesAndOutputs) {
   const Tensor none = In(Array(ACL_FLOAT, {0, 3, 4, 4}));
   ExpectMaxPools(none, kResNet, kDense, ACL_INT64, kNoLaunch);
   ExpectAvgPool(none, kResNet, true, kDense, 0, kNoLaunch);
+  ExpectAvgPool(In(Array(ACL_FLOAT, {0, 3, 8, 8})), {{8, 8}}, true, kDense, 0, kNoLaunch);
   ExpectAdaptive(none, {2, 2}, kDense, kNoLaunch);
   ExpectIm2col(none, kResNet, kDense, kNoLaunch);
   ExpectUpsample(none, {5, 5}, kDense, kNoLaunch);
