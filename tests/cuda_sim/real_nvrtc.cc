@@ -53,6 +53,15 @@ void RequireNoSpill(const std::string& log, int architecture) {
   }
 }
 
+// ptxas keeps to the registers that launch bounds leave, but overlooks shared memory.
+void RequireRoomForBlocks(const Occupancy& use, int architecture) {
+  if (use.resident_blocks >= use.wanted_blocks) return;
+  throw CompileError(absl::StrCat(use.kernel, " asks for ", use.wanted_blocks,
+                                  " blocks to a multiprocessor, but with ", use.registers,
+                                  " registers and ", use.shared_bytes, " bytes of shared memory ",
+                                  use.resident_blocks, " fit on sm_", architecture));
+}
+
 // ptxas 13.0 loses a negation when it joins two maxima or minima for sm_90, and leaves -(-32768)
 // and its absolute value unwrapped.
 void RequireNoMiscompiledNegation(const std::string& ptx) {
@@ -133,6 +142,8 @@ MachineCode Check(void* library, const Source& source, int architecture) {
   }
   RequireNoSpill(result.code.report, architecture);
   RequireNoMiscompiledNegation(result.code.ptx);
+  result.code.kernels = OccupancyOf(result.code.ptx, result.code.report, architecture);
+  for (const Occupancy& use : result.code.kernels) RequireRoomForBlocks(use, architecture);
   return std::move(result.code);
 }
 
@@ -148,7 +159,8 @@ bool IsChosenForRealNvrtc(const Source& source) {
   const std::scoped_lock lock(machine.mutex);
   const bool is_first = Global<Families>().seen.insert(family).second;
   // Texts that differ little differ in the digest's top bits.
-  return is_first || (source.Hash().high() >> 32) % SamplePeriod() == 0;
+  return is_first || AsksForSeveralBlocks(source.text) ||
+         (source.Hash().high() >> 32) % SamplePeriod() == 0;
 }
 
 void WatchMachineCode(std::function<void(const MachineCode&)> watcher) {

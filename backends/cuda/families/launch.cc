@@ -18,7 +18,7 @@ constexpr Header kHeaders[] = {
 
 constexpr std::string_view kText = R"(#include "opzero/$0"
 
-extern "C" __global__ void __launch_bounds__($1, 1) $2(const __grid_constant__ $3 p) {
+extern "C" __global__ void __launch_bounds__($1, $5) $2(const __grid_constant__ $3 p) {
   $4(p);
 }
 )";
@@ -35,10 +35,11 @@ DeviceKernel LoadKernel(const KernelFunction& function, std::string_view types) 
   const std::string entry = absl::StrCat(function.name, "Kernel");
   std::string callee(function.name);
   if (!types.empty()) absl::StrAppend(&callee, "<", types, ">");
-  return DeviceKernel::Load({.entry = entry,
-                             .text = absl::Substitute(kText, function.header, kBlockThreads, entry,
-                                                      function.arguments, callee),
-                             .headers = kHeaders});
+  return DeviceKernel::Load(
+      {.entry = entry,
+       .text = absl::Substitute(kText, function.header, kBlockThreads, entry, function.arguments,
+                                callee, function.resident_blocks),
+       .headers = kHeaders});
 }
 
 std::string_view ArithmeticName(op::DataType dtype) {

@@ -16,6 +16,7 @@ struct KernelFunction {
   std::string_view header;
   std::string_view name;
   std::string_view arguments;
+  int resident_blocks = 1;  // How many must fit a multiprocessor together, which bounds registers.
 };
 
 // `types` are the function's template arguments, if it has any.

@@ -78,6 +78,39 @@ TEST_F(Compiling, ARegisterSpillFails) {
   EXPECT_THAT(spilling.log, HasSubstr("registers spill"));
 }
 
+TEST_F(Compiling, TheBlocksThatLaunchBoundsAskForMustFit) {
+  const auto sharing = [](const std::string& words) {
+    return Compile("constexpr int kWords = " + words + R"(;
+      extern "C" __global__ void __launch_bounds__(256, 4) test(const __grid_constant__ Arguments p) {
+        __shared__ int words[kWords];
+        words[p.in[threadIdx.x]] = 1;
+        BlockBarrier();
+        p.out[threadIdx.x] = words[threadIdx.x];
+      })");
+  };
+  EXPECT_EQ(sharing("10240").result, NVRTC_SUCCESS);
+  EXPECT_THAT(sharing("10241").log, HasSubstr("40964 bytes of shared memory 3 fit on sm_80"));
+}
+
+TEST_F(Compiling, RegistersLimitTheBlocksThatFit) {
+  const auto blocks = [](int registers) {
+    const std::string report =
+        "entry function 'k'\nUsed " + std::to_string(registers) + " registers\n";
+    return OccupancyOf(".entry k()\n.maxntid 256, 1, 1\n{}", report, 90).at(0).resident_blocks;
+  };
+  EXPECT_THAT((std::vector{blocks(16), blocks(80), blocks(81), blocks(128), blocks(129)}),
+              ElementsAre(8, 3, 2, 2, 1));
+}
+
+TEST_F(Compiling, ASampleHasEveryTextThatAsksForSeveralBlocks) {
+  const ScopedVariable sample("OPZERO_SIM_NVRTC_SAMPLE", "1000000");
+  IsChosenForRealNvrtc({"the first of its family"});
+  EXPECT_FALSE(IsChosenForRealNvrtc({"__launch_bounds__(256) a(int, int)"}));
+  EXPECT_FALSE(IsChosenForRealNvrtc({"__launch_bounds__(256, 1) a()"}));
+  EXPECT_TRUE(
+      IsChosenForRealNvrtc({"__launch_bounds__(256, 1) a() __launch_bounds__(256, 2) b()"}));
+}
+
 TEST_F(Compiling, ANegationThatPtxasMistranslatesFails) {
   for (const char* body : {"int a = -p.in[0], b = p.in[1], c = p.in[2];"
                            "a = a > b ? a : b; *p.out = a > c ? a : c;",
