@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <ranges>
 
 #include "opdev/graph/layout.h"
@@ -34,6 +35,14 @@ Lines MakeLines(const op::Shape& shape, const op::Dims& axes,
     lines.count *= shape[axis];
   }
   return lines;
+}
+
+int64_t CountNeighbours(const op::Shape& shape, const op::Strides& strides, int axis) {
+  int64_t neighbours = 1;
+  for (int other = 0; other < shape.size(); ++other) {
+    if (std::abs(strides[other]) < std::abs(strides[axis])) neighbours *= shape[other];
+  }
+  return neighbours;
 }
 
 ScanSchedule ScheduleScan(int64_t lines, int64_t length, int64_t neighbours) {

@@ -23,7 +23,9 @@ op::Dims OtherAxes(const op::Strides& strides, int axis);
 Lines MakeLines(const op::Shape& shape, const op::Dims& axes,
                 std::initializer_list<op::Strides> strides);
 
-// `neighbours` is how many consecutive lines lie closer together than the elements of one do.
+// How many consecutive lines along `axis` lie closer together than the elements of one do.
+int64_t CountNeighbours(const op::Shape& shape, const op::Strides& strides, int axis);
+
 ScanSchedule ScheduleScan(int64_t lines, int64_t length, int64_t neighbours);
 
 }  // namespace opzero::cuda

@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <memory>
 #include <string>
 
@@ -12,17 +11,14 @@
 namespace opzero::cuda {
 namespace {
 
-constexpr KernelFunction kScan = {"scan.cuh", "Scan", "ScanArguments"};
+constexpr KernelFunction kScan = {"scan.cuh", "Scan", "ScanArguments", 3};
 
 ScanArguments ScanArgumentsFor(const op::KernelCall& call) {
   const int axis = ArgumentsOf<ScanCall>(call).axis;
   const op::KernelTensor& x = call.inputs[0];
   const op::Strides& out = call.outputs[0].strides;
   const op::Dims others = OtherAxes(out, axis);
-  int64_t neighbours = 1;
-  for (int other = 0; other < out.size(); ++other) {
-    if (std::abs(out[other]) < std::abs(out[axis])) neighbours *= x.shape[other];
-  }
+  const int64_t neighbours = CountNeighbours(x.shape, out, axis);
   const Lines lines = MakeLines(x.shape, others, {x.strides, out});
   return {.schedule = ScheduleScan(lines.count, x.shape[axis], neighbours),
           .lines = lines,

@@ -70,6 +70,25 @@ __forceinline__ Prefix<Sum> ScanThreads(const ScanSchedule& schedule, Sum own, S
   return {before, total};
 }
 
+// These move all of a thread's items at once if the line can, and say whether it could.
+template <typename Line, typename Sum>
+__forceinline__ bool ReadItems(const Line& line, int64_t first, Sum* terms) {
+  if constexpr (requires { line.ReadItems(first, terms); }) {
+    return line.ReadItems(first, terms);
+  } else {
+    return false;
+  }
+}
+
+template <typename Line, typename Sum>
+__forceinline__ bool WriteItems(const Line& line, int64_t first, const Sum* sums) {
+  if constexpr (requires { line.WriteItems(first, sums); }) {
+    return line.WriteItems(first, sums);
+  } else {
+    return false;
+  }
+}
+
 // Line(p, number) has Read(position), which gives a term, and Write(position, term, sum), where the
 // sum includes the term.
 template <typename Sum, typename Line, typename By = ByAdding, typename Arguments>
@@ -103,22 +122,36 @@ __forceinline__ void ScanLines(const Arguments& p) {
         live ? static_cast<int>(Min<int64_t>(Max<int64_t>(end - first, 0), kScanItems)) : 0;
     Sum terms[kScanItems];
     Sum sum = Neutral<Sum, By>();
+    if (count < kScanItems || !ReadItems(line, first, terms)) {
 #pragma unroll
-    for (int i = 0; i < kScanItems; ++i)
-      terms[i] = i < count ? line.Read(first + i) : Neutral<Sum, By>();
+      for (int i = 0; i < kScanItems; ++i) {
+        terms[i] = i < count ? line.Read(first + i) : Neutral<Sum, By>();
+      }
+    }
 #pragma unroll
     for (const Sum term : terms) sum = By::Apply(sum, term);
     const Prefix<Sum> prefix = ScanThreads<By>(schedule, sum, shared);
     sum = By::Apply(carry, prefix.before);
     carry = By::Apply(carry, prefix.total);
     if (schedule.only_sums) continue;
+    Sum sums[kScanItems];
+#pragma unroll
+    for (int i = 0; i < kScanItems; ++i) sums[i] = sum = By::Apply(sum, terms[i]);
+    if (count == kScanItems && WriteItems(line, first, sums)) continue;
 #pragma unroll
     for (int i = 0; i < kScanItems; ++i) {
-      sum = By::Apply(sum, terms[i]);
-      if (i < count) line.Write(first + i, terms[i], sum);
+      if (i < count) line.Write(first + i, terms[i], sums[i]);
     }
   }
   if (schedule.only_sums && live && place == 0) part_sums[number * schedule.parts + part] = carry;
+}
+
+// Whether a thread's items, from `first` on, make whole vectors. It has the same items either way.
+template <typename T>
+__forceinline__ bool AreVectors(const Strand& strand, const T* first) {
+  constexpr uint64_t kWidest = 16;
+  constexpr uint64_t kBytes = kScanItems * sizeof(T) < kWidest ? kScanItems * sizeof(T) : kWidest;
+  return strand.step == 1 && reinterpret_cast<uint64_t>(first) % kBytes == 0;
 }
 
 template <typename T, typename Sum>
@@ -131,6 +164,25 @@ struct SummedLine {
   }
   __forceinline__ void Write(int64_t position, Sum /*term*/, Sum sum) const {
     At<T>(p.out, starts.of[1], position) = Cast<T>(sum);
+  }
+
+  __forceinline__ bool ReadItems(int64_t first, Sum* terms) const {
+    const T* const address = &At<T>(p.x, starts.of[0], first);
+    if (!AreVectors(p.x, address)) return false;
+    T items[kScanItems];
+    LoadVector<kScanItems>(items, address);
+#pragma unroll
+    for (int i = 0; i < kScanItems; ++i) terms[i] = Cast<Sum>(items[i]);
+    return true;
+  }
+  __forceinline__ bool WriteItems(int64_t first, const Sum* sums) const {
+    T* const address = &At<T>(p.out, starts.of[1], first);
+    if (!AreVectors(p.out, address)) return false;
+    T items[kScanItems];
+#pragma unroll
+    for (int i = 0; i < kScanItems; ++i) items[i] = Cast<T>(sums[i]);
+    StoreVector<kScanItems>(address, items);
+    return true;
   }
 
   const ScanArguments& p;

@@ -16,6 +16,10 @@
 namespace opzero::cuda {
 namespace {
 
+#include "backends/cuda/families/block_scatter_arguments.inc"
+
+constexpr KernelFunction kScatterInBlock = {"block_scatter.cuh", "ScatterInBlock",
+                                            "BlockScatterArguments", 4};
 constexpr KernelFunction kInOrder = {"scatter.cuh", "ScatterInOrder", "ScatterArguments"};
 constexpr KernelFunction kKeys = {"scatter.cuh", "ScatterKeys", "ScatterArguments"};
 constexpr KernelFunction kRuns = {"scatter.cuh", "ScatterRuns", "ScatterArguments"};
@@ -139,6 +143,37 @@ class InOrderScatter final : public BoundKernel {
   ScatterArguments arguments_;
 };
 
+class BlockScatter final : public BoundKernel {
+ public:
+  static bool Suits(const op::KernelCall& call, const ScatterArguments& p) {
+    // Up to this length, a warp that walks its lines uses all that it fetches.
+    constexpr uint64_t kShortLine = 8;
+    // A block takes a long line's stretches in turn, so it needs about a line to a multiprocessor.
+    constexpr int64_t kEnoughLongLines = 128;
+    const int axis = ArgumentsOf<ScatterCall>(call).axis;
+    return CountNeighbours(call.inputs[0].shape, call.outputs[0].strides, axis) == 1 &&
+           p.length.value > kShortLine && p.out_length.value <= kMostBlockDestinations &&
+           (p.length.value <= kBlockUpdates || p.lines.count >= kEnoughLongLines);
+  }
+
+  BlockScatter(std::string_view element, const ScatterArguments& arguments)
+      : kernel_(LoadKernel(kScatterInBlock, element)),
+        arguments_(arguments),
+        team_bits_(std::min(
+            kBlockBits,
+            BitsFor(DivideUp(static_cast<int64_t>(arguments.length.value), kHeldUpdates)))) {}
+
+  void Run(const KernelArguments& launch) const override {
+    const BlockScatterArguments p = {WithAddresses(arguments_, launch), team_bits_};
+    kernel_.Launch(GridOfItems(arguments_.lines.count << team_bits_), &p, launch.stream);
+  }
+
+ private:
+  DeviceKernel kernel_;
+  ScatterArguments arguments_;
+  int32_t team_bits_;
+};
+
 class SortedScatter final : public BoundKernel {
  public:
   SortedScatter(const op::KernelCall& call, const ScatterArguments& arguments)
@@ -172,6 +207,9 @@ class ScatterFamily final : public KernelFamily {
  public:
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
     const ScatterArguments in_order = InOrderArguments(call);
+    if (BlockScatter::Suits(call, in_order)) {
+      return std::make_unique<BlockScatter>(ElementNames(call), in_order);
+    }
     if (in_order.lines.count < kManyLines && in_order.length.value > kLongestWalk &&
         op::NumElements(call.inputs[0].shape) <= PairSort::kMaxCount) {
       return std::make_unique<SortedScatter>(call, SortedArguments(call, in_order));

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cstddef>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/families/launch.h"
@@ -14,7 +16,10 @@
 namespace opzero::cuda {
 namespace {
 
-constexpr KernelFunction kInBlock = {"sort.cuh", "SortInBlock", "SortArguments"};
+#include "backends/cuda/families/top_k_arguments.inc"
+
+constexpr KernelFunction kInBlock = {"sort.cuh", "SortInBlock", "SortArguments", 4};
+constexpr KernelFunction kTopK = {"top_k.cuh", "TopK", "TopKArguments", 3};
 constexpr KernelFunction kAroundRadix = {"sort.cuh", "SortAroundRadix", "SortArguments"};
 
 uint64_t InfinityBits(op::DataType dtype) {
@@ -134,16 +139,74 @@ class RadixSort final : public BoundKernel {
   std::optional<PairSort> by_line_;
 };
 
+// Each launch keeps the best k of every part of a line, until one part is left.
+class TopKInRounds final : public BoundKernel {
+ public:
+  static bool Suits(const op::KernelCall& call) {
+    // Sorting this many takes no more instructions than choosing among them.
+    constexpr int64_t kShortLine = 1024;
+    const int64_t length = LengthOf(call);
+    const int64_t k = ArgumentsOf<SortCall>(call).k;
+    return length > kShortLine && length <= std::numeric_limits<uint32_t>::max() &&
+           k <= std::min<int64_t>(kLargestTopK, length / 2);
+  }
+
+  explicit TopKInRounds(const op::KernelCall& call)
+      : kernel_(LoadKernel(kTopK, StorageName(call.inputs[0].dtype))),
+        sort_(SortArgumentsFor(call)),
+        candidates_{LengthOf(call)} {
+    sort_.pitch_bits = BitsFor(sort_.k);
+    while (candidates_.back() > kTopKPart) candidates_.push_back(Survivors(candidates_.back()));
+  }
+
+  uint64_t workspace_size() const override {
+    return (PositionsAfter(0) + PositionsAfter(1)) * sizeof(uint32_t);
+  }
+  int launch_count() const override { return static_cast<int>(candidates_.size()); }
+
+  void Run(const KernelArguments& launch) const override {
+    TopKArguments p = {.sort = WithAddresses(sort_, launch)};
+    for (size_t round = 0; round < candidates_.size(); ++round) {
+      const int64_t parts = DivideUp(candidates_[round], kTopKPart);
+      p.candidates = candidates_[round];
+      p.parts = WideDivisor(parts);
+      p.survivors = Survivors(p.candidates);
+      p.from = p.to;
+      // The rounds write two arrays in turn.
+      p.to = static_cast<uint32_t*>(launch.workspace) + (round % 2 == 0 ? 0 : PositionsAfter(0));
+      kernel_.Launch(GridOfBlocks(sort_.lines.count * parts), &p, launch.stream);
+    }
+  }
+
+ private:
+  int64_t Survivors(int64_t candidates) const {
+    return candidates / kTopKPart * sort_.k + std::min(candidates % kTopKPart, sort_.k);
+  }
+
+  // How many a round leaves in the workspace.
+  int64_t PositionsAfter(size_t round) const {
+    return round + 1 < candidates_.size() ? sort_.lines.count * candidates_[round + 1] : 0;
+  }
+
+  DeviceKernel kernel_;
+  SortArguments sort_;
+  std::vector<int64_t> candidates_;  // Of a line, in each round.
+};
+
 class SortFamily final : public KernelFamily {
  public:
   std::string Refusal(const op::KernelCall& call) const override {
     const int64_t count = op::NumElements(call.inputs[0].shape);
-    if (LengthOf(call) <= kBlockSortCapacity || count <= PairSort::kMaxCount) return {};
+    if (LengthOf(call) <= kBlockSortCapacity || count <= PairSort::kMaxCount ||
+        TopKInRounds::Suits(call)) {
+      return {};
+    }
     return absl::StrCat("a CUDA sort of rows longer than ", kBlockSortCapacity, " takes at most ",
                         PairSort::kMaxCount, " elements, not ", count);
   }
 
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
+    if (TopKInRounds::Suits(call)) return std::make_unique<TopKInRounds>(call);
     if (LengthOf(call) <= kBlockSortCapacity) return std::make_unique<BlockSort>(call);
     return std::make_unique<RadixSort>(call);
   }

@@ -50,6 +50,22 @@ __forceinline__ void PutInOrder(Key* keys, uint16_t* positions, int low, int hig
 
 // A bitonic network in which each merge starts by mirroring, so that every exchange moves the
 // larger key up. The slots past the end of a line then act as infinities that are never touched.
+template <typename Key>
+__forceinline__ void SortLines(Key* keys, uint16_t* positions, int slots, int pitch, int length) {
+  const int thread = static_cast<int>(threadIdx.x);
+  for (int run = 2; run <= pitch; run *= 2) {
+    for (int gap = run / 2; gap > 0; gap /= 2) {
+      const int partner = 2 * gap == run ? run - 1 : gap;
+      for (int pair = thread; 2 * pair < slots; pair += kBlockThreads) {
+        const int low = 2 * pair - (pair & (gap - 1));
+        const int high = low ^ partner;
+        if ((high & (pitch - 1)) < length) PutInOrder(keys, positions, low, high);
+      }
+      BlockBarrier();
+    }
+  }
+}
+
 template <typename Bits>
 __forceinline__ void SortInBlock(const SortArguments& p) {
   __shared__ decltype(Wrapping(Bits{})) keys[kBlockSortCapacity];
@@ -68,18 +84,7 @@ __forceinline__ void SortInBlock(const SortArguments& p) {
     positions[slot] = static_cast<uint16_t>(position);
   }
   BlockBarrier();
-
-  for (int run = 2; run <= pitch; run *= 2) {
-    for (int gap = run / 2; gap > 0; gap /= 2) {
-      const int partner = 2 * gap == run ? run - 1 : gap;
-      for (int pair = thread; 2 * pair < slots; pair += kBlockThreads) {
-        const int low = 2 * pair - (pair & (gap - 1));
-        const int high = low ^ partner;
-        if ((high & (pitch - 1)) < length) PutInOrder(keys, positions, low, high);
-      }
-      BlockBarrier();
-    }
-  }
+  SortLines(keys, positions, slots, pitch, length);
 
   for (int slot = thread; slot < slots; slot += kBlockThreads) {
     const int rank = slot & (pitch - 1);

@@ -136,6 +136,21 @@ void MaskedScatter(Chain& c) {
        c.Tensor({kSide * kSide / 2}));
 }
 
+void ScatterAdd(Chain& c) {
+  const Dims shape = {kSide, 1024};
+  aclTensor* sums = c.Tensor(shape);
+  CALL(aclnnScatterAdd, sums, 1, c.Tensor(shape, ACL_INT64), c.Tensor(shape), sums);
+}
+
+void Cumsum(Chain& c) {
+  CALL(aclnnCumsum, c.Tensor({kSide, 1024}), 1, ACL_FLOAT, c.Tensor({kSide, 1024}));
+}
+
+void TopK(Chain& c) {
+  CALL(aclnnTopk, c.Tensor({32, 50257}), 50, -1, true, true, c.Tensor({32, 50}),
+       c.Tensor({32, 50}, ACL_INT64));
+}
+
 template <int64_t... kDims>
 void Sum(Chain& c) {
   CALL(aclnnReduceSum, c.Tensor(kSquare), c.Ints({kDims...}), false, ACL_FLOAT,
@@ -179,8 +194,8 @@ void TwelveSteps(Chain& c) {
 #undef CALL
 
 // A kernel is compiled once in a process, so no two of these may share one. Some are not wide:
-// a pad shifts its input against its output, a masked scatter's scan takes any strides, and a row
-// has one sum to store.
+// a pad shifts its input against its output, a masked scatter's scan, a scatter and top-k take any
+// strides, and a row has one sum to store.
 struct Workload {
   const char* name;
   void (*plan)(Chain& c);
@@ -188,6 +203,7 @@ struct Workload {
   bool wide_stores = true;
   size_t kernels = 1;
   size_t mover = 0;  // The kernel that moves the data.
+  const char* mover_name = "";
 };
 
 constexpr Workload kWorkloads[] = {
@@ -206,6 +222,13 @@ constexpr Workload kWorkloads[] = {
     // The others make keys of the indices, and stand in for CUB's sort of those.
     {.name = "index_add", .plan = IndexAdd, .kernels = 3, .mover = 1},
     {.name = "masked_scatter", .plan = MaskedScatter, .wide_loads = false, .wide_stores = false},
+    {.name = "scatter_add",
+     .plan = ScatterAdd,
+     .wide_loads = false,
+     .wide_stores = false,
+     .mover_name = "ScatterInBlock"},
+    {"cumsum", Cumsum},
+    {.name = "topk", .plan = TopK, .wide_loads = false, .wide_stores = false, .mover_name = "TopK"},
     {.name = "sum_all", .plan = Sum<0, 1>, .wide_stores = false},
     {.name = "sum_last", .plan = Sum<1>, .wide_stores = false},
     {"sum_first", Sum<0>},
@@ -233,6 +256,8 @@ class WorkloadTest : public testing::TestWithParam<Workload> {
 
 TEST_P(WorkloadTest, MovesSixteenBytesWithoutDivisionOrLocalMemory) {
   constexpr size_t kArchitectures = 2;
+  // To a multiprocessor, so that one's loads overlap another's work. It allows 80 registers.
+  constexpr int kLeastBlocks = 3;
   const Workload& workload = GetParam();
   Chain chain;
   workload.plan(chain);
@@ -244,6 +269,9 @@ TEST_P(WorkloadTest, MovesSixteenBytesWithoutDivisionOrLocalMemory) {
     const auto has = [&](const char* pattern) {
       return testing::Value(code.ptx, ContainsRegex(pattern));
     };
+    ASSERT_EQ(code.kernels.size(), 1);
+    EXPECT_THAT(code.kernels[0].kernel, HasSubstr(workload.mover_name));
+    EXPECT_GE(code.kernels[0].resident_blocks, kLeastBlocks) << code.report;
     EXPECT_FALSE(has(R"((div|rem)\.[su](16|32|64))"));
     EXPECT_THAT(code.report, HasSubstr(" 0 bytes stack frame"));
     EXPECT_EQ(has(R"(ld\.global[.a-z]*\.(v4\..32|v2\..64))"), workload.wide_loads);
