@@ -7,24 +7,25 @@
 #include <cmath>
 #include <limits>
 
-#include "level0/attention_families.h"
-#include "operators/products/product.h"
+#include "operators/products/attention_arguments.h"
 
 namespace op {
 
 class StoredAttention {
  public:
-  // The arguments, `drop_mask` aside, have passed l0op::AttentionRule, and there is a score.
+  // The arguments, `drop_mask` aside, have passed l0op::AttentionRule, and there is a score. Its
+  // bit in `drop_mask` is `first_bit`.
   StoredAttention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                   const Tensor& drop_mask, const l0op::TrainingAttentionOptions& options,
-                  const l0op::AttentionShapes& shapes)
+                  const l0op::AttentionShapes& shapes, int64_t first_bit = 0)
       : options_(options),
         shapes_(shapes),
         query_(query),
         key_(key),
         value_(value),
         mask_(mask),
-        drop_mask_(drop_mask) {}
+        drop_mask_(drop_mask),
+        first_bit_(first_bit) {}
 
   // As l0op::TrainingAttention.
   std::array<Tensor, 3> Forward() const {
@@ -94,17 +95,10 @@ class StoredAttention {
     return Sums(shape);
   }
 
-  opzero::AttentionAxes axes() const { return opzero::AxesOf(options_.attention.layout); }
-
-  // As [batch, heads, tokens, head size].
-  Tensor Heads(const Tensor& x, int64_t heads) const {
-    const Tensor split =
-        axes().packed ? Reshape(x, {x.length(0), x.length(1), heads, x.length(2) / heads}) : x;
-    return Permute(split, {axes().batch, axes().head, axes().token, 3});
-  }
-  Tensor KvHeads(const Tensor& x) const { return Heads(x, options_.attention.kvHeads); }
+  AttentionLayout layout() const { return options_.attention.layout; }
+  Tensor KvHeads(const Tensor& x) const { return ByHeads(x, layout(), options_.attention.kvHeads); }
   Tensor QueryHeads(const Tensor& x, Queries block) const {
-    return Grouped(block.Of(Heads(x, options_.attention.heads)));
+    return Grouped(block.Of(ByHeads(x, layout(), options_.attention.heads)));
   }
 
   // The query heads that share a head of keys become one, with all their rows.
@@ -113,13 +107,8 @@ class StoredAttention {
     return Reshape(x, {x.length(0), kv_heads, x.length(1) / kv_heads * x.length(2), x.length(3)});
   }
 
-  // Undoes Heads, and rounds.
   Tensor LaidOut(const Tensor& x, const Shape& shape) const {
-    Dims order = {3, 3, 3, 3};
-    order[axes().batch] = 0;
-    order[axes().head] = 1;
-    order[axes().token] = 2;
-    return Cast(Reshape(Permute(x, order), shape), query_.dtype());
+    return Cast(InLayout(x, layout(), shape), query_.dtype());
   }
 
   Tensor AgainstKeys(const Tensor& rows, const Tensor& by_key, Queries block) const {
@@ -132,7 +121,8 @@ class StoredAttention {
   std::array<Tensor, 3> Softmax(Queries block) const {
     const Tensor ahead =
         Iota(query_, shapes_.scores[3]) - (Iota(query_, block.count, 0, 2) + block.first);
-    Tensor hidden = Either(ahead > options_.window.after, -ahead > options_.window.before);
+    const l0op::AttentionWindow window = l0op::ClampedWindow(options_.attention, shapes_);
+    Tensor hidden = Either(ahead > window.after, -ahead > window.before);
     if (mask_ != nullptr) hidden = Either(hidden, Truth(block.Of(Expand(mask_, shapes_.scores))));
     const Tensor products = AgainstKeys(QueryHeads(query_, block), key_, block);
     const Tensor scores = Where(hidden, -HUGE_VAL, products * options_.attention.scale);
@@ -145,14 +135,14 @@ class StoredAttention {
 
   // The factor of each weight.
   Tensor Keeps(Queries block) const {
-    const int64_t bytes = (NumElements(shapes_.scores) - 1) / 8 + 1;
+    const int64_t bytes = (first_bit_ + NumElements(shapes_.scores) - 1) / 8 + 1;
     ExpectType(drop_mask_, {DataType::kUInt8});
     Require(drop_mask_.rank() == 1 && drop_mask_.length(0) >= bytes, drop_mask_.name, " has shape ",
             drop_mask_.shape(), ", but must be a list of at least ", bytes, " bytes");
     const Shape& scores = shapes_.scores;
     const Tensor heads = Reshape(Iota(query_, scores[0] * scores[1]), {scores[0], scores[1], 1, 1});
     const Tensor rows = heads * scores[2] + (Iota(query_, block.count, 0, 2) + block.first);
-    const Tensor places = rows * scores[3] + Iota(query_, scores[3]);
+    const Tensor places = rows * scores[3] + Iota(query_, scores[3]) + first_bit_;
     const auto byte_of = [](const Expr& place) { return ShiftRight(place, 3); };
     const auto bit_of = [](const Expr& byte, const Expr& place) {
       return ShiftRight(byte, place & 7) & 1;
@@ -165,6 +155,7 @@ class StoredAttention {
   l0op::TrainingAttentionOptions options_;
   l0op::AttentionShapes shapes_;
   Tensor query_, key_, value_, mask_, drop_mask_;
+  int64_t first_bit_;
 };
 
 }  // namespace op

@@ -1,5 +1,6 @@
 """The rows of every file of them."""
 
+import attention_rows  # noqa: F401
 import elementwise_rows  # noqa: F401
 import indexing_rows  # noqa: F401
 import linalg_rows  # noqa: F401

@@ -12,8 +12,10 @@ namespace opzero::cuda {
 namespace {
 
 static_assert(kLargestHead == l0op::kMaxHeadSize && kCopiesOfStatistic == l0op::kStatisticCopies);
+static_assert(+kSpanFirstQuery == kFirstQuery && +kSpanQueries == kQueryCount &&
+              +kSpanFirstKey == kFirstKey && +kSpanKeys == kKeyCount);
 
-constexpr KernelFunction kAttendFew = {"attention_few.cuh", "AttendFew", "AttentionArguments"};
+constexpr KernelFunction kAttendFew = {"attention_few.cuh", "AttendFew", "AttentionArguments", 2};
 constexpr KernelFunction kAttendMany = {"attention_many.cuh", "AttendMany", "AttentionArguments"};
 constexpr KernelFunction kAttendBackward = {"attention_grad.cuh", "AttendBackward",
                                             "AttentionGradArguments"};
@@ -46,6 +48,13 @@ AttentionArguments SizesOf(const AttentionProblem& call) {
           .scale = call.scale,
           .before = call.window.before,
           .after = call.window.after,
+          .from_end = call.window.fromEnd,
+          .batches = call.batches,
+          .queries = call.queries,
+          .ragged = call.ragged,
+          .page_size = MakeDivisor(call.pages.present() ? call.page_size : 1, 64),
+          .page_count = call.page_count,
+          .fault_code = call.fault,
           .highest_kept = call.highest_kept,
           .kept_factor = call.kept_factor,
           .row_tiles = MakeDivisor(DivideUp(call.rows(), kProductSide), 64)};
@@ -54,6 +63,12 @@ AttentionArguments SizesOf(const AttentionProblem& call) {
 HeadTensor HeadTensorOf(const AttentionOperand& operand, const KernelArguments& launch) {
   return {AddressIfPresent(operand, launch), operand.batch, operand.head, operand.token,
           operand.element};
+}
+
+bool HasWholeRuns(const HeadTensor& tensor, op::DataType dtype, int64_t size) {
+  const auto places = static_cast<uint64_t>(tensor.batch | tensor.head | tensor.token);
+  return tensor.element == 1 && size % kProductRun == 0 &&
+         (reinterpret_cast<uintptr_t>(tensor.address) | places * op::SizeOf(dtype)) % 16 == 0;
 }
 
 void SetTensors(AttentionArguments& p, const AttentionProblem& call,
@@ -68,6 +83,11 @@ void SetTensors(AttentionArguments& p, const AttentionProblem& call,
   p.maxima = HeadTensorOf(call.maxima, launch);
   p.totals = HeadTensorOf(call.totals, launch);
   p.draw = HeadTensorOf(call.draw, launch);
+  p.spans = static_cast<const int32_t*>(AddressIfPresent(call.spans, launch));
+  p.pages = HeadTensorOf(call.pages, launch);
+  p.fault = launch.fault;
+  p.whole_runs = HasWholeRuns(p.key, call.key.dtype, call.key_size) &&
+                 HasWholeRuns(p.value, call.value.dtype, call.value_size);
 }
 
 Grid GridOfRowWarps(const AttentionArguments& p) {
@@ -130,12 +150,17 @@ class AttentionGrad final : public BoundKernel {
                   .key_tiles = MakeDivisor(key_tiles, 64),
                   .key_slices = MakeDivisor(key_slices, 64),
                   .query_slices = MakeDivisor(query_slices, 64)};
+    const int64_t all_heads = call.kv_heads * call.group;
+    arguments_.mean_slopes = {
+        .batch = call.ragged ? 0 : call.queries * all_heads, .head = 1, .token = all_heads};
     row_grid_ = GridOfRowWarps(arguments_.forward);
     grid_ = GridOfBlocks(arguments_.key_blocks +
                          heads * DivideUp(call.rows(), kProductSide) * query_slices);
   }
 
-  uint64_t workspace_size() const override { return arguments_.forward.all_rows * sizeof(float); }
+  uint64_t workspace_size() const override {
+    return call_.tokens * call_.kv_heads * call_.group * sizeof(float);
+  }
   int launch_count() const override { return 2; }
 
   void Run(const KernelArguments& launch) const override {
@@ -145,7 +170,7 @@ class AttentionGrad final : public BoundKernel {
     p.query_grad = HeadTensorOf(call_.query_grad, launch);
     p.key_grad = HeadTensorOf(call_.key_grad, launch);
     p.value_grad = HeadTensorOf(call_.value_grad, launch);
-    p.mean_slopes = static_cast<float*>(launch.workspace);
+    p.mean_slopes.address = launch.workspace;
     p.finds_means = true;
     kernel_.Launch(row_grid_, &p, launch.stream);
     p.finds_means = false;

@@ -7,6 +7,18 @@ __forceinline__ float HiddenScore() { return BitCast<float>(0xFF800000U); }
 // Where a maximum starts: not minus infinity, from which a hidden score could not be subtracted.
 constexpr float kLowestMaximum = -3.402823466e38F;
 
+// A batch's entry in the spans, or `otherwise` if there are none. A spare row's batch is past them.
+__forceinline__ int64_t SpanOf(const AttentionArguments& p, int64_t batch, SpanEntry entry,
+                               int64_t otherwise) {
+  return p.spans == nullptr ? otherwise : p.spans[entry * p.batches + Min(batch, p.batches - 1)];
+}
+
+// How many of the call's rows a batch has in each head of keys.
+__forceinline__ int64_t RowsOfBatch(const AttentionArguments& p, int64_t batch) {
+  const auto rows = static_cast<int64_t>(p.rows.value);
+  return p.ragged ? SpanOf(p, batch, kSpanQueries, 0) * static_cast<int64_t>(p.group.value) : rows;
+}
+
 // Rows are numbered through every head of keys of every batch.
 struct QueryRow {
   __forceinline__ QueryRow(const AttentionArguments& p, int64_t number) : number(number) {
@@ -16,26 +28,46 @@ struct QueryRow {
     batch = batches.quotient;
     head = batches.remainder * p.group.value + tokens.remainder;
     token = tokens.quotient;
+    first_token = SpanOf(p, batch, kSpanFirstQuery, 0);
   }
 
-  __forceinline__ int64_t In(const HeadTensor& tensor) const {
+  __forceinline__ bool Exists(const AttentionArguments& p) const {
+    return !p.ragged || token < SpanOf(p, batch, kSpanQueries, 0);
+  }
+  __forceinline__ int64_t InScores(const HeadTensor& tensor) const {
     return batch * tensor.batch + head * tensor.head + token * tensor.token;
   }
+  __forceinline__ int64_t In(const HeadTensor& tensor) const {
+    return InScores(tensor) + first_token * tensor.token;
+  }
 
-  int64_t number, batch, head, token;
+  int64_t number, batch, head, token, first_token;
 };
 
-// Where the keys or values of a head start.
-__forceinline__ int64_t HeadStart(const AttentionArguments& p, const HeadTensor& tensor,
-                                  int64_t kv_head) {
-  const Division batches = Divide(kv_head, p.kv_heads);
-  return batches.quotient * tensor.batch + batches.remainder * tensor.head;
-}
+// Where a key and its value lie.
+struct KeyPlace {
+  __forceinline__ int64_t In(const HeadTensor& tensor) const {
+    return slab * tensor.batch + head * tensor.head + token * tensor.token;
+  }
 
-template <typename T>
-__forceinline__ const T* HeadOf(const AttentionArguments& p, const HeadTensor& tensor,
-                                int64_t kv_head) {
-  return static_cast<const T*>(tensor.address) + HeadStart(p, tensor, kv_head);
+  int64_t slab;  // A batch or a page.
+  int64_t head, token;
+  bool readable;
+};
+
+// Only a key that is `seen` is looked up in the block table.
+__forceinline__ KeyPlace PlaceOfKey(const AttentionArguments& p, int64_t kv_head, int64_t key,
+                                    bool seen) {
+  const auto [batch, head] = Divide(kv_head, p.kv_heads);
+  if (p.pages.address == nullptr || !seen) {
+    return {batch, head, SpanOf(p, batch, kSpanFirstKey, 0) + key, seen};
+  }
+  const Division pages = Divide(key, p.page_size);
+  const int64_t page = static_cast<const int32_t*>(
+      p.pages.address)[batch * p.pages.batch + pages.quotient * p.pages.element];
+  const bool in_range = page >= 0 && page < p.page_count;
+  if (!in_range) *p.fault = p.fault_code;
+  return {page, head, pages.remainder, in_range};
 }
 
 struct KeyRange {
@@ -43,8 +75,14 @@ struct KeyRange {
 };
 
 // The keys in the window of any of these tokens.
-__forceinline__ KeyRange KeysSeenBy(const AttentionArguments& p, int64_t first, int64_t last) {
-  return {Max<int64_t>(first - p.before, 0), Min<int64_t>(last + p.after + 1, p.keys)};
+__forceinline__ KeyRange KeysSeenBy(const AttentionArguments& p, int64_t batch, int64_t first,
+                                    int64_t last) {
+  const int64_t queries = SpanOf(p, batch, kSpanQueries, p.queries);
+  const int64_t keys = SpanOf(p, batch, kSpanKeys, p.keys);
+  if (first >= queries) return {0, 0};
+  const int64_t shift = p.from_end ? keys - queries : 0;
+  return {Max<int64_t>(first + shift - p.before, 0),
+          Min<int64_t>(Min(last, queries - 1) + shift + p.after + 1, keys)};
 }
 
 // Where a row starts in the bias, in the mask and in dropout's draw.
@@ -55,7 +93,8 @@ struct BiasRow {
 
 __forceinline__ BiasRow BiasRowOf(const AttentionArguments& p, int64_t number) {
   const QueryRow row(p, number);
-  return {row.In(p.bias), row.In(p.mask), row.In(p.draw), KeysSeenBy(p, row.token, row.token)};
+  return {row.InScores(p.bias), row.InScores(p.mask), row.InScores(p.draw),
+          KeysSeenBy(p, row.batch, row.token, row.token)};
 }
 
 __forceinline__ float BiasAt(const AttentionArguments& p, const BiasRow& row, int64_t key) {
@@ -117,6 +156,7 @@ template <typename T>
 __forceinline__ void MergeParts(const AttentionArguments& p) {
   if (Item() / kWarpSize >= p.all_rows) return;
   const QueryRow row(p, Item() / kWarpSize);
+  if (!row.Exists(p)) return;
   float maximum = kLowestMaximum;
   for (int part = 0; part < p.parts; ++part) {
     maximum = fmaxf(maximum, PartialOf(p, row, part)[kPartialMaximum]);

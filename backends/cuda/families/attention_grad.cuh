@@ -22,6 +22,7 @@ __forceinline__ void FindMeanSlopes(const AttentionGradArguments& g) {
   const AttentionArguments& p = g.forward;
   if (Item() / kWarpSize >= p.all_rows) return;
   const QueryRow row(p, Item() / kWarpSize);
+  if (!row.Exists(p)) return;
   const T* out = static_cast<const T*>(p.out.address) + row.In(p.out);
   const T* grad = static_cast<const T*>(g.out_grad.address) + row.In(g.out_grad);
   const int lane = static_cast<int>(threadIdx.x) % kWarpSize;
@@ -30,14 +31,16 @@ __forceinline__ void FindMeanSlopes(const AttentionGradArguments& g) {
     sum = fmaf(Cast<float>(out[i * p.out.element]), Cast<float>(grad[i * g.out_grad.element]), sum);
   }
   for (int bit = 1; bit < kWarpSize; bit *= 2) sum += ShuffleXor(sum, bit);
-  if (lane == 0) g.mean_slopes[row.number] = sum;
+  if (lane == 0) static_cast<float*>(g.mean_slopes.address)[row.In(g.mean_slopes)] = sum;
 }
 
 __forceinline__ RowStatistics StatisticsOf(const AttentionGradArguments& g, const QueryRow& row) {
   const AttentionArguments& p = g.forward;
-  const float total = static_cast<const float*>(p.totals.address)[row.In(p.totals)];
-  return {static_cast<const float*>(p.maxima.address)[row.In(p.maxima)],
-          total == 0 ? 0.0F : 1 / total, g.mean_slopes[row.number]};
+  const auto read = [&](const HeadTensor& tensor) {
+    return static_cast<const float*>(tensor.address)[row.In(tensor)];
+  };
+  const float total = read(p.totals);
+  return {read(p.maxima), total == 0 ? 0.0F : 1 / total, read(g.mean_slopes)};
 }
 
 // Turns products into weights after dropout, and those weights' gradients into the products'.
@@ -108,14 +111,19 @@ __forceinline__ void AttendBackward(const AttentionGradArguments& g) {
   const int first_element = static_cast<int>(slices.remainder) * kGradientTiles * kProductSide;
   const int64_t head = tiles.quotient;
   const int64_t own = tiles.remainder * kProductSide;
-  const int64_t owned = (owns_keys ? p.keys : static_cast<int64_t>(p.rows.value)) - own;
+  const int64_t batch = Divide(head, p.kv_heads).quotient;
+  const int64_t all_rows = RowsOfBatch(p, batch);
+  const int64_t keys = SpanOf(p, batch, kSpanKeys, p.keys);
+  const int64_t owned = (owns_keys ? keys : all_rows) - own;
+  if (owned <= 0) return;
 
   // The keys that the rows may see, or the rows that may see the keys.
-  KeyRange others = KeysOfTile(p, own);
+  KeyRange others = KeysOfTile(p, batch, own);
   if (owns_keys) {
     const auto group = static_cast<int64_t>(p.group.value);
-    others = {Max<int64_t>(own - p.after, 0) * group,
-              Min<int64_t>((own + kProductSide + p.before) * group, p.rows.value)};
+    const int64_t diagonal = own - (p.from_end ? keys - SpanOf(p, batch, kSpanQueries, 0) : 0);
+    others = {Max<int64_t>(diagonal - p.after, 0) * group,
+              Min<int64_t>((diagonal + kProductSide + p.before) * group, all_rows)};
   }
   if (place.depth == 0) shared.seen_in[place.line] = -1;
 
@@ -124,7 +132,7 @@ __forceinline__ void AttendBackward(const AttentionGradArguments& g) {
   for (int64_t other = others.begin; other < others.end; other += kProductSide) {
     const int64_t first_row = owns_keys ? other : own;
     const int64_t first_key = owns_keys ? own : other;
-    const int64_t rows = p.rows.value - first_row;
+    const int64_t rows = all_rows - first_row;
     const bool has_row = place.line < rows;
     const QueryRow row(p, head * p.rows.value + first_row + place.line);
     BlockBarrier();
@@ -135,15 +143,15 @@ __forceinline__ void AttendBackward(const AttentionGradArguments& g) {
     BlockBarrier();
     Quad biases[4];
     if (!LoadBiases(biases, p, shared, place, rows, first_key, other)) continue;
-    const bool seen = shared.seen_in[place.line] == other;
+    const KeyPlace key =
+        PlaceOfKey(p, head, first_key + place.line, shared.seen_in[place.line] == other);
 
     const auto of_row = [&](const HeadTensor& tensor, int size) {
       return TileLine<T>{static_cast<const T*>(tensor.address) + row.In(tensor), tensor.element,
                          has_row ? size : 0};
     };
     const auto of_key = [&](const HeadTensor& tensor, int size) {
-      return TileLine<T>{HeadOf<T>(p, tensor, head) + (first_key + place.line) * tensor.token,
-                         tensor.element, seen ? size : 0};
+      return LineAt<T>(tensor, key, size);
     };
     Quad weights[4] = {};
     Quad slopes[4] = {};
@@ -153,7 +161,7 @@ __forceinline__ void AttendBackward(const AttentionGradArguments& g) {
                     of_key(p.value, p.value_size), rows, p.value_size);
     Differentiate(weights, slopes, biases, p, shared, place, first_key);
 
-    const int64_t lines = owns_keys ? rows : p.keys - first_key;
+    const int64_t lines = owns_keys ? rows : keys - first_key;
     if (first_element < p.key_size) {
       StageFactors(shared.left, place, slopes, owns_keys);
       AddWeightedLines(sums, shared, place,
@@ -169,12 +177,10 @@ __forceinline__ void AttendBackward(const AttentionGradArguments& g) {
 
   const bool is_spare = place.line >= owned;
   if (owns_keys) {
-    const auto start = [&](const HeadTensor& tensor) {
-      return HeadStart(p, tensor, head) + (own + place.line) * tensor.token;
-    };
-    WriteGradient(g.key_grad, g.key_format, start(g.key_grad), is_spare, sums, shared, place,
+    const KeyPlace key = PlaceOfKey(p, head, own + place.line, false);
+    WriteGradient(g.key_grad, g.key_format, key.In(g.key_grad), is_spare, sums, shared, place,
                   first_element, p.key_size);
-    WriteGradient(g.value_grad, g.key_format, start(g.value_grad), is_spare, value_sums, shared,
+    WriteGradient(g.value_grad, g.key_format, key.In(g.value_grad), is_spare, value_sums, shared,
                   place, first_element, p.value_size);
   } else {
     const QueryRow row(p, head * p.rows.value + own + place.line);

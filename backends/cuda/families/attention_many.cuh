@@ -23,9 +23,9 @@ __forceinline__ void AttendMany(const AttentionArguments& p) {
   const Division tiles = Divide(slices.quotient, p.row_tiles);
   const int first_element = static_cast<int>(slices.remainder) * kTiles * kProductSide;
   const int64_t first_row = tiles.quotient * p.rows.value + tiles.remainder * kProductSide;
-  const int64_t rows = p.rows.value - tiles.remainder * kProductSide;
-  const T* keys = HeadOf<T>(p, p.key, tiles.quotient);
-  const T* values = HeadOf<T>(p, p.value, tiles.quotient);
+  const int64_t batch = Divide(tiles.quotient, p.kv_heads).quotient;
+  const int64_t rows = RowsOfBatch(p, batch) - tiles.remainder * kProductSide;
+  if (rows <= 0) return;
   const T* query =
       static_cast<const T*>(p.query.address) + QueryRow(p, first_row + place.line).In(p.query);
   if (place.depth == 0) {
@@ -37,18 +37,18 @@ __forceinline__ void AttendMany(const AttentionArguments& p) {
   Quad maxima = {{kLowestMaximum, kLowestMaximum, kLowestMaximum, kLowestMaximum}};
   Quad totals = {};  // This thread's share.
   Quad sums[kTiles][4] = {};
-  const KeyRange window = KeysOfTile(p, tiles.remainder * kProductSide);
+  const KeyRange window = KeysOfTile(p, batch, tiles.remainder * kProductSide);
   for (int64_t first = window.begin + int64_t{blockIdx.y} * kProductSide; first < window.end;
        first += p.parts * kProductSide) {
     Quad biases[4];
     if (!LoadBiases(biases, p, shared, place, rows, first, first)) continue;
-    const bool seen = shared.seen_in[place.line] == first;
+    const KeyPlace key =
+        PlaceOfKey(p, tiles.quotient, first + place.line, shared.seen_in[place.line] == first);
 
     Quad scores[4] = {};
-    AddLineProducts<T>(
-        scores, shared, place, {query, p.query.element, place.line < rows ? p.key_size : 0},
-        {keys + (first + place.line) * p.key.token, p.key.element, seen ? p.key_size : 0}, rows,
-        p.key_size);
+    AddLineProducts<T>(scores, shared, place,
+                       {query, p.query.element, place.line < rows ? p.key_size : 0},
+                       LineAt<T>(p.key, key, p.key_size), rows, p.key_size);
 
     const Quad earlier = maxima;
 #pragma unroll
@@ -75,10 +75,8 @@ __forceinline__ void AttendMany(const AttentionArguments& p) {
       totals.of[row] = fmaf(totals.of[row], factor, added);
     }
 
-    AddWeightedLines<T>(
-        sums, shared, place,
-        {values + (first + place.line) * p.value.token, p.value.element, seen ? p.value_size : 0},
-        first_element, p.value_size, rows, p.keys - first);
+    AddWeightedLines<T>(sums, shared, place, LineAt<T>(p.value, key, p.value_size), first_element,
+                        p.value_size, rows, window.end - first);
   }
 
   CombineAlongRows(totals, [](float a, float b) { return a + b; });

@@ -32,10 +32,10 @@ __forceinline__ bool LoadBiases(Quad (&biases)[4], const AttentionArguments& p,
 }
 
 // The keys that a tile's rows may see, from the start of a tile. `first` is its row in the head.
-__forceinline__ KeyRange KeysOfTile(const AttentionArguments& p, int64_t first) {
+__forceinline__ KeyRange KeysOfTile(const AttentionArguments& p, int64_t batch, int64_t first) {
   const int64_t last = Min<int64_t>(first + kProductSide, p.rows.value) - 1;
   const KeyRange keys =
-      KeysSeenBy(p, Divide(first, p.group).quotient, Divide(last, p.group).quotient);
+      KeysSeenBy(p, batch, Divide(first, p.group).quotient, Divide(last, p.group).quotient);
   return {keys.begin - keys.begin % kProductSide, keys.end};
 }
 
@@ -61,6 +61,12 @@ struct TileLine {
   int64_t step;
   int size;
 };
+
+template <typename T>
+__forceinline__ TileLine<T> LineAt(const HeadTensor& tensor, const KeyPlace& place, int size) {
+  return {static_cast<const T*>(tensor.address) + place.In(tensor), tensor.element,
+          place.readable ? size : 0};
+}
 
 // Adds the dot product of each of the block's left lines with each of its right ones.
 template <typename T>

@@ -22,6 +22,8 @@ constexpr int kCopiesOfStatistic = 8;
 // What a part leaves for a row: these two, and then the sums of the weighted values.
 enum PartialEntry : uint8_t { kPartialMaximum, kPartialTotal, kPartialSums };
 
+enum SpanEntry : uint8_t { kSpanFirstQuery, kSpanQueries, kSpanFirstKey, kSpanKeys };
+
 // The rows of a head of keys are `group` query heads of one token, then those of the next.
 struct AttentionArguments {
   HeadTensor query, key, value, bias, mask, out, lse, maxima, totals;
@@ -36,6 +38,21 @@ struct AttentionArguments {
   float scale;
   // Token i sees the keys from i - before to i + after.
   int64_t before, after;
+  bool from_end;
+
+  // As in AttentionProblem. The addresses are null if these are absent.
+  const int32_t* spans;
+  int64_t batches;
+  int64_t queries;
+  bool ragged;
+  HeadTensor pages;
+  Divisor page_size;
+  int64_t page_count;
+  uint32_t* fault;
+  uint32_t fault_code;
+
+  // Every key and value is a whole number of runs, each dense and aligned to 16 bytes.
+  bool whole_runs;
 
   // Dropout, as in AttentionProblem.
   HeadTensor draw;
@@ -67,7 +84,7 @@ struct AttentionGradArguments {
 
   // A first launch finds each row's mean of its weights' gradients.
   bool finds_means;
-  float* mean_slopes;
+  HeadTensor mean_slopes;
 };
 
 // The address is null if it is absent.

@@ -48,10 +48,11 @@ class Attention final : public BoundKernel {
   }
 
   void Run(const KernelArguments& arguments) const override {
-    const AttentionLaunch launch = {call_, softmax_loops_, arguments.addresses};
+    const AttentionLaunch launch = {call_, softmax_loops_, arguments.addresses, arguments.fault};
     const FloatRows parts = {static_cast<float*>(arguments.workspace), part_size()};
     RunTasks<QueryTile::Memory>(shares_, tiles_ * parts_, [&](int64_t task, auto& memory) {
-      const QueryRows rows = RowsOf(task / parts_);
+      const QueryRows rows = RowsOf(launch, task / parts_);
+      if (rows.count == 0) return;
       QueryTile queries(launch, rows, memory);
       queries.Attend(task % parts_, parts_);
       if (parts_ == 1) return WriteRows(launch, rows, queries.Finish());
@@ -61,7 +62,8 @@ class Attention final : public BoundKernel {
     const int mergers = SharesFor(static_cast<double>(workspace_size()) / sizeof(float));
     RunShares(mergers, [&](int share) {
       for (int64_t tile = share; tile < tiles_; tile += mergers) {
-        const QueryRows rows = RowsOf(tile);
+        const QueryRows rows = RowsOf(launch, tile);
+        if (rows.count == 0) continue;
         const RowSums sums = PartAt(parts[tile * parts_]);
         for (int64_t part = 1; part < parts_; ++part)
           Merge(PartAt(parts[tile * parts_ + part]), rows.count, sums);
@@ -78,8 +80,8 @@ class Attention final : public BoundKernel {
   }
 
   // The last rows first: under a causal mask they take longest.
-  QueryRows RowsOf(int64_t tile) const {
-    return QueryRows::Of(call_, tile / tiles_per_head_,
+  QueryRows RowsOf(const AttentionLaunch& launch, int64_t tile) const {
+    return QueryRows::Of(launch, tile / tiles_per_head_,
                          (tiles_per_head_ - 1 - tile % tiles_per_head_) * kQueryBlock);
   }
 

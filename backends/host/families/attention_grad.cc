@@ -37,7 +37,7 @@ class AttentionGrad final : public BoundKernel {
   uint64_t workspace_size() const override { return workspace_size_; }
 
   void Run(const KernelArguments& arguments) const override {
-    const AttentionLaunch launch = {call_, softmax_loops_, arguments.addresses};
+    const AttentionLaunch launch = {call_, softmax_loops_, arguments.addresses, arguments.fault};
     const auto in_slot = [&](int64_t slot) -> KeyGradients {
       float* keys = static_cast<float*>(arguments.workspace) +
                     slot * call_.keys * (key_width_ + value_width_);
@@ -53,20 +53,21 @@ class AttentionGrad final : public BoundKernel {
       if (memory.slot < 0) memory.slot = slots.fetch_add(1, std::memory_order_relaxed);
       const int64_t head = task / parts_;
       const KeyGradients sums = in_slot(parts_ == 1 ? memory.slot : task);
-      sums.keys.Clear(call_.keys);
-      sums.values.Clear(call_.keys);
-      for (int64_t row = task % parts_ * kQueryBlock; row < call_.rows();
+      const AttentionSequence sequence = launch.SequenceOf(head / call_.kv_heads);
+      sums.keys.Clear(sequence.keys);
+      sums.values.Clear(sequence.keys);
+      for (int64_t row = task % parts_ * kQueryBlock; row < sequence.rows;
            row += parts_ * kQueryBlock) {
-        GradientTile(launch, QueryRows::Of(call_, head, row), memory.tile).Run(sums);
+        GradientTile(launch, QueryRows::Of(launch, head, row), memory.tile).Run(sums);
       }
-      if (parts_ == 1) Write(launch, head, {0, call_.keys}, sums);
+      if (parts_ == 1) Write(launch, head, {0, sequence.keys}, sums);
     });
     if (parts_ == 1) return;
     const int mergers = SharesFor(static_cast<double>(workspace_size_) / sizeof(float));
     RunShares(mergers, [&](int share) {
-      const Range keys = ShareOf(call_.keys, share, mergers);
-      if (keys.count == 0) return;
       for (int64_t head = 0; head < heads_; ++head) {
+        const Range keys = ShareOf(launch.SequenceOf(head / call_.kv_heads).keys, share, mergers);
+        if (keys.count == 0) continue;
         const KeyGradients sums = in_slot(head * parts_);
         for (int64_t part = 1; part < parts_; ++part) {
           const KeyGradients more = in_slot(head * parts_ + part);
@@ -83,9 +84,12 @@ class AttentionGrad final : public BoundKernel {
  private:
   void Write(const AttentionLaunch& launch, int64_t head, Range keys,
              const KeyGradients& sums) const {
+    if (keys.count == 0) return;
+    const int64_t batch = head / call_.kv_heads;
+    const int64_t first = launch.SequenceOf(batch).first_key + keys.first;
     const auto write = [&](const AttentionOperand& to, const FloatRows& from, int64_t size) {
-      StoreMatrix(launch.At(to, head / call_.kv_heads, head % call_.kv_heads, keys.first),
-                  from.From(keys.first, 0), {keys.count, size});
+      StoreMatrix(launch.At(to, batch, head % call_.kv_heads, first), from.From(keys.first, 0),
+                  {keys.count, size});
     };
     write(call_.key_grad, sums.keys, call_.key_size);
     write(call_.value_grad, sums.values, call_.value_size);

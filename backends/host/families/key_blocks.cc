@@ -1,6 +1,7 @@
 #include "backends/host/families/key_blocks.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <functional>
@@ -34,6 +35,25 @@ uint64_t MaskedKeys(const Matrix& mask, int64_t count) {
 }
 
 }  // namespace
+
+AttentionSequence AttentionLaunch::SequenceOf(int64_t batch) const {
+  AttentionSequence sequence = {
+      0, call.queries, 0, call.keys, call.rows(), call.window.before, call.window.after};
+  if (!call.spans.present()) return sequence;
+  const auto entry = [&](SpanRow row) {
+    return static_cast<const int32_t*>(addresses[call.spans.slot])[row * call.batches + batch];
+  };
+  sequence.first_query = entry(kFirstQuery);
+  sequence.queries = entry(kQueryCount);
+  sequence.first_key = entry(kFirstKey);
+  sequence.keys = entry(kKeyCount);
+  if (call.ragged) sequence.rows = sequence.queries * call.group;
+  if (call.window.fromEnd) {
+    sequence.before -= sequence.keys - sequence.queries;
+    sequence.after += sequence.keys - sequence.queries;
+  }
+  return sequence;
+}
 
 // The rows of one head lie evenly.
 void QueryRows::Load(const FloatRows& to, const AttentionLaunch& launch,
@@ -83,8 +103,10 @@ KeyBlocks::KeyBlocks(const AttentionLaunch& launch, const QueryRows& rows, bool 
     memory.draw_rows[row] = 0;
     memory.seen[row] = 0;
   }
-  const int64_t begin = std::max<int64_t>(memory.tokens[0] - call_.window.before, 0);
-  const int64_t end = std::min(memory.tokens[rows.count - 1] + call_.window.after + 1, call_.keys);
+  const AttentionSequence& sequence = rows.sequence;
+  if (memory.tokens[0] >= sequence.queries) return;
+  const int64_t begin = std::max<int64_t>(memory.tokens[0] - sequence.before, 0);
+  const int64_t end = std::min(memory.tokens[rows.count - 1] + sequence.after + 1, sequence.keys);
   keys_.first = begin - begin % kKeyBlock;
   keys_.count = begin < end ? end - keys_.first : 0;
 }
@@ -93,8 +115,9 @@ KeyBlocks::Seen KeyBlocks::FindSeen(int64_t first, int64_t count) const {
   Seen seen = {.by_any = {}, .by_all = FirstKeys(count)};
   for (int64_t row = 0; row < rows_.count; ++row) {
     const int64_t diagonal = memory_.tokens[row] - first;
-    uint64_t keys = FirstKeys(std::min(diagonal + call_.window.after + 1, count)) &
-                    ~FirstKeys(diagonal - call_.window.before);
+    uint64_t keys = FirstKeys(std::min(diagonal + rows_.sequence.after + 1, count)) &
+                    ~FirstKeys(diagonal - rows_.sequence.before);
+    if (memory_.tokens[row] >= rows_.sequence.queries) keys = 0;
     if (call_.mask.present()) keys &= ~MaskedKeys(memory_.mask_rows[row].From(0, first), count);
     memory_.seen[row] = keys;
     seen.by_any[row / kGranule] |= keys;
@@ -134,8 +157,10 @@ FloatRows KeyBlocks::DrawKept(int64_t first, int64_t count) const {
 
 KeyBlock KeyBlocks::Load(int64_t first) const {
   const int64_t count = std::min(kKeyBlock, keys_.first + keys_.count - first);
-  const bool in_every_window = first >= memory_.tokens[rows_.count - 1] - call_.window.before &&
-                               first + count - 1 <= memory_.tokens[0] + call_.window.after;
+  const int64_t last_token = memory_.tokens[rows_.count - 1];
+  const bool in_every_window = last_token < rows_.sequence.queries &&
+                               first >= last_token - rows_.sequence.before &&
+                               first + count - 1 <= memory_.tokens[0] + rows_.sequence.after;
   Seen seen = {.by_all = FirstKeys(count)};
   seen.by_any.fill(seen.by_all);
   if (!in_every_window || call_.mask.present()) seen = FindSeen(first, count);
@@ -181,7 +206,27 @@ KeyBlock KeyBlocks::Load(int64_t first) const {
 
 void KeyBlocks::LoadHeads(const FloatRows& to, const AttentionOperand& operand,
                           const KeyBlock& block, int64_t size) const {
-  LoadPadded(to, launch_.At(operand, rows_.batch, rows_.kv_head, block.first), {block.count, size});
+  if (!call_.pages.present()) {
+    const int64_t first = rows_.sequence.first_key + block.first;
+    return LoadPadded(to, launch_.At(operand, rows_.batch, rows_.kv_head, first),
+                      {block.count, size});
+  }
+  const Matrix table = launch_.At(call_.pages, rows_.batch, 0, 0);
+  for (int64_t done = 0, count = 0; done < block.count; done += count) {
+    const int64_t key = block.first + done;
+    const int64_t token = key % call_.page_size;
+    count = std::min(call_.page_size - token, block.count - done);
+    const int64_t page =
+        *reinterpret_cast<const int32_t*>(table.From(0, key / call_.page_size).data);
+    if (page >= 0 && page < call_.page_count) {
+      LoadPadded(to.From(done, 0), launch_.At(operand, page, rows_.kv_head, token), {count, size});
+      continue;
+    }
+    to.From(done, 0).Clear(count);
+    if ((block.visible >> done & FirstKeys(count)) != 0) {
+      std::atomic_ref(*launch_.fault).store(call_.fault, std::memory_order_relaxed);
+    }
+  }
 }
 
 }  // namespace opzero::host

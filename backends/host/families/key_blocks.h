@@ -29,7 +29,16 @@ inline double WorkOfTile(const AttentionProblem& call) {
          (1 + rows / kProductsPerMove);
 }
 
+// What a batch has of the call's tokens.
+struct AttentionSequence {
+  int64_t first_query, queries, first_key, keys;
+  int64_t rows;           // Those of padding too, which see no key.
+  int64_t before, after;  // The window, from the start.
+};
+
 struct AttentionLaunch {
+  AttentionSequence SequenceOf(int64_t batch) const;
+
   // The elements of one token of one head.
   Matrix At(const AttentionOperand& operand, int64_t batch, int64_t head, int64_t token) const {
     const int64_t position = batch * operand.batch + head * operand.head + token * operand.token;
@@ -40,13 +49,16 @@ struct AttentionLaunch {
   const AttentionProblem& call;
   const SoftmaxLoops& softmax;
   std::span<void* const> addresses;
+  uint32_t* fault;
 };
 
 struct QueryRows {
   // The rows from `first` on, in a head of keys that is counted through every batch.
-  static QueryRows Of(const AttentionProblem& call, int64_t head, int64_t first) {
-    return {head / call.kv_heads, head % call.kv_heads, first,
-            std::min(kQueryBlock, call.rows() - first)};
+  static QueryRows Of(const AttentionLaunch& launch, int64_t head, int64_t first) {
+    const int64_t batch = head / launch.call.kv_heads;
+    const AttentionSequence sequence = launch.SequenceOf(batch);
+    return {sequence, batch, head % launch.call.kv_heads, first,
+            std::clamp<int64_t>(sequence.rows - first, 0, kQueryBlock)};
   }
 
   int64_t Head(const AttentionProblem& call, int64_t row) const {
@@ -57,7 +69,8 @@ struct QueryRows {
   }
   // One of the rows, in a tensor that has the query's heads.
   Matrix In(const AttentionLaunch& launch, const AttentionOperand& operand, int64_t row) const {
-    return launch.At(operand, batch, Head(launch.call, row), Token(launch.call, row));
+    return launch.At(operand, batch, Head(launch.call, row),
+                     sequence.first_query + Token(launch.call, row));
   }
   // All of them, as LoadPadded and StoreMatrix.
   void Load(const FloatRows& to, const AttentionLaunch& launch, const AttentionOperand& operand,
@@ -65,10 +78,11 @@ struct QueryRows {
   void Store(const AttentionLaunch& launch, const AttentionOperand& operand, const FloatRows& from,
              int64_t size) const;
 
+  AttentionSequence sequence;
   int64_t batch;
   int64_t kv_head;
   int64_t first;
-  int64_t count;  // Up to kQueryBlock.
+  int64_t count;  // Up to kQueryBlock, and 0 past the end of a short batch.
 };
 
 // Its data may be null.

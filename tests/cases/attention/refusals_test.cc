@@ -24,16 +24,15 @@ class AttentionRefusalTest : public DeviceTest {
 TEST_F(AttentionRefusalTest, EachOptionThatIsLeftOut) {
   for (const char* name :
        {"dequantScale1", "quantScale1", "dequantScale2", "quantScale2", "quantOffset2", "kvScale",
-        "kvOffset", "blockTable", "queryPadding", "kvPadding", "keyScale", "keyOffset",
-        "valueScale", "valueOffset", "keyPrefix", "valuePrefix"}) {
+        "kvOffset", "queryPadding", "kvPadding", "keyScale", "keyOffset", "valueScale",
+        "valueOffset", "keyPrefix", "valuePrefix"}) {
     ExpectRefusedWith(name, Halves({1}), "not supported");
   }
+  ExpectRefusedWith("prefixLengths", Dims{3, 3}, "not supported");
   for (const char* name : {"queryLengths", "kvLengths", "prefixLengths"}) {
-    ExpectRefusedWith(name, Dims{3, 3}, "not supported");
     ExpectRuns(AttentionOperator(), good_.With(name, Dims{}));
   }
-  for (const char* name :
-       {"sparseMode", "blockSize", "kvQuantMode", "keyQuantMode", "valueQuantMode"}) {
+  for (const char* name : {"kvQuantMode", "keyQuantMode", "valueQuantMode"}) {
     ExpectRefusedWith(name, 1, "only 0");
   }
   for (const char* name : {"keys", "values"}) {
@@ -42,7 +41,7 @@ TEST_F(AttentionRefusalTest, EachOptionThatIsLeftOut) {
     ExpectTypeRefused(AttentionOperator(),
                       good_.With(name, TensorList{Blank(ACL_INT8, {2, 5, 2, 16})}), {name, "int8"});
   }
-  ExpectRefusedWith("layout", "TND", "TND");
+  ExpectRefusedWith("layout", "BHS", "BHS");
   ExpectRefusedWith("precisionMode", 4, "4");
 }
 

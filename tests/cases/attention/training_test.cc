@@ -227,7 +227,7 @@ TEST_F(TrainingAttentionTest, Refusals) {
   const Tensor one = Blank(ACL_FLOAT16, {1});
   for (const AttentionProblem& pass : passes) {
     for (const char* name : {"scoreBias", "dropMask", "paddingMask", "queryRope", "keyRope",
-                             "queryScale", "keyScale", "valueScale", "sink"}) {
+                             "queryScale", "keyScale", "valueScale"}) {
       refused(pass, name, one, "not supported");
     }
     for (const char* name :
@@ -235,7 +235,7 @@ TEST_F(TrainingAttentionTest, Refusals) {
       refused(pass, name, Dims{3}, "not supported");
     }
     for (const double keep : {0.0, 1.5, double{kNan}}) refused(pass, "keepProb", keep, "above 0");
-    refused(pass, "layout", "TND", "TND");
+    refused(pass, "layout", "NTD", "NTD");
     refused(pass, "softmaxLayout", "same_as_input", "same_as_input");
     refused(pass, "sparseMode", 5, "5");
     refused(pass, "outType", 1, "only 0");
@@ -247,9 +247,10 @@ TEST_F(TrainingAttentionTest, Refusals) {
     refused(pass, "softmaxSum", Blank(ACL_FLOAT, {2, 4, 3, 1}), "[2, 4, 3, 8]");
   }
   const auto& [forward, backward] = passes;
+  refused(forward, "sink", one, "[4]");
   refused(forward, "softmaxOut", one, "not supported");
-  for (const char* name : {"softmax", "gradScale", "resultScale", "gradQueryRope", "gradKeyRope",
-                           "gradScoreBias", "gradSink"}) {
+  for (const char* name : {"softmax", "sink", "gradScale", "resultScale", "gradQueryRope",
+                           "gradKeyRope", "gradScoreBias", "gradSink"}) {
     refused(backward, name, one, "not supported");
   }
   for (const char* name : {"result", "gradResult", "gradQuery"}) {
