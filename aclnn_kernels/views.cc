@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "aclnn_kernels/as_strided.h"
 #include "aclnn_kernels/lowering.h"
 #include "aclnn_kernels/reshape.h"
 #include "aclnn_kernels/view.h"
@@ -11,6 +12,20 @@ namespace {
 const op::Op kReshape("Reshape", op::kAllTypes, {.aliases = true});
 const op::Op kView("View", op::kAllTypes, {.aliases = true});
 const op::Op kNarrow("Narrow", op::kAllTypes, {.aliases = true});
+const op::Op kAsStrided("AsStrided", op::kAllTypes, {.aliases = true});
+
+// How far the last element lies from the first.
+int64_t ReachOf(const op::Shape& shape, const op::Strides& strides) {
+  int64_t reach = 0;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    int64_t step = 0;
+    Require(shape[axis] > 0 && (strides[axis] >= 0 || shape[axis] == 1) &&
+                !__builtin_mul_overflow(shape[axis] - 1, strides[axis], &step) &&
+                !__builtin_add_overflow(reach, step, &reach),
+            "shape ", shape, " with strides ", strides, " is empty, runs backwards or overflows");
+  }
+  return reach;
+}
 
 op::Shape InferShape(const aclTensor* x, const op::Shape& given) {
   op::Shape shape = given;
@@ -66,6 +81,16 @@ const aclTensor* Narrow(const aclTensor* x, int64_t axis, int64_t start, int64_t
     layout.shape[along] = length;
     if (op::NumElements(layout.shape) > 0) layout.offset += start * layout.strides[along];
     return recorder.View(x, layout);
+  });
+}
+
+const aclTensor* AsStrided(const aclTensor* x, const op::Shape& shape, const op::Strides& strides,
+                           aclOpExecutor* executor) {
+  return Record(kAsStrided, executor, {{"x", x}}, [&](Recorder& recorder, Graph&) {
+    PerAxis(strides, shape.size(), "strides");
+    Require(ReachOf(shape, strides) <= ReachOf(x->shape(), x->strides()), "shape ", shape,
+            " with strides ", strides, " reaches past the last element of x");
+    return recorder.View(x, {shape, strides, x->offset()});
   });
 }
 

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "aclnn_kernels/lowering.h"
+#include "level0/assign_slices.h"
 #include "level0/families.h"
 #include "level0/family_op.h"
 #include "level0/inplace_index_add.h"
@@ -14,6 +15,7 @@ const FaultingOp kScatterElements{{"ScatterElements", op::kAllTypes},
                                   "ScatterElements: an index is out of range"};
 const FaultingOp kScatterSlices{{"ScatterSlices", op::kAllTypes},
                                 "ScatterSlices: an index is out of range"};
+const op::Op kAssignSlices("AssignSlices", op::kAllTypes, {.aliases = true});
 const op::Op kMaskedScatter("MaskedScatter", op::kAllTypes);
 const FaultingOp kAiCore{{"InplaceIndexAddAiCore", op::kAllTypes, {.aliases = true}},
                          "InplaceIndexAddAiCore: an index is out of range"};
@@ -28,7 +30,7 @@ struct Scattering {
   int axis;
   ScatterCombine combine;
   bool wraps;
-  const char* fault;
+  const char* fault;  // If null, the family gets the code 0, and reports nothing.
 };
 
 // `initial` with `source` put at `index`. The last two have one shape. ScatterCall says
@@ -43,7 +45,7 @@ Value RunScatter(Recorder& recorder, Value initial, Value index, Value source,
                             {.axis = how.axis,
                              .combine = how.combine,
                              .wraps = how.wraps,
-                             .fault = recorder.FaultCodeFor(how.fault)},
+                             .fault = how.fault != nullptr ? recorder.FaultCodeFor(how.fault) : 0},
                             [&] { return recorder.AllocTensor(self->shape(), self->dtype()); }));
 }
 
@@ -210,6 +212,21 @@ const aclTensor* ScatterSlices(const aclTensor* self, int64_t dim, const aclTens
   };
   return Scatter(kScatterSlices, self, dim, index, source, combine, negative_indices, executor,
                  place);
+}
+
+const aclTensor* AssignSlices(const aclTensor* self, const aclTensor* index,
+                              const aclTensor* source, aclOpExecutor* executor) {
+  const auto lower = [&](Recorder& recorder, Graph& graph) {
+    const op::Shape shape = op::SlicesShape(self->shape(), AxisOf(self, 0), {index, "index"});
+    op::ExpectInput({source, "source"}, shape, self->dtype());
+    const Value indices = AlongAxis(graph, recorder.Read(index), 0, shape);
+    recorder.Write(self, Scattered(recorder, self, indices, recorder.Read(source),
+                                   {0, ScatterCombine::kAssign, false, nullptr}));
+    return self;
+  };
+  return Record(kAssignSlices, executor,
+                {{"self", self, kDestination}, {"index", index, kTensor}, {"source", source}},
+                lower);
 }
 
 const aclTensor* MaskedScatter(const aclTensor* self, const aclTensor* mask,

@@ -52,6 +52,12 @@ void CheckMembers(const Parameter& parameter, const Members& members) {
   }
 }
 
+// torch_npu passes null for a string that is None.
+bool MayBeNullText(const Parameter& parameter) {
+  return parameter.kind == ParameterKind::kText && parameter.python_default != nullptr &&
+         std::string_view(parameter.python_default) == "''";
+}
+
 void CheckArguments(const OperatorInfo& info, std::span<void* const> arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Parameter& parameter = info.parameters[i];
@@ -63,6 +69,8 @@ void CheckArguments(const OperatorInfo& info, std::span<void* const> arguments) 
       // torch_npu passes null for a list with no member.
       static const aclTensorList* const empty = new aclTensorList();
       *static_cast<const aclTensorList**>(arguments[i]) = empty;
+    } else if (pointer == nullptr && MayBeNullText(parameter)) {
+      *static_cast<const char**>(arguments[i]) = "";
     } else if (pointer == nullptr) {
       if (!kind.is_optional) FailForNull(parameter.name);
     } else if (kind.holds == Holds::kTensor) {

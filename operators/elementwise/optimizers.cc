@@ -105,6 +105,37 @@ OPZ_STATELESS_OPERATOR((aclnnApplyAdamWV2, Python("adamw_")), "aclnn_apply_adam_
   update.Finish();
 }
 
+OPZ_STATELESS_OPERATOR(
+    (aclnnApplyAdamW, Python("apply_adamw_")), "aclnn_apply_adam_w.h",
+    "a step of torch.optim.AdamW, whose settings are tensors of one element. The powers are the "
+    "betas' after the earlier steps, and neither they nor maxExpAvgSq are written",
+    (InOut, param, kFloatTypes), (InOut, expAvg, kFloatTypes), (InOut, expAvgSq, kFloatTypes),
+    (Input, beta1Power, kFloatTypes, Sample("[1]")),
+    (Input, beta2Power, kFloatTypes, Sample("[1]")), (Input, lr, kFloatTypes, Sample("[1]")),
+    (Input, weightDecay, kFloatTypes, Sample("[1]")), (Input, beta1, kFloatTypes, Sample("[1]")),
+    (Input, beta2, kFloatTypes, Sample("[1]")), (Input, eps, kFloatTypes, Sample("[1]")),
+    (Input, grad, kFloatTypes), (OptionalInput, maxExpAvgSq, kFloatTypes, Sample("[4,4]")),
+    (Bool, amsgrad), (Bool, maximize)) {
+  Require(!amsgrad || maxExpAvgSq != nullptr, "maxExpAvgSq is null, but amsgrad needs it");
+  Update update(param);
+  const auto averaged = [&](const Output& state, const Tensor& beta, const Tensor& term) {
+    const Tensor kept = update.OnlyElement(beta);
+    return update.Becomes(state, update.Elements(state) * kept + term * (1 - kept));
+  };
+  const auto correction = [&](const Tensor& power, const Tensor& beta) {
+    return 1 - update.OnlyElement(power) * update.OnlyElement(beta);
+  };
+  const Tensor slope = maximize ? -update.Elements(grad) : update.Elements(grad);
+  const Tensor first = averaged(expAvg, beta1, slope);
+  Tensor second = averaged(expAvgSq, beta2, slope * slope);
+  if (amsgrad) second = Maximum(update.Elements(maxExpAvgSq), second);
+  const Tensor rate = update.OnlyElement(lr);
+  const Tensor spread = Sqrt(second / correction(beta2Power, beta2)) + update.OnlyElement(eps);
+  update.Becomes(param, update.Elements(param) * (1 - rate * update.OnlyElement(weightDecay)) -
+                            first / spread * (rate / correction(beta1Power, beta1)));
+  update.Finish();
+}
+
 OPZ_STATELESS_OPERATOR((aclnnFusedAdam, Python("fused_adam_")), "aclnn_fused_adam.h",
                        "torch._fused_adam_, where `steps` counts the earlier steps",
                        (InOutList, params, kFloatTypes), (InOutList, grads, kFloatTypes),

@@ -9,14 +9,23 @@ int64_t MaskBytes(int64_t elements) {
   return (elements / 128 + (elements % 128 != 0 ? 1 : 0)) * 16;
 }
 
-Tensor DrawKept(const Tensor& beside, const Shape& shape, Named<double> p, uint64_t seed,
-                uint64_t offset) {
+Tensor DrawKept(const Sequence& sequence, const Shape& shape, Named<double> p) {
   ExpectProbability(p);
-  return Sequence(beside, seed, offset).Uniform(shape, DataType::kFloat32) >= p;
+  return sequence.Uniform(shape, DataType::kFloat32) >= p;
 }
 
 Tensor Packed(const Tensor& kept) {
   return Lower(l0op::PackPositive, kept, kept.num_elements(), MaskBytes(kept.num_elements()));
+}
+
+Tensor DrawMask(const Sequence& sequence, IntList shape, Named<double> p,
+                Named<aclDataType> dtype) {
+  TypeArgument(dtype, kFloatTypes);
+  const std::vector<int64_t>& lengths = shape->values;
+  Require(
+      lengths.size() <= kMaxRank && std::ranges::all_of(lengths, [](int64_t n) { return n >= 0; }),
+      "shape is ", ListOf{lengths}, ", which is not one");
+  return Packed(DrawKept(sequence, {NumElements(Shape(lengths))}, p));
 }
 
 // A product, so that a NaN that is dropped stays NaN, as in PyTorch.
@@ -36,7 +45,7 @@ OPZ_STATELESS_OPERATOR((aclnnDropoutV3, Python("dropout")), "aclnn_dropout_v3.h"
                        (Double, p, Default("0.5")), (UInt, seed), (UInt, offset, Default("0")),
                        (Output, out, kFloatTypes), (OptionalOutput, maskOut, kSameType)) {
   RefuseUnlessNull({noiseShape});
-  const Tensor kept = DrawKept(x, x.shape(), p, seed, offset);
+  const Tensor kept = DrawKept(Sequence(x, seed, offset), x.shape(), p);
   const Tensor result = Dropped(x, kept, p);
   Set(maskOut, Packed(kept));
   Set(out, result);
@@ -48,12 +57,18 @@ OPZ_STATELESS_OPERATOR(
     "the first lowest, and padded to 128 bits. dtype changes nothing",
     (IntArray, shape, Sample("[4,4]")), (Double, p, Default("0.5")), (Int, seed),
     (Int, offset, Default("0")), (Type, dtype, Default("'float32'")), (Output, out, kSameType)) {
-  TypeArgument(dtype, kFloatTypes);
-  const std::vector<int64_t>& lengths = shape->values;
-  Require(
-      lengths.size() <= kMaxRank && std::ranges::all_of(lengths, [](int64_t n) { return n >= 0; }),
-      "shape is ", ListOf{lengths}, ", which is not one");
-  Set(out, Packed(DrawKept(out, {NumElements(Shape(lengths))}, p, seed, offset)));
+  Set(out, DrawMask(Sequence(out, seed, offset), shape, p, dtype));
+}
+
+OPZ_STATELESS_OPERATOR((aclnnDropoutGenMaskV2Tensor, Python("keyed_dropout_gen_mask")),
+                       "aclnn_dropout_gen_mask.h",
+                       "aclnnDropoutGenMaskV2, for a seed and an offset that are read at each "
+                       "launch. more adds to the offset",
+                       (IntArray, shape, Sample("[4,4]")), (Double, p),
+                       (Input, seed, kKeyTypes, Sample("[1]")),
+                       (Input, offset, kKeyTypes, Sample("[1]")), (UInt, more, kAtStart),
+                       (Type, dtype, Default("'float32'")), (Output, out, kSameType)) {
+  Set(out, DrawMask(Sequence(seed, offset, more), shape, p, dtype));
 }
 
 OPZ_STATELESS_OPERATOR(

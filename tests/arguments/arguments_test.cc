@@ -26,7 +26,10 @@ bool HasDynamicOutput(const Sample& sample) {
 // No operator can take these.
 std::vector<Change> Faults(const Slot& slot) {
   std::vector<Change> faults;
-  if (slot.parameter.info().holds != op::Holds::kValue && !slot.parameter.info().is_optional) {
+  const char* python_default = slot.parameter.python_default;
+  const bool may_be_null = slot.parameter.info().is_optional ||
+                           (python_default != nullptr && std::string_view(python_default) == "''");
+  if (slot.parameter.info().holds != op::Holds::kValue && !may_be_null) {
     faults.push_back({"null", [](Slot& s) { s.is_null = true; }});
   }
   if (HoldsTensors(slot)) {

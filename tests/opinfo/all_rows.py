@@ -9,6 +9,7 @@ import norm_rows  # noqa: F401
 import optimizer_rows  # noqa: F401
 import product_rows  # noqa: F401
 import reduction_rows  # noqa: F401
+import serving_rows  # noqa: F401
 import training_rows  # noqa: F401
 import windows_rows  # noqa: F401
 from row import ROWS

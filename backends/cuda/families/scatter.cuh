@@ -37,7 +37,7 @@ __forceinline__ T Widened(Source value) {
 __forceinline__ bool Resolve(const ScatterArguments& p, int64_t& index) {
   if (index < 0 && p.wraps) index += static_cast<int64_t>(p.out_length.value);
   if (static_cast<uint64_t>(index) < p.out_length.value) return true;
-  *p.fault = p.fault_code;
+  if (p.fault_code != 0) *p.fault = p.fault_code;
   return false;
 }
 

@@ -187,7 +187,7 @@ class Scatter final : public BoundKernel {
       lines_.ForEachBundle(arguments, lines, [&](const Lines::Bundle& bundle) {
         valid &= by_rows_ ? ScatterRows(bundle, share) : ScatterEach(bundle);
       });
-      if (!valid) ReportFault(arguments, call_.fault);
+      if (!valid && call_.fault != 0) ReportFault(arguments, call_.fault);
     });
   }
 
