@@ -64,7 +64,7 @@ void CheckArguments(const OperatorInfo& info, std::span<void* const> arguments) 
     const KindInfo& kind = parameter.info();
     if (kind.holds == Holds::kValue) continue;
     const void* pointer = *static_cast<const void* const*>(arguments[i]);
-    if (pointer == nullptr && parameter.kind == ParameterKind::kOutputList &&
+    if (pointer == nullptr && kind.holds == Holds::kTensorList &&
         parameter.python_default != nullptr) {
       // torch_npu passes null for a list with no member.
       static const aclTensorList* const empty = new aclTensorList();

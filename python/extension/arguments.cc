@@ -123,13 +123,19 @@ bool Arguments::IsTraining(const nb::tuple& values) const {
   return flag == parameters_.end() || ToBool(values[flag - parameters_.begin()], flag->first);
 }
 
-std::optional<size_t> Arguments::RecurrentMembers(const nb::tuple& values,
-                                                  std::string_view list) const {
+std::optional<size_t> Arguments::OutputMembers(const nb::tuple& values,
+                                               std::string_view list) const {
   const auto given = [&](std::string_view name) -> nb::handle {
     const auto found = std::ranges::find(parameters_, name, &Parameters::value_type::first);
     if (found == parameters_.end()) return {};
     return PyTuple_GetItem(values.ptr(), found - parameters_.begin());
   };
+  if (given("split_item").is_valid()) {
+    if (list != "out") return 0;
+    if (ToInteger(given("split_item"), "split_item") >= 2) return 1;
+    const auto length = [](nb::handle members) { return members.is_none() ? 0 : nb::len(members); };
+    return std::max(length(given("x")), length(given("weight")));
+  }
   if (!given("layers").is_valid()) return std::nullopt;
   const size_t weights = nb::len(given("weights"));
   if (list == "grad_weights") return weights;
@@ -166,8 +172,10 @@ void Arguments::ReadTensors(const nb::tuple& values, nb::handle out) {
     // A split has no list of tensors, but one of sizes.
     if (kind == kIntArray && count == 0) count = IsSequence(value) ? nb::len(value) : 1;
     if (!info.has_tensors()) continue;
+    // The operator says whether a list may be left out.
+    if (kind == kInputList && value.is_none()) continue;
     if (kind == kOutputList) {
-      const size_t members = RecurrentMembers(values, name).value_or(count);
+      const size_t members = OutputMembers(values, name).value_or(count);
       const auto list = output_lists_.emplace(i, std::vector<const aclTensor*>(members)).first;
       if (members > 0) words_[i] = Packed(&list->second);
       for (size_t member = 0; member < members; ++member) wanted.emplace_back(i, member);

@@ -81,9 +81,9 @@ class Arguments {
   void ReadLike(nb::handle value, std::string_view name);
   void ReadAll(const nb::tuple& values, nb::handle out);
   bool IsTraining(const nb::tuple& values) const;
-  // The length of an output list, if this is a recurrent network. Any other operator's is that of
-  // the list before it.
-  std::optional<size_t> RecurrentMembers(const nb::tuple& values, std::string_view list) const;
+  // The length of an output list, if this is a recurrent network or a grouped matmul. Any other
+  // operator's is that of the list before it.
+  std::optional<size_t> OutputMembers(const nb::tuple& values, std::string_view list) const;
   void ReadTensors(const nb::tuple& values, nb::handle out);
   void ReadOutput(size_t parameter, size_t member, nb::handle given);
   void PassOutput(size_t parameter, size_t member, const aclTensor* tensor);

@@ -18,6 +18,13 @@ struct Change {
 
 bool HoldsTensors(const Slot& slot) { return slot.parameter.info().has_tensors() && !slot.is_null; }
 
+// Lists and text have no optional kind. A list's sample shows that it may be, and text's default.
+bool MayBeNull(const Slot& slot) {
+  const char* python_default = slot.parameter.python_default;
+  return slot.parameter.info().is_optional || slot.is_null ||
+         (python_default != nullptr && std::string_view(python_default) == "''");
+}
+
 bool HasDynamicOutput(const Sample& sample) {
   return std::ranges::any_of(sample.slots,
                              [](const Slot& slot) { return op::IsDynamic(slot.parameter.kind); });
@@ -26,10 +33,7 @@ bool HasDynamicOutput(const Sample& sample) {
 // No operator can take these.
 std::vector<Change> Faults(const Slot& slot) {
   std::vector<Change> faults;
-  const char* python_default = slot.parameter.python_default;
-  const bool may_be_null = slot.parameter.info().is_optional ||
-                           (python_default != nullptr && std::string_view(python_default) == "''");
-  if (slot.parameter.info().holds != op::Holds::kValue && !may_be_null) {
+  if (slot.parameter.info().holds != op::Holds::kValue && !MayBeNull(slot)) {
     faults.push_back({"null", [](Slot& s) { s.is_null = true; }});
   }
   if (HoldsTensors(slot)) {
@@ -80,8 +84,7 @@ std::vector<Change> Oddities(const Slot& slot) {
   std::vector<Change> changes;
   const op::ParameterKind kind = slot.parameter.kind;
   if (slot.is_inferred || kind == kType) return changes;
-  if (slot.parameter.info().is_optional)
-    changes.push_back({"toggled", [](Slot& s) { s.is_null = !s.is_null; }});
+  if (MayBeNull(slot)) changes.push_back({"toggled", [](Slot& s) { s.is_null = !s.is_null; }});
   if (kind == kText) changes.push_back({"unknown", [](Slot& s) { s.text = "\"%s\xff"; }});
   if (HoldsTensors(slot)) {
     for (const aclDataType dtype :

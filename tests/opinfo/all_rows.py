@@ -2,6 +2,7 @@
 
 import attention_rows  # noqa: F401
 import elementwise_rows  # noqa: F401
+import expert_rows  # noqa: F401
 import indexing_rows  # noqa: F401
 import linalg_rows  # noqa: F401
 import movement_rows  # noqa: F401
