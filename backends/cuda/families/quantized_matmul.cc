@@ -1,10 +1,11 @@
+#include "backends/cuda/families/quantized_matmul.h"
+
 #include <memory>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/families/launch.h"
-#include "backends/cuda/families/products.h"
 #include "backends/cuda/fused/schedule.h"
-#include "level0/quantized_families.h"
 #include "opdev/backend/registry.h"
 
 namespace opzero::cuda {
@@ -29,29 +30,12 @@ class QuantizedMatMul final : public BoundKernel {
     const int64_t row_blocks = DivideUp(call.rows, HasFewRows(call) ? kFewTokenRows : kProductSide);
     grid_ =
         GridOfBlocks(row_blocks * DivideUp(call.columns, HasFewRows(call) ? teams : kProductSide));
-    arguments_ = {.first_code = call.first_code,
-                  .code_row = call.weight.row,
-                  .code_column = call.weight.column,
-                  .rows = call.rows,
-                  .columns = call.columns,
-                  .depth = call.depth,
-                  .group_size = MakeDivisor(call.group_size, 64),
-                  .row_blocks = MakeDivisor(row_blocks, 64),
-                  .along_depth = call.runs_along_depth()};
+    row_blocks_ = MakeDivisor(row_blocks, 64);
   }
 
   void Run(const KernelArguments& launch) const override {
-    const auto matrix = [&](const QuantizedOperand& operand) {
-      return FloatMatrix{AddressIfPresent(operand, launch), FloatFormatOf(operand.dtype),
-                         operand.row, operand.column};
-    };
-    QuantizedArguments p = arguments_;
-    p.x = matrix(call_.x);
-    p.scale = matrix(call_.scale);
-    p.offset = matrix(call_.offset);
-    p.bias = matrix(call_.bias);
-    p.out = matrix(call_.out);
-    p.codes = static_cast<const uint8_t*>(launch.addresses[call_.weight.slot]);
+    QuantizedArguments p = QuantizedArgumentsOf(call_, launch);
+    p.row_blocks = row_blocks_;
     kernel_.Launch(grid_, &p, launch.stream);
   }
 
@@ -59,13 +43,18 @@ class QuantizedMatMul final : public BoundKernel {
   QuantizedProblem call_;
   DeviceKernel kernel_;
   Grid grid_;
-  QuantizedArguments arguments_ = {};
+  Divisor row_blocks_ = {};
 };
 
 class QuantizedMatMulFamily final : public KernelFamily {
  public:
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
-    return std::make_unique<QuantizedMatMul>(QuantizedProblem::Of(call));
+    const QuantizedProblem problem = QuantizedProblem::Of(call);
+    std::unique_ptr<BoundKernel> kernel;
+    if (problem.x.dtype != op::DataType::kFloat32) {
+      kernel = HasFewRows(problem) ? BindQuantizedDecoding(problem) : BindQuantizedPanels(problem);
+    }
+    return kernel != nullptr ? std::move(kernel) : BindGeneralQuantized(problem);
   }
 };
 
@@ -73,4 +62,31 @@ const bool kQuantizedMatMulRegistered = RegisterKernelFamily(
     QuantizedMatMulCall::kName, "cuda", std::make_unique<QuantizedMatMulFamily>());
 
 }  // namespace
+
+QuantizedArguments QuantizedArgumentsOf(const QuantizedProblem& call,
+                                        const op::KernelLaunch& launch) {
+  const auto matrix = [&](const QuantizedOperand& operand) {
+    return FloatMatrix{AddressIfPresent(operand, launch), FloatFormatOf(operand.dtype), operand.row,
+                       operand.column};
+  };
+  return {.x = matrix(call.x),
+          .scale = matrix(call.scale),
+          .offset = matrix(call.offset),
+          .bias = matrix(call.bias),
+          .out = matrix(call.out),
+          .codes = static_cast<const uint8_t*>(launch.addresses[call.weight.slot]),
+          .first_code = call.first_code,
+          .code_row = call.weight.row,
+          .code_column = call.weight.column,
+          .rows = call.rows,
+          .columns = call.columns,
+          .depth = call.depth,
+          .group_size = MakeDivisor(call.group_size, 64),
+          .along_depth = call.runs_along_depth()};
+}
+
+std::unique_ptr<BoundKernel> BindGeneralQuantized(const QuantizedProblem& call) {
+  return std::make_unique<QuantizedMatMul>(call);
+}
+
 }  // namespace opzero::cuda

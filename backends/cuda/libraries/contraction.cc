@@ -94,6 +94,18 @@ struct Grouped {
 
 }  // namespace
 
+Contraction ContractionCall::WithAddresses(std::span<void* const> addresses) const {
+  Contraction p = parameter;
+  p.a.address = addresses[slots[0]];
+  p.b.address = addresses[slots[1]];
+  p.out.address = addresses[slots[2]];
+  size_t slot = kFactors;
+  for (Step& step : std::span(p.steps, p.step_count)) {
+    if (step.action != Action::kRelu) step.term.address = addresses[slot++];
+  }
+  return p;
+}
+
 Divisor DivisorOf(int64_t value) {
   constexpr int kBits = 64;
   return MakeDivisor(value, kBits);

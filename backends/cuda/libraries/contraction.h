@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "backends/cuda/fused/parameters.h"
 #include "backends/cuda/libraries/product.h"
@@ -13,6 +14,8 @@ namespace opzero::cuda::libraries {
 
 // A Contraction without its addresses or its division among threads.
 struct ContractionCall {
+  Contraction WithAddresses(std::span<void* const> addresses) const;
+
   Contraction parameter;
   bool has_windows;
   // Of a, b and out. The epilogue's inputs have theirs in order, from kFactors on.

@@ -396,12 +396,25 @@ TEST(MatMulTest, Float32IsRoundedOnlyWhereTheModeAllows) {
   }
 }
 
+TEST(MatMulTest, TheLibraryTakesThreeRowsThatMayBeRounded) {
+  LibraryCall call =
+      MatMulOf(Dense(kFloat32, {3, 40}), ColumnMajor(kFloat16, {40, 8}), MathMode::kAllowFloat16);
+  EXPECT_EQ(FamilyOf(call).Fit(call), "");
+  EXPECT_EQ(ExpectMatches(call).library_runs, 1);
+}
+
+TEST(MatMulTest, TheLibraryTakesTheTermsOfRowsThatMayNotBeRounded) {
+  const LibraryCall call = MatMulOf(Dense(kFloat32, {5, 128}), ColumnMajor(kBFloat16, {128, 32}),
+                                    MathMode::kAllowFloat16);
+  EXPECT_EQ(ExpectTakenAsItLies(WithEpilogue(call, "sbzr", 1)).library_runs, 1);
+}
+
 TEST(MatMulTest, FewRowsReadSixteenBitWeightsInPlace) {
   for (const op::DataType weights : {kFloat16, kBFloat16}) {
-    for (const auto& [rows, depth] : {std::pair(1, 512), {3, 7}, {8, 531}}) {
+    for (const auto& [rows, depth] : {std::pair(1, 512), {2, 9}, {3, 7}, {8, 531}}) {
       const LibraryCall calls[] = {
           MatMulOf(Dense(kFloat32, {2, rows, depth}), ColumnMajor(weights, {2, depth, 11}),
-                   MathMode::kAllowLess),
+                   rows < 3 ? MathMode::kAllowLess : MathMode::kExact),
           MatMulOf(Dense(weights, {1, 11, depth}), ColumnMajor(kFloat32, {1, depth, rows}))};
       for (const LibraryCall& call : calls) {
         const Outcome outcome =

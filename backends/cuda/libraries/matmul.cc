@@ -1,67 +1,16 @@
 // The matmul family, on cuBLASLt.
-#include <algorithm>
-#include <array>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "backends/cuda/libraries/gemm.h"
-#include "backends/cuda/libraries/handles.h"
-#include "backends/cuda/libraries/offer.h"
+#include "backends/cuda/libraries/library_product.h"
 #include "backends/cuda/libraries/own_kernel.h"
-#include "backends/cuda/runtime/beside_capture.h"
+#include "backends/cuda/libraries/split_product.h"
 #include "opdev/backend/registry.h"
-#include "opdev/process/log.h"
 
 namespace opzero::cuda::libraries {
 namespace {
-
-// For the calls along a product's last batch axis, of which the last may be shorter.
-struct Gemms {
-  Gemms(cublasLtHandle_t handle, const Product& product, MathMode mode, Alignment alignment,
-        uint64_t workspace_limit)
-      : full(handle, product, product.batches_per_call(), mode, alignment, workspace_limit),
-        workspace_size(full.workspace_size) {
-    if (const int64_t batches = product.batch.back() % product.batches_per_call(); batches > 0) {
-      shorter.emplace(handle, product, batches, mode, alignment, workspace_limit);
-      workspace_size = std::max(workspace_size, shorter->workspace_size);
-    }
-  }
-
-  Gemm full;
-  std::optional<Gemm> shorter;
-  uint64_t workspace_size;
-};
-
-using GemmOffers = OfferCache<Gemms>;
-
-// What NVIDIA recommends.
-uint64_t GemmWorkspaceLimit() {
-  constexpr int kHopper = 9;
-  return (DeviceAttribute(cudaDevAttrComputeCapabilityMajor) >= kHopper ? 32 : 4) << 20;
-}
-
-GemmOffers::Entry GemmOfferFor(const LibraryCall& call, const Product& product) {
-  return GemmOffers::Find(call, [&] {
-    const BesideCapture scope;
-    return Offer<Gemms>(
-        GemmWorkspaceLimit(), [&, handle = CublasHandle()](Alignment alignment, uint64_t limit) {
-          return Gemms(handle, product, ArgumentsOf<MatMulCall>(call).math_mode, alignment, limit);
-        });
-  });
-}
-
-// Launches would take longer than the arithmetic, which one launch of our own does for all.
-bool TakesManySmallCalls(const Product& product) {
-  constexpr int64_t kManyCalls = 8;
-  constexpr double kProductsPerLaunch = 1 << 24;
-  constexpr int64_t kMostCalls = 1 << 16;
-  const double products =
-      static_cast<double>(product.batches_per_call() * product.rows * product.columns) *
-      product.depth;
-  return product.calls() > (products < kProductsPerLaunch ? kManyCalls : kMostCalls);
-}
 
 // Gives the operands the dtypes and strides that cuBLASLt needs.
 void Adapt(LibraryCall& call, op::DataType factors) {
@@ -98,71 +47,37 @@ bool CopiesWeights(const LibraryCall& before, const LibraryCall& after) {
   return before.inputs[slot].strides != after.inputs[slot].strides;
 }
 
-class LibraryMatMul final : public BoundKernel {
- public:
-  LibraryMatMul(Product product, GemmOffers::Entry offer)
-      : product_(std::move(product)),
-        offer_(std::move(offer)),
-        last_resort_(ContractionOf(product_)) {}
-
-  uint64_t workspace_size() const override { return offer_->aligned->workspace_size; }
-  int launch_count() const override { return static_cast<int>(product_.calls()); }
-
-  void Run(const KernelArguments& launch) const override {
-    std::array<void*, kMaxProductOperands> storage{};
-    const std::span addresses(storage.data(), launch.addresses.size());
-    const int64_t line = product_.batch.back();
-    const int64_t batches = op::NumElements(product_.batch);
-    for (int64_t first = 0, count = 0; first < batches; first += count) {
-      count = std::min(product_.batches_per_call(), line - first % line);
-      product_.ForEachOperand([&](const MatrixStack& operand) {
-        addresses[operand.slot] = static_cast<std::byte*>(launch.addresses[operand.slot]) +
-                                  product_.BytesBefore(first, operand);
-      });
-      if (!CallLibrary(launch, addresses, count)) last_resort_.RunBatches(launch, first, count);
-    }
-  }
-
- private:
-  bool CallLibrary(const KernelArguments& launch, std::span<void* const> addresses,
-                   int64_t batches) const {
-    const Gemms* gemms = offer_->For(addresses);
-    if (gemms == nullptr) return false;
-    const Gemm& gemm = batches == product_.batches_per_call() ? gemms->full : *gemms->shorter;
-    if (gemm.Launch(addresses, launch.workspace, launch.stream)) return true;
-    Log().debug("cuBLASLt refuses to run the algorithm that it offered");
-    return false;
-  }
-
-  Product product_;
-  GemmOffers::Entry offer_;
-  OwnKernel last_resort_;
-};
+// Reading the weights is all the work of one or two rows, so rounding those would only add a
+// launch.
+bool IsWorthRounding(const LibraryCall& call) {
+  constexpr int64_t kLeastRows = 3;
+  const ContractionCall contraction = ContractionOf(ProductOf(call));
+  return !HasFewRows(contraction) || contraction.parameter.rows.count >= kLeastRows;
+}
 
 class MatMulFamily final : public LibraryFamily {
  public:
-  // A call that is left as it came, with any actions, goes to a kernel of our own.
+  // A call that is left as it came, with any actions, is split or goes to a kernel of our own.
   std::string Fit(LibraryCall& call) const override {
     if (!MatchActions(call)) return kOnlyActions;
     const std::optional<op::DataType> factors =
         CommonType(call, ArgumentsOf<MatMulCall>(call).math_mode);
-    // Reading the weights is all the work of a few rows, so rounding those would only add a launch.
-    if (!factors || HasFewRows(ContractionOf(ProductOf(call)))) return {};
+    if (!factors || !IsWorthRounding(call)) return {};
     LibraryCall adapted = call;
     Adapt(adapted, *factors);
     const Product product = ProductOf(adapted);
     if (CopiesWeights(call, adapted) || TakesManySmallCalls(product)) return {};
-    const GemmOffers::Entry offer = GemmOfferFor(adapted, product);
-    if (offer->aligned) call = std::move(adapted);
-    return product.steps.empty() ? "" : offer->refusal;
+    const std::string refusal = LibraryRefusal(adapted);
+    if (refusal.empty()) call = std::move(adapted);
+    return product.steps.empty() ? "" : refusal;
   }
 
   std::unique_ptr<BoundKernel> Bind(const LibraryCall& call) const override {
-    Product product = ProductOf(call);
-    if (product.a.dtype == product.b.dtype && !TakesManySmallCalls(product)) {
-      if (GemmOffers::Entry offer = GemmOfferFor(call, product); offer->aligned) {
-        return std::make_unique<LibraryMatMul>(std::move(product), std::move(offer));
-      }
+    const Product product = ProductOf(call);
+    if (!TakesManySmallCalls(product)) {
+      std::unique_ptr<BoundKernel> kernel =
+          product.a.dtype == product.b.dtype ? BindLibraryProduct(call) : BindSplitProduct(product);
+      if (kernel != nullptr) return kernel;
     }
     return std::make_unique<OwnKernel>(ContractionOf(product));
   }

@@ -4,6 +4,7 @@
 #include <limits>
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "backends/cuda/fused/schedule.h"
 #include "opdev/error.h"
@@ -17,7 +18,7 @@ constexpr Header kHeaders[] = {
 
 constexpr std::string_view kText = R"(#include "opzero/$0"
 
-extern "C" __global__ void __launch_bounds__($1, 1) $2Kernel(const __grid_constant__ Contraction p) {
+extern "C" __global__ void __launch_bounds__($1, 1) $2Kernel(const __grid_constant__ $4 p) {
   $2<$3>(p);
 }
 )";
@@ -40,15 +41,19 @@ OwnForm FormOf(const ContractionCall& call) {
 
 }  // namespace
 
+KernelSource SourceOf(std::string_view header, std::string_view function, std::string_view argument,
+                      std::string_view parameter) {
+  return {.entry = absl::StrCat(function, "Kernel"),
+          .text = absl::Substitute(kText, header, kBlockThreads, function, argument, parameter),
+          .headers = kHeaders};
+}
+
 KernelSource OwnKernelSource(OwnForm form, bool has_windows, Storage weights) {
   constexpr const char* kFunctions[] = {"Tiles", "Dots", "FewRows"};
-  const std::string function = kFunctions[static_cast<size_t>(form)];
   const char* argument = has_windows ? "true" : "false";
-  if (form == OwnForm::kFewRows) argument = weights == Storage::kFloat16 ? "Half" : "BFloat16";
-  return {.entry = function + "Kernel",
-          .text = absl::Substitute(kText, form == OwnForm::kTiles ? "tiles.cuh" : "dots.cuh",
-                                   kBlockThreads, function, argument),
-          .headers = kHeaders};
+  if (form == OwnForm::kFewRows) argument = WeightTypeName(weights);
+  return SourceOf(form == OwnForm::kTiles ? "tiles.cuh" : "dots.cuh",
+                  kFunctions[static_cast<size_t>(form)], argument, "Contraction");
 }
 
 OwnKernel::OwnKernel(const ContractionCall& call)
@@ -76,14 +81,7 @@ int64_t OwnKernel::BlocksFor(int64_t pieces) const {
 }
 
 void OwnKernel::RunBatches(const op::KernelLaunch& launch, int64_t first, int64_t count) const {
-  Contraction p = call_.parameter;
-  p.a.address = launch.addresses[call_.slots[0]];
-  p.b.address = launch.addresses[call_.slots[1]];
-  p.out.address = launch.addresses[call_.slots[2]];
-  size_t slot = kFactors;
-  for (Step& step : std::span(p.steps, p.step_count)) {
-    if (step.action != Action::kRelu) step.term.address = launch.addresses[slot++];
-  }
+  Contraction p = call_.WithAddresses(launch.addresses);
   p.first_batch = first;
   p.pieces = count * p.row_parts.value * p.column_parts.value;
   kernel_.Launch({.blocks_x = static_cast<uint32_t>(BlocksFor(p.pieces)), .threads = kBlockThreads},

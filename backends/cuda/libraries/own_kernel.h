@@ -2,12 +2,22 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "backends/cuda/jit/device_kernel.h"
 #include "backends/cuda/libraries/contraction.h"
 #include "opdev/backend/backend.h"
 
 namespace opzero::cuda::libraries {
+
+// The kernel that calls `function<argument>`, from one of this folder's .cuh files, on its
+// parameter.
+KernelSource SourceOf(std::string_view header, std::string_view function, std::string_view argument,
+                      std::string_view parameter);
+
+inline const char* WeightTypeName(Storage weights) {
+  return weights == Storage::kFloat16 ? "Half" : "BFloat16";
+}
 
 enum class OwnForm : uint8_t { kTiles, kDots, kFewRows };
 

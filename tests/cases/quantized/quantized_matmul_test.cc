@@ -70,6 +70,15 @@ enum Position : uint8_t {
   kOut,
 };
 
+// Only CUDA's 16-bit prompts round dequantised weights, and take workspace for them.
+bool TakesPanels(const QuantizedInputs& inputs) {
+  const int64_t depth = inputs.weight.shape()[0];
+  return Computes() && !IsFlavor("host") && inputs.x.dtype() != ACL_FLOAT &&
+         inputs.x.size() > 12 * depth;
+}
+
+Cost CostOf(const QuantizedInputs& inputs) { return TakesPanels(inputs) ? Cost{} : kOneLaunch; }
+
 Arguments ArgumentsOf(const QuantizedInputs& inputs, const Tensor& weight, Layout layout = kDense) {
   const auto optional = [&](const std::optional<Array>& array) {
     return array ? Argument(In(*array, layout)) : Argument(nullptr);
@@ -82,7 +91,7 @@ Arguments ArgumentsOf(const QuantizedInputs& inputs, const Tensor& weight, Layou
           nullptr,
           optional(inputs.bias),
           inputs.group_size,
-          Out(ref::QuantizedMatMul(inputs), layout)};
+          Out(ref::QuantizedMatMul(inputs, TakesPanels(inputs)), layout)};
 }
 
 Arguments With(Arguments arguments, Position position, const Argument& argument) {
@@ -90,8 +99,7 @@ Arguments With(Arguments arguments, Position position, const Argument& argument)
   return arguments;
 }
 
-// For both widths and both orders of the weight. One launch with no workspace has no room for a
-// dequantised copy.
+// For both widths and both orders of the weight.
 void ExpectMultiplies(const Sizes& sizes, bool offset_and_bias = false,
                       std::source_location where = std::source_location::current()) {
   for (const aclDataType dtype : kWeightTypes) {
@@ -101,8 +109,9 @@ void ExpectMultiplies(const Sizes& sizes, bool offset_and_bias = false,
       inputs.bias = Random(ACL_FLOAT, {sizes.columns});
     }
     const Arguments arguments = ArgumentsOf(inputs, Transposed(inputs.weight, dtype));
-    ExpectRuns(MatMul(), arguments, kOneLaunch, where);
-    ExpectRuns(MatMul(), With(arguments, kWeight, Plain(inputs.weight, dtype)), kOneLaunch, where);
+    ExpectRuns(MatMul(), arguments, CostOf(inputs), where);
+    ExpectRuns(MatMul(), With(arguments, kWeight, Plain(inputs.weight, dtype)), CostOf(inputs),
+               where);
   }
 }
 
@@ -127,7 +136,8 @@ TEST_F(QuantizedTest, AsGgmlCallsIt) {
       const Tensor weight = Packed(inputs.weight, dtype, {1, sizes.depth}, 3 * sizes.depth)
                                 .WithStorageShape({inputs.weight.size()});
       const Arguments arguments = With(ArgumentsOf(inputs, weight, kPaddedRows), kX, inputs.x);
-      ExpectRuns(MatMul(), With(arguments, kScale, In(inputs.scale, kPermuted)), kOneLaunch);
+      ExpectRuns(MatMul(), With(arguments, kScale, In(inputs.scale, kPermuted)),
+                 TakesPanels(inputs) ? Cost{.launches = 2} : kOneLaunch);
     }
   }
 }
@@ -159,6 +169,11 @@ TEST_F(QuantizedTest, GroupsOfAnySizeWithOffsetsAndBias) {
   }
 }
 
+// As GPTQ and AWQ store theirs, with a shorter last group.
+TEST_F(QuantizedTest, GroupsOf128WithOffsetsAndBiasInBFloat16) {
+  for (const int64_t rows : kBothPaths) ExpectMultiplies({rows, 288, 9, 128, ACL_BF16}, true);
+}
+
 TEST_F(QuantizedTest, ShapesThatSpanTilesAndThreads) {
   // Groups of 96 straddle the blocks that the depth is taken in.
   ExpectMultiplies({1, 4224, 5, 96});
@@ -181,7 +196,7 @@ TEST_F(QuantizedTest, AnyStridesAndOffsetOfTheWeight) {
       for (const Dims& view : views) {
         ExpectRuns(MatMul(),
                    ArgumentsOf(inputs, Packed(inputs.weight, dtype, {view[0], view[1]}, view[2])),
-                   kOneLaunch);
+                   CostOf(inputs));
       }
     }
   }
@@ -193,7 +208,7 @@ TEST_F(QuantizedTest, AnyLayoutOfTheOthers) {
     inputs.bias = Random(ACL_BF16, {1, 19});
     if (i % 3 == 0) inputs.offset = Random(ACL_FLOAT, {2, 19});
     ExpectRuns(MatMul(), ArgumentsOf(inputs, Transposed(inputs.weight, ACL_INT8), NthLayout(i / 2)),
-               kOneLaunch);
+               CostOf(inputs));
   }
 }
 

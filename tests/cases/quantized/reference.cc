@@ -1,5 +1,6 @@
 #include "tests/cases/quantized/reference.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -20,7 +21,7 @@ std::vector<double> Numbers(const std::optional<Array>& array, const Dims& shape
 
 }  // namespace
 
-Array QuantizedMatMul(const QuantizedInputs& inputs) {
+Array QuantizedMatMul(const QuantizedInputs& inputs, bool may_round_weights) {
   const int64_t depth = inputs.weight.shape()[0];
   const int64_t columns = inputs.weight.shape()[1];
   const int64_t group_size = inputs.group_size == 0 ? depth + 1 : inputs.group_size;
@@ -34,6 +35,12 @@ Array QuantizedMatMul(const QuantizedInputs& inputs) {
     const int64_t group = i / columns / group_size * columns + i % columns;
     weight[i] = (weight[i] + offset[group]) * scale[group];
   }
+  // Half a unit in the last place, which for float16's subnormals is fixed.
+  const auto rounding_of = [&](double value) {
+    if (!may_round_weights) return 0.0;
+    const double least_normal = inputs.x.dtype() == ACL_FLOAT16 ? 0x1p-14 : 0x1p-126;
+    return std::max(std::abs(value), least_normal) * Epsilon(inputs.x.dtype()) / 2;
+  };
 
   Dims shape = inputs.x.shape();
   shape.back() = columns;
@@ -41,12 +48,15 @@ Array QuantizedMatMul(const QuantizedInputs& inputs) {
   for (int64_t i = 0; i < out.size(); ++i) {
     double sum = bias[i % columns];
     double magnitude = std::abs(sum);
+    double roundings = 0;
     for (int64_t k = 0; k < depth; ++k) {
-      const double term = x[i / columns * depth + k] * weight[k * columns + i % columns];
-      sum += term;
-      magnitude += std::abs(term);
+      const double left = x[i / columns * depth + k];
+      const double right = weight[k * columns + i % columns];
+      sum += left * right;
+      magnitude += std::abs(left * right);
+      roundings += std::abs(left) * rounding_of(right);
     }
-    out.SetApproximately(i, sum, 0, 4 * Epsilon(ACL_FLOAT) * magnitude);
+    out.SetApproximately(i, sum, 0, 4 * Epsilon(ACL_FLOAT) * magnitude + roundings);
   }
   return out;
 }

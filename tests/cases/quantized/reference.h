@@ -16,6 +16,7 @@ struct QuantizedInputs {
   std::optional<Array> offset, bias;
 };
 
-Array QuantizedMatMul(const QuantizedInputs& inputs);
+// With `may_round_weights`, it also accepts each dequantised weight rounded to x's 16-bit dtype.
+Array QuantizedMatMul(const QuantizedInputs& inputs, bool may_round_weights = false);
 
 }  // namespace ref

@@ -1,0 +1,21 @@
+// A matmul call whose factors have one dtype, on cuBLASLt.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backends/cuda/libraries/product.h"
+#include "opdev/backend/library.h"
+
+namespace opzero::cuda::libraries {
+
+// Launches would take longer than the arithmetic, which one launch of our own does for all.
+bool TakesManySmallCalls(const Product& product);
+
+// Why cuBLASLt does not take the call as it lies, or nothing.
+std::string LibraryRefusal(const LibraryCall& call);
+
+// Null if cuBLASLt refuses. A launch that it turns down later goes to a kernel of our own.
+std::unique_ptr<BoundKernel> BindLibraryProduct(const LibraryCall& call);
+
+}  // namespace opzero::cuda::libraries
