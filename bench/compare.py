@@ -15,10 +15,11 @@ import report
 import torch
 from contest import Bench, keep_freed_memory, require_inductor_simd
 from driver import Driver, RefusedError
+from language_workloads import LANGUAGE_WORKLOADS
 from markers import docs_folder, rewrite
 from operands import MismatchError, Placement
 from variants import VARIANTS
-from workloads import WORKLOADS, Case, Timed
+from workloads import WORKLOADS, Case, Timed, Workload
 
 
 @dataclass
@@ -65,9 +66,14 @@ def start(options: argparse.Namespace) -> Bench:
     return Bench(driver, options.device, clock, options.rounds, options.turn, options.eager_only)
 
 
+def chosen(options: argparse.Namespace) -> dict[str, Workload]:
+    every = LANGUAGE_WORKLOADS[options.device] | WORKLOADS
+    usual = every if options.device == "cuda" else WORKLOADS
+    return {name: every[name] for name in options.names or usual}
+
+
 def cases(options: argparse.Namespace) -> Iterator[tuple[str, str, Case, Placement]]:
-    for name in options.names or WORKLOADS:
-        workload = WORKLOADS[name]
+    for name, workload in chosen(options).items():
         if not options.variants:
             yield name, "", workload.case(), Placement()
         elif workload.timed is Timed.BOTH_PHASES and (workload.target or options.names):
@@ -78,11 +84,11 @@ def cases(options: argparse.Namespace) -> Iterator[tuple[str, str, Case, Placeme
 
 def run_once(options: argparse.Namespace) -> Run:
     bench = start(options)
-    run = Run(describe(options))
+    run, workloads = Run(describe(options)), chosen(options)
     for name, variant, case, placement in cases(options):
         title = f"{name} {variant}".strip()
         try:
-            result = bench.measure(name, case, placement, WORKLOADS[name].timed)
+            result = bench.measure(name, case, placement, workloads[name].timed)
         except (RefusedError, MismatchError) as error:
             run.failures.append(f"{title}: {error}")
             progress = f"FAILED: {error}"
@@ -106,8 +112,7 @@ def run_all(options: argparse.Namespace) -> list[Run]:
 def run_under_load(options: argparse.Namespace) -> int:
     bench = load.LoadBench(start(options).driver, options.threads, options.rounds, options.turn)
     results, failures = {}, []
-    for name in options.names or WORKLOADS:
-        workload = WORKLOADS[name]
+    for name, workload in chosen(options).items():
         if workload.timed is Timed.NEW_SHAPES:
             continue
         try:
@@ -131,7 +136,12 @@ def run_under_load(options: argparse.Namespace) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", help="default: " + " ".join(WORKLOADS))
+    language = LANGUAGE_WORKLOADS["cuda"]
+    add(
+        "names",
+        nargs="*",
+        help=f"default: {' '.join(WORKLOADS)}; on a GPU also {' '.join(language)}",
+    )
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--variants", nargs="*", choices=VARIANTS, help="these or all variants, beside eager")
     add("--load", nargs="*", choices=load.LOADS, help="these or all loads, beside one thread")
@@ -156,8 +166,10 @@ def parse_options() -> argparse.Namespace:
         options.rounds = 3 if options.variants else 5
     if options.turn is None:
         options.turn = 0.02 if options.variants else 0.08 if options.load else 0.04
-    if unknown := [name for name in options.names if name not in WORKLOADS]:
+    if unknown := [name for name in options.names if name not in WORKLOADS | language]:
         parser.error(f"no workload is called {', '.join(unknown)}; --help lists them")
+    if options.variants and (fixed := [name for name in options.names if name in language]):
+        parser.error(f"{', '.join(fixed)} cannot go with --variants")
     if min(options.threads, options.runs, options.rounds) < 1:
         parser.error("--threads, --runs and --rounds must be positive")
     if (options.cpu_time or options.avx2) and options.device == "cuda":

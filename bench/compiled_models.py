@@ -10,12 +10,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
-import chart
 import model_sides as sides
-import onnxruntime
 import torch
 import transformers
 from contest import (
@@ -29,8 +28,9 @@ from contest import (
 from markers import docs_folder, rewrite
 from model_memory import map_large_blocks_apart, peak_bytes
 from model_sides import EAGER, FROZEN_OPZERO, INDUCTOR, ONNX_RUNTIME, OPZERO, RIVALS, Turn
-from model_workloads import MODELS, Inputs
+from model_workloads import MODELS, Call, Inputs
 from report import against, line, number
+from torch._inductor.runtime.cache_dir_utils import cache_dir
 
 T = TypeVar("T")
 # By a model's name, the batch size and our side.
@@ -40,6 +40,8 @@ SIDES = [*dict.fromkeys(side for ours, peers in RIVALS.items() for side in (*pee
 TURN_SECONDS = 0.15
 # Of the largest element of all that a model gives.
 TOLERANCE = 1e-4
+# In 16 bits, a side may be so many times as far from float32's results as eager is.
+TIMES_EAGERS_ERROR = 3
 # Inductor's cold first call should take so many times ours.
 FIRST_CALL_TARGET = 4
 
@@ -47,20 +49,41 @@ FIRST_CALL_TARGET = 4
 def start(cache: Path, options: argparse.Namespace) -> None:
     keep_freed_memory()
     torch.set_num_threads(options.threads)
+    torch.backends.cudnn.allow_tf32 = False
     # Inductor would reuse a kernel that it compiled for another thread count.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache / f"threads-{options.threads}")
 
 
-def require_close(side: str, results: Inputs, expected: Inputs) -> None:
-    bound = TOLERANCE * max(x.abs().max().item() for x in expected)
-    torch.testing.assert_close(
-        results, expected, rtol=0, atol=bound, msg=lambda text: f"{side} differs from eager: {text}"
+def placed(name: str, batch: int, device: str, dtype: str) -> tuple[Call, Inputs]:
+    """The same weights and inputs whatever the device, but for their rounding."""
+    module, floats = MODELS[name].module(), getattr(torch, dtype)
+    inputs = MODELS[name].inputs(module.model.config, batch)
+    moved = (x.to(device, floats if x.is_floating_point() else x.dtype) for x in inputs)
+    return module.to(device, floats), tuple(moved)
+
+
+def widened(results: Inputs) -> Inputs:
+    return tuple(x.float() for x in results)
+
+
+def require_close(turns: dict[str, Turn], in_float32: Turn | None) -> None:
+    """To eager's results, or to those in float32 if the sides run in 16 bits."""
+    eagers = widened(turns[EAGER]())
+    expected = in_float32() if in_float32 else eagers
+    bound = max(
+        max(TOLERANCE * x.abs().max().item(), TIMES_EAGERS_ERROR * (y - x).abs().max().item())
+        for x, y in zip(expected, eagers, strict=True)
     )
+    for side in [*turns][1:]:
+        message = partial("{} differs from eager: {}".format, side)
+        results = widened(turns[side]())
+        torch.testing.assert_close(results, expected, rtol=0, atol=bound, msg=message)
 
 
 def seconds(turn: Turn) -> float:
     began = time.perf_counter()
-    turn()
+    if turn()[0].is_cuda:
+        torch.cuda.synchronize()
     return time.perf_counter() - began
 
 
@@ -74,14 +97,13 @@ def fastest_of_turn(turn: Turn) -> float:
 
 def measure(name: str, options: argparse.Namespace) -> Results:
     start(options.cache, options)
-    if any(INDUCTOR in side for side in options.sides):
+    if options.device == "cpu" and any(INDUCTOR in side for side in options.sides):
         require_inductor_simd()
     model, results = MODELS[name], {}
-    module = model.module()
     allowed = (OPZERO, *RIVALS[OPZERO]) if model.trains else SIDES
     for batch in options.batches:
         torch.compiler.reset()
-        inputs = model.inputs(module.model.config, batch)
+        module, inputs = placed(name, batch, options.device, options.dtype)
         exported = options.cache / f"onnx-{transformers.__version__}" / f"{name}-{batch}.onnx"
         prepare = sides.training if model.trains else sides.inference
         turns = {
@@ -91,9 +113,10 @@ def measure(name: str, options: argparse.Namespace) -> Results:
             for side in SIDES
             if side == EAGER or (side in allowed and side in options.sides)
         }
-        expected = turns[EAGER]()
-        for side in [*turns][1:]:
-            require_close(side, turns[side](), expected)
+        in_float32 = None
+        if options.dtype != "float32":
+            in_float32 = prepare(EAGER, *placed(name, batch, options.device, "float32"))
+        require_close(turns, in_float32)
         timed = {side: Side(side, lambda _: None) for side in turns}
         for _ in range(options.rounds):
             for side, turn in turns.items():
@@ -111,8 +134,7 @@ def first_calls(name: str, options: argparse.Namespace) -> list[float]:
         tempfile.tempdir = cache
         start(Path(cache), options)
         model, times = MODELS[name], []
-        module = model.module()
-        inputs = model.inputs(module.model.config, 1)
+        module, inputs = placed(name, 1, options.device, options.dtype)
         prepare = sides.training if model.trains else sides.inference
         torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
         for side in (OPZERO, INDUCTOR):
@@ -126,8 +148,7 @@ def peaks(name: str, options: argparse.Namespace) -> list[int]:
     map_large_blocks_apart()
     torch.set_num_threads(options.threads)
     model = MODELS[name]
-    module = model.module()
-    inputs = model.inputs(module.model.config, max(options.batches))
+    module, inputs = placed(name, max(options.batches), options.device, options.dtype)
     prepare = sides.training if model.trains else sides.inference
     sides.inference(OPZERO, torch.neg, (torch.ones(2),))()
     return [peak_bytes(partial(prepare, side, module, inputs)) for side in (OPZERO, EAGER)]
@@ -171,6 +192,8 @@ def speed_table(options: argparse.Namespace) -> str:
         if (own := of_side(results, ours))
     ]
     if options.write:
+        import chart
+
         # The training step cannot be frozen.
         best = of_side(results, OPZERO) | of_side(results, FROZEN_OPZERO)
         rows = [(title, result, 1.0) for title, result in best.items()]
@@ -205,10 +228,21 @@ def memory_table(options: argparse.Namespace) -> str:
 TABLES = {"models": speed_table, "first call": first_call_table, "memory": memory_table}
 
 
+def describe(options: argparse.Namespace) -> str:
+    machine = f"{torch.backends.cpu.get_cpu_capability()}, {options.threads} threads"
+    if options.device == "cuda":
+        machine = torch.cuda.get_device_name()
+    dtype = "" if options.dtype == "float32" else f", {options.dtype}"
+    peers = f", ONNX Runtime {version('onnxruntime')}" if ONNX_RUNTIME in options.sides else ""
+    return f"{machine}{dtype}; PyTorch {torch.__version__}{peers}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", choices=list(MODELS), help="default: all")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--dtype", choices=("float32", "bfloat16"), default="float32")
     add("--batches", type=int, nargs="+", default=[1, 8])
     add("--sides", nargs="+", choices=SIDES, default=SIDES, help="eager always runs")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -220,13 +254,18 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 0 or min(options.threads, *options.batches) < 1:
         parser.error("--threads and --batches must be positive, and --rounds not negative")
+    if options.device == "cuda" and not torch.cuda.is_available():
+        sys.exit(f"the PyTorch of {sys.executable} has no CUDA; set OPZERO_PEER_PYTHON")
+    if options.device == "cuda" and options.section == "memory":
+        parser.error("--memory is not for a GPU")
+    if (options.device, options.dtype) != ("cpu", "float32"):
+        if options.write:
+            parser.error("--write takes the host's tables in float32")
+        options.sides = [side for side in options.sides if side != ONNX_RUNTIME]
     options.names = options.names or list(MODELS)
-    options.cache = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+    options.cache = Path(cache_dir())
     table = TABLES[options.section](options)
-    text = (
-        f"{torch.backends.cpu.get_cpu_capability()}, {options.threads} threads; "
-        f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}.\n\n{table}"
-    )
+    text = f"{describe(options)}.\n\n{table}"
     print(text)
     if options.write:
         rewrite(docs_folder() / "performance.md", options.section, text)

@@ -60,6 +60,9 @@ constexpr Operator kOperators[] = {
     OPERATOR(aclnnConvolutionBackward),
     OPERATOR(aclnnCumsum),
     OPERATOR(aclnnEmbedding),
+    OPERATOR(aclnnFlashAttentionScore),
+    OPERATOR(aclnnFlashAttentionScoreGrad),
+    OPERATOR(aclnnFusedInferAttentionScoreV2),
     OPERATOR(aclnnGather),
     OPERATOR(aclnnGelu),
     OPERATOR(aclnnGroupNorm),
@@ -69,6 +72,7 @@ constexpr Operator kOperators[] = {
     OPERATOR(aclnnMatmul),
     OPERATOR(aclnnMaxPool2dWithIndices),
     OPERATOR(aclnnMean),
+    OPERATOR(aclnnMm),
     OPERATOR(aclnnMul),
     OPERATOR(aclnnPermute),
     OPERATOR(aclnnReduceSum),
@@ -83,6 +87,7 @@ constexpr Operator kOperators[] = {
     OPERATOR(aclnnSort),
     OPERATOR(aclnnTopk),
     OPERATOR(aclnnUpsampleNearest2d),
+    OPERATOR(aclnnWeightQuantBatchMatmulV2),
 };
 #undef OPERATOR
 

@@ -4,6 +4,7 @@ import ctypes
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,10 +16,32 @@ class Double(float):
     """A parameter that is a plain double."""
 
 
+@dataclass(frozen=True)
+class TensorList:
+    members: Sequence[torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Nibbles:
+    """The int4 matrix whose columns are the dense rows of these bytes."""
+
+    packed: torch.Tensor
+
+
 # Any other float stands for an aclScalar, a tuple for an aclIntArray and a list for an
-# aclBoolArray. A string names a virtual tensor.
+# aclBoolArray. A string names a virtual tensor, and bytes are text.
 Argument: TypeAlias = (
-    torch.Tensor | torch.dtype | float | int | tuple[int, ...] | list[bool] | str | None
+    torch.Tensor
+    | TensorList
+    | Nibbles
+    | torch.dtype
+    | float
+    | int
+    | tuple[int, ...]
+    | list[bool]
+    | str
+    | bytes
+    | None
 )
 # An operator's name, and then its arguments.
 Call: TypeAlias = tuple[Argument, ...]
@@ -27,11 +50,13 @@ Call: TypeAlias = tuple[Argument, ...]
 ACL_TYPES = {
     torch.float32: 0,
     torch.float16: 1,
+    torch.int8: 2,
     torch.int64: 9,
     torch.float64: 11,
     torch.bool: 12,
     torch.bfloat16: 27,
 }
+ACL_INT4 = 29
 ACL_FORMAT_ND = 2
 
 
@@ -72,6 +97,7 @@ class Driver:
         tensor = [array, size, c_int, array, c_int64, c_int, array, size, c_void_p]
         signatures: list[tuple[Any, Any, Any]] = [
             (library.aclCreateTensor, c_void_p, tensor),
+            (library.aclCreateTensorList, c_void_p, [array, size]),
             (library.aclCreateScalar, c_void_p, [c_void_p, c_int]),
             (library.aclCreateIntArray, c_void_p, [array, size]),
             (library.aclCreateBoolArray, c_void_p, [c_char_p, size]),
@@ -82,6 +108,7 @@ class Driver:
         ]
         for function, result, parameters in signatures:
             function.restype, function.argtypes = result, parameters
+        self._texts: dict[bytes, ctypes.Array[ctypes.c_char]] = {}
         self._stream = c_void_p()
         self._require(library.aclrtSetDevice(0) == 0)
         self._require(library.aclrtCreateStream(byref(self._stream)) == 0)
@@ -96,7 +123,7 @@ class Driver:
         for call, (name, *arguments) in zip(prepared, calls, strict=True):
             call.op = self._library.BenchFind(str(name).encode(), len(arguments))
             if call.op < 0:
-                raise LookupError(f"driver.cc lists no {name} with {len(arguments)} arguments")
+                raise LookupError(f"driver.cc lists no {name!s} with {len(arguments)} arguments")
             call.words = words([self._word(argument, virtual) for argument in arguments])
         size = c_int64()
 
@@ -130,6 +157,9 @@ class Driver:
             return c_int64.from_buffer(c_double(argument)).value
         if isinstance(argument, str):
             return virtual[argument]
+        if isinstance(argument, bytes):
+            text = self._texts.setdefault(argument, ctypes.create_string_buffer(argument))
+            return ctypes.addressof(text)
         if isinstance(argument, int):
             return argument
         if isinstance(argument, torch.dtype):
@@ -141,14 +171,23 @@ class Driver:
             made = self._library.aclCreateBoolArray(bytes(argument), len(argument))
         elif isinstance(argument, tuple):
             made = self._library.aclCreateIntArray(words(argument), len(argument))
+        elif isinstance(argument, TensorList):
+            members = [self._word(member, virtual) for member in argument.members]
+            made = self._library.aclCreateTensorList(words(members), len(members))
+        elif isinstance(argument, Nibbles):
+            columns, depth = len(argument.packed), 2 * argument.packed.shape[1]
+            made = self._describe(argument.packed, ACL_INT4, (depth, columns), (1, depth))
         else:
-            shape, strides = words(argument.shape), words(argument.stride())
-            dtype, address = ACL_TYPES[argument.dtype], argument.data_ptr()
-            made = self._library.aclCreateTensor(
-                shape, len(shape), dtype, strides, 0, ACL_FORMAT_ND, None, 0, address
-            )
+            dtype = ACL_TYPES[argument.dtype]
+            made = self._describe(argument, dtype, argument.shape, argument.stride())
         self._require(made is not None)
         return int(made)
+
+    def _describe(
+        self, memory: torch.Tensor, dtype: int, shape: Sequence[int], strides: Sequence[int]
+    ) -> Any:
+        view = words(shape), len(shape), dtype, words(strides), 0
+        return self._library.aclCreateTensor(*view, ACL_FORMAT_ND, None, 0, memory.data_ptr())
 
     def _require(self, succeeded: bool) -> None:
         if not succeeded:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import onnxruntime
 import torch
 from model_workloads import Call, Inputs
 from torch._inductor import config as inductor
@@ -52,6 +51,8 @@ def training(side: str, module: Call, inputs: Inputs) -> Turn:
 
 def on_onnx_runtime(module: Call, inputs: Inputs, path: Path) -> Turn:
     """Exports the model, unless `path` has it already."""
+    import onnxruntime
+
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with torch.no_grad():

@@ -41,6 +41,8 @@ def fill(flat: torch.Tensor, operand: Operand, narrow: bool) -> None:
             flat.copy_(torch.randperm(operand.limit)[:count])
         else:
             flat.random_(min(operand.limit, 64) if narrow else operand.limit)
+    elif operand.dtype == torch.int8:
+        flat.random_(-128, 128)
     elif operand.dtype == torch.bool:
         # The second half is the opposite of the first, so that exactly half are true.
         half = count // 2

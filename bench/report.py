@@ -86,7 +86,7 @@ def workload_table(results: Results, with_targets: bool) -> str:
     lines = [line(HEADINGS + HEADINGS_OF_COSTS), "|---|--:|---|--:|--:|--:|--:|--:|--:|"]
     others: list[str] = []
     for (name, _), result in results.items():
-        target = WORKLOADS[name].target
+        target = WORKLOADS[name].target if name in WORKLOADS else None
         (lines if target else others).append(row(name, result, target if with_targets else None))
     if mean := mean_ratio(results):
         target = MEAN_TARGET if with_targets else None

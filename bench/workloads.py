@@ -26,7 +26,7 @@ KEEP_DTYPE = 0
 
 @dataclass(frozen=True)
 class Operand:
-    """Floats are standard normal, booleans half true, and integers uniform below `limit`."""
+    """Floats are standard normal, booleans half true, int64 uniform below `limit`, int8 any."""
 
     shape: Shape
     dtype: torch.dtype

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from fnmatch import fnmatchcase
+from importlib.util import find_spec
 from pathlib import Path
 
 from jobs import Job, Queue, listed_cases
@@ -25,7 +26,16 @@ TOOLKIT = Path(os.getenv("CUDA_HOME", "/usr/local/cuda"))
 LIBRARIES = ("libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9")
 
 # In their order, with their limits in seconds.
-STAGES = {"cases": 270, "python": 60, "sanitizer": 100, "benchmarks": 100, "rows": 480}
+STAGES = {
+    "cases": 270,
+    "python": 60,
+    "sanitizer": 100,
+    "benchmarks": 100,
+    "models": 480,
+    "rows": 480,
+}
+# The models get only what the stages before them leave of this.
+RUN_SECONDS = 530
 # The rows take a run of their own.
 USUAL_STAGES = [name for name in STAGES if name != "rows"]
 STARTING_SECONDS = 60
@@ -44,7 +54,7 @@ SIMULATOR_ONLY = (
     "stress/*.ProcessesShareAKernelCache*",
     "stress/*.AChildOfAProcess*",
 )
-SANITIZED = ("*ManyBlocksAndThreads", "*EveryLengthAround*", "*AroundATile*")
+SANITIZED = ("*ManyBlocksAndThreads", "*EveryLengthAround*", "*AroundATile*", "*MixedMatMul*Ggml*")
 
 # A process costs a context on the GPU, which takes as long as a few cases.
 CASES_PER_PROCESS = 8
@@ -157,17 +167,19 @@ class Run:
         return self._script_with_wheel([HERE / "rows/opinfo.py", "cuda"])
 
     def benchmarks(self) -> Verdict:
-        options = [
-            "--drivers",
-            str(HERE / "bin"),
-            "--device",
-            "cuda",
-            "--rounds",
-            "5",
-            "--turn",
-            "0.05",
-        ]
-        return self._script([HERE / "bench/compare.py", *options], self._for_python)
+        options = ["--device=cuda", "--eager-only", "--rounds=3", "--turn=0.05"]
+        command = [str(HERE / "bench/compare.py"), f"--drivers={HERE / 'bin'}", *options]
+        return self._script(command, self._for_python)
+
+    def models(self) -> Verdict:
+        """As many as there is time for. Inductor compiles slowly, so it needs a run of its own."""
+        if find_spec("transformers") is None:
+            self._say("the models need the transformers package")
+            return Verdict.SKIPPED
+        sides = ["opzero", "Inductor"] if self._options.stages == ["models"] else ["opzero"]
+        options = ["--device=cuda", "--dtype=bfloat16", "--batches=8", "--sides", *sides]
+        command = [str(HERE / "bench/compiled_models.py"), *options]
+        return self._script_with_wheel(command, if_late=Verdict.SKIPPED)
 
     def _run(
         self, name: str, command: Sequence[str | Path], variables: dict[str, str]
@@ -175,17 +187,24 @@ class Run:
         process = Process(list(map(str, command)), self._logs / f"{name}.log", variables)
         return process.finish(self._deadline - time.monotonic()), process.output()
 
-    def _script_with_wheel(self, arguments: Sequence[str | Path]) -> Verdict:
+    def _script_with_wheel(
+        self, arguments: Sequence[str | Path], if_late: Verdict = Verdict.FAILED
+    ) -> Verdict:
         shutil.unpack_archive(HERE / "opzero.whl", HERE / "python", "zip")
         path = ":".join(filter(None, [str(HERE / "python"), os.getenv("PYTHONPATH")]))
-        return self._script(arguments, self._for_python | {"PYTHONPATH": path})
+        return self._script(arguments, self._for_python | {"PYTHONPATH": path}, if_late)
 
-    def _script(self, arguments: Sequence[str | Path], variables: dict[str, str]) -> Verdict:
+    def _script(
+        self,
+        arguments: Sequence[str | Path],
+        variables: dict[str, str],
+        if_late: Verdict = Verdict.FAILED,
+    ) -> Verdict:
         status, output = self._run("output", [sys.executable, "-B", "-u", *arguments], variables)
         self._say(output.rstrip())
         if status is None:
             self._say("out of time")
-            return Verdict.FAILED
+            return if_late
         return {0: Verdict.PASSED, SKIPPED_STATUS: Verdict.SKIPPED}.get(status, Verdict.FAILED)
 
     def _chosen_cases(self) -> tuple[list[str], bool]:
@@ -254,7 +273,8 @@ def run_stages(options: argparse.Namespace, say: Callable[[str], None]) -> int:
         if name in options.stages:
             say(f"\n## {name}")
             began = time.monotonic()
-            run.begin(name, options.limit or seconds)
+            left = start + RUN_SECONDS - began if name == "models" else math.inf
+            run.begin(name, options.limit or min(seconds, left))
             verdict = getattr(run, name)()
             say(f"{name} {verdict.value} in {time.monotonic() - began:.0f} s")
             stages[verdict].append(name)

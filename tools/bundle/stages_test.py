@@ -177,6 +177,20 @@ class StagesTest(unittest.TestCase):
             self.write("bundle/gpu_check.py", f"import opzero; raise SystemExit({code})")
             self.assertIn(f"python {verdict}", self.run_bundle("--stages", "python", status=status))
 
+    def test_the_models_need_transformers_and_may_run_out_of_time(self):
+        script = "bundle/bench/compiled_models.py"
+        self.write(script, "import opzero, sys; print(*sys.argv[-2:])")
+        self.assertIn("need the transformers", self.run_bundle("--stages", "models", status=3))
+        self.write("packages/transformers.py", "")
+        self.assertIn("opzero Inductor\nmodels passed", self.run_bundle("--stages", "models"))
+        self.program("products", a="pass")
+        self.assertIn("--sides opzero\nmodels passed", self.run_bundle())
+        self.write(script, "raise SystemExit(1)")
+        self.assertIn("models failed", self.run_bundle("--stages", "models", status=1))
+        self.write(script, "import time; print('| first |'); time.sleep(60)")
+        report = self.run_bundle("--stages", "models", "--limit", "2", status=3)
+        self.assertIn("| first |\nout of time\nmodels skipped", report)
+
     def test_the_rows_run_when_they_are_named(self):
         self.program("products", a="pass")
         self.write("bundle/rows/opinfo.py", "import opzero, sys; sys.exit(sys.argv[1])")
