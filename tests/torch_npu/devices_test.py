@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import printing
 import pytest
 import torch
 
@@ -43,7 +44,7 @@ def test_tensors_and_gradients_cross_devices_and_nothing_is_printed():
     )
     if result.returncode == SKIPPED and os.environ.get("OPZERO_FLAVOR") == "cuda":
         pytest.skip("there is no second GPU")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, printing.before_exit(result.stderr)) == (0, "")
 
 
 def test_a_tensor_of_rank_9_is_refused_by_its_rank():
