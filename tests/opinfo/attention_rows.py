@@ -35,7 +35,7 @@ def result_of(q: Tensor, k: Tensor, v: Tensor, _: Tensor, sink: Any, lengths: Le
 
 
 def gradients_of(q: Tensor, k: Tensor, v: Tensor, grad: Tensor, sink: Any, lengths: Lengths) -> Any:
-    inputs = [x.double().requires_grad_() for x in (q, k, v, sink) if x is not None]
+    inputs = [x.double().detach().requires_grad_() for x in (q, k, v, sink) if x is not None]
     with torch.enable_grad():
         result, lse = packed(*inputs[:3], None if sink is None else inputs[3], lengths)
         # A backward pass gets the rounded result, and takes each row's mean slope from that.
