@@ -6,12 +6,17 @@ local_repository(
 )
 
 load("//python:repository.bzl", "python_repository")
-load("//third_party:repositories.bzl", "conda_repository", "cuda_repository")
+load("//third_party:repositories.bzl", "conda_repository", "cuda_repository", "cudnn_frontend_repository")
 load("//tools:environment.bzl", "environment_repository")
 
 conda_repository(name = "conda")
 
 cuda_repository(name = "cuda")
+
+cudnn_frontend_repository(
+    name = "cudnn_frontend",
+    environment = "//tools:environments/cudnn_frontend.yml",
+)
 
 environment_repository(
     name = "onnx",

@@ -11,7 +11,8 @@ namespace opzero::cuda_sim {
 uint64_t LaunchCount();
 // Kernels that have run to their end, replays included.
 uint64_t KernelRunCount();
-// Calls of nvrtcCompileProgram, whether or not the simulator's own cache answered them.
+// Calls of nvrtcCompileProgram, whether or not the simulator's own cache answered them, and the
+// attention kernels that cuDNN would compile.
 uint64_t CompilationCount();
 // Device, pinned and physical allocations and address reservations not yet released.
 size_t LiveAllocationCount();

@@ -46,7 +46,7 @@ NO_DEVICE_STATUS = 3
 # These watch the device's free memory, so they run first and one at a time.
 ALONE = ("conformance/*", "beside/*")
 # Then what the simulator says least about, NVIDIA's libraries and CUB. The slowest go last.
-FIRST = ("products/*", "probes/*", "fused_ops/*", "*Sort*")
+FIRST = ("products/*", "*probes/*", "fused_ops/*", "*Sort*")
 LAST = ("stress/*",)
 # They make a call of CUDA fail, or count the simulator's compilations, or take it for all of CUDA.
 SIMULATOR_ONLY = (

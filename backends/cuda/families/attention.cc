@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "backends/cuda/attention/library_attention.h"
 #include "backends/cuda/families/launch.h"
 #include "backends/cuda/families/products.h"
 #include "backends/cuda/fused/schedule.h"
@@ -94,7 +95,7 @@ Grid GridOfRowWarps(const AttentionArguments& p) {
   return GridOfBlocks(DivideUp(p.all_rows, kFewQueryRows));
 }
 
-class Attention final : public BoundKernel {
+class Attention final : public attention::OwnAttention {
  public:
   explicit Attention(const AttentionProblem& call)
       : call_(call), kernel_(KernelFor(call)), arguments_(SizesOf(call)) {
@@ -117,9 +118,10 @@ class Attention final : public BoundKernel {
   }
   int launch_count() const override { return arguments_.parts == 1 ? 1 : 2; }
 
-  void Run(const KernelArguments& launch) const override {
+  void RunIf(const uint32_t* needed, const KernelArguments& launch) const override {
     AttentionArguments p = arguments_;
     SetTensors(p, call_, launch);
+    p.needed = needed;
     p.partials = static_cast<float*>(launch.workspace);
     kernel_.Launch(grid_, &p, launch.stream);
     if (p.parts == 1) return;
@@ -134,7 +136,7 @@ class Attention final : public BoundKernel {
   AttentionArguments arguments_;
 };
 
-class AttentionGrad final : public BoundKernel {
+class AttentionGrad final : public attention::OwnAttention {
  public:
   explicit AttentionGrad(const AttentionProblem& call)
       : call_(call), kernel_(LoadKernel(kAttendBackward, ArithmeticName(call.query.dtype))) {
@@ -163,9 +165,10 @@ class AttentionGrad final : public BoundKernel {
   }
   int launch_count() const override { return 2; }
 
-  void Run(const KernelArguments& launch) const override {
+  void RunIf(const uint32_t* needed, const KernelArguments& launch) const override {
     AttentionGradArguments p = arguments_;
     SetTensors(p.forward, call_, launch);
+    p.forward.needed = needed;
     p.out_grad = HeadTensorOf(call_.out_grad, launch);
     p.query_grad = HeadTensorOf(call_.query_grad, launch);
     p.key_grad = HeadTensorOf(call_.key_grad, launch);
@@ -193,7 +196,8 @@ class AttentionFamily final : public KernelFamily {
   }
 
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
-    return std::make_unique<Kernel>(AttentionProblem::Of(call, ArgumentsOf<Arguments>(call)));
+    const auto problem = AttentionProblem::Of(call, ArgumentsOf<Arguments>(call));
+    return attention::PreferLibrary(call, problem, std::make_unique<Kernel>(problem));
   }
 };
 

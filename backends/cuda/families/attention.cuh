@@ -7,6 +7,10 @@ __forceinline__ float HiddenScore() { return BitCast<float>(0xFF800000U); }
 // Where a maximum starts: not minus infinity, from which a hidden score could not be subtracted.
 constexpr float kLowestMaximum = -3.402823466e38F;
 
+__forceinline__ bool IsAnswered(const AttentionArguments& p) {
+  return p.needed != nullptr && *p.needed == 0;
+}
+
 // A batch's entry in the spans, or `otherwise` if there are none. A spare row's batch is past them.
 __forceinline__ int64_t SpanOf(const AttentionArguments& p, int64_t batch, SpanEntry entry,
                                int64_t otherwise) {

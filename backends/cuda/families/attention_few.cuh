@@ -122,6 +122,7 @@ __forceinline__ void Soften(FewRowsMemory& shared, int row) {
 
 template <typename T>
 __forceinline__ void AttendFew(const AttentionArguments& p) {
+  if (IsAnswered(p)) return;
   if (p.merges) return MergeParts<T>(p);
   __shared__ FewRowsMemory shared;
   const int thread = static_cast<int>(threadIdx.x);

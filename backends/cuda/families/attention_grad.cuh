@@ -99,6 +99,7 @@ __forceinline__ void WriteGradient(const HeadTensor& tensor, FloatFormat format,
 
 template <typename T>
 __forceinline__ void AttendBackward(const AttentionGradArguments& g) {
+  if (IsAnswered(g.forward)) return;
   if (g.finds_means) return FindMeanSlopes<T>(g);
   __shared__ GradientMemory shared;
   const AttentionArguments& p = g.forward;

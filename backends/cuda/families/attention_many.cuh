@@ -16,6 +16,7 @@ __forceinline__ void CombineAlongRows(Quad& own, Function combine) {
 
 template <typename T, int kTiles, bool kDrops>
 __forceinline__ void AttendMany(const AttentionArguments& p) {
+  if (IsAnswered(p)) return;
   if (p.merges) return MergeParts<T>(p);
   __shared__ ManyRowsMemory shared;
   const TilePlace place;

@@ -67,6 +67,9 @@ struct AttentionArguments {
   int32_t parts;
   bool merges;
   float* partials;
+
+  // If not null, the launch does nothing where this is 0: cuDNN has answered already.
+  const uint32_t* needed;
 };
 
 // How many tiles of elements a block of the backward pass keeps sums for, in each gradient.

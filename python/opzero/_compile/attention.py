@@ -26,6 +26,8 @@ ONLY_HIDES = "opzero_only_hides"
 
 # Values of flash_attention's sparse_mode.
 _BY_MASK, _CAUSAL = 1, 2
+# A precision_mode that lets 16-bit weights be rounded, as in PyTorch's own kernels.
+_MAY_ROUND = 2
 # flash_attention repeats each row's statistics so often.
 _COPIES = 8
 
@@ -70,6 +72,7 @@ class _Attention:
             self.bias,
             self.later_keys() if self.is_causal else None,
             kv_heads=self.kv_heads,
+            precision_mode=_MAY_ROUND,
             return_lse=wants_lse,
             **self.settings,
         )

@@ -118,6 +118,8 @@ TEST_F(AttentionTest, AsGgmlCallsIt) {
     ref::AttentionInputs inputs =
         RandomInputs({.heads = 6, .kv_heads = 2, .queries = queries, .keys = 256, .key_size = 64});
     inputs.bias = CausalBias(queries, 256, 50);
+    const bool is_cudnns = queries > 1 && !IsFlavor("host");
+    inputs.rounds_weights = is_cudnns;
     // Heads lie apart in the cache, and share one mask through stride 0.
     const auto cache = [](const Array& heads) {
       return TensorList{In(heads).View({1, 256, 2, 64}, {0, 64, int64_t{256} * 64, 1})};
@@ -128,7 +130,7 @@ TEST_F(AttentionTest, AsGgmlCallsIt) {
                       .With("values", cache(inputs.value))
                       .With("scoreBias", In(*inputs.bias).Expanded({1, 6, queries, 256}))
                       .With("precisionMode", queries == 1 ? 0 : 2),
-                  {.launches = 1});
+                  {.launches = is_cudnns ? 4 : 1});
   }
 }
 

@@ -72,6 +72,24 @@ class Sums {
   std::vector<double> sums_, errors_;
 };
 
+// The most that a factor of a product changes by being rounded, if it may be.
+class Rounding {
+ public:
+  explicit Rounding(const AttentionInputs& inputs, int times = 1) {
+    if (!inputs.rounds_weights) return;
+    relative_ = times * Epsilon(inputs.query.dtype()) / 2;
+    if (inputs.query.dtype() == ACL_FLOAT16) least_ = 0x1p-25;  // Half of a subnormal's step.
+  }
+
+  double OfProduct(double rounded, double other) const {
+    return (relative_ * std::abs(rounded) + least_) * std::abs(other);
+  }
+
+ private:
+  double relative_ = 0;
+  double least_ = 0;
+};
+
 struct SeenKey {
   int64_t number;  // Counted through every head.
   double weight;
@@ -144,6 +162,7 @@ Attended Attention(const AttentionInputs& inputs, std::string_view layout) {
   Array maxima(ACL_FLOAT, {shape[0], shape[1], shape[2], kCopies},
                {std::numeric_limits<float>::lowest()});
   Array totals(ACL_FLOAT, maxima.shape());
+  const Rounding rounding(inputs);
   ForEachRow(inputs, [&](const SoftmaxRow& row) {
     SetWithin(lse, row.number, row.maximum + std::log(row.total), row.error);
     for (int64_t copy = 0; copy < kCopies && !row.keys.empty(); ++copy) {
@@ -152,8 +171,10 @@ Attended Attention(const AttentionInputs& inputs, std::string_view layout) {
     }
     for (const SeenKey& seen : row.keys) {
       for (int64_t i = 0; i < value_size; ++i) {
-        const double term = seen.weight * seen.kept * value[seen.number * value_size + i];
-        out.Add(row.number * value_size + i, term, row.error * std::abs(term));
+        const double element = value[seen.number * value_size + i];
+        const double term = seen.weight * seen.kept * element;
+        out.Add(row.number * value_size + i, term,
+                row.error * std::abs(term) + rounding.OfProduct(seen.weight, element));
       }
     }
   });
@@ -172,6 +193,9 @@ AttentionGradients AttentionGrad(const AttentionInputs& inputs, const Array& out
   Sums of_query(inputs.query.shape());
   Sums of_key(inputs.key.shape());
   Sums of_value(inputs.value.shape());
+  const Rounding for_rows(inputs);
+  // Each head's share of a group's gradient is rounded too.
+  const Rounding for_keys(inputs, inputs.query.shape()[1] > inputs.key.shape()[1] ? 2 : 1);
   ForEachRow(inputs, [&](const SoftmaxRow& row) {
     for (const SeenKey& seen : row.keys) {
       double slope = 0;
@@ -180,7 +204,8 @@ AttentionGradients AttentionGrad(const AttentionInputs& inputs, const Array& out
         const int64_t in_row = row.number * value_size + i;
         const int64_t in_key = seen.number * value_size + i;
         const double share = seen.weight * seen.kept * grad[in_row];
-        of_value.Add(in_key, share, row.error * std::abs(share));
+        of_value.Add(in_key, share,
+                     row.error * std::abs(share) + for_keys.OfProduct(seen.weight, grad[in_row]));
         const double of_mean = seen.weight * grad[in_row] * result[in_row];
         slope += inputs.scale * (share * value[in_key] - of_mean);
         terms += inputs.scale * (std::abs(share * value[in_key]) + std::abs(of_mean));
@@ -188,8 +213,12 @@ AttentionGradients AttentionGrad(const AttentionInputs& inputs, const Array& out
       for (int64_t i = 0; i < key_size; ++i) {
         const int64_t in_row = row.number * key_size + i;
         const int64_t in_key = seen.number * key_size + i;
-        of_query.Add(in_row, slope * key[in_key], row.error * std::abs(terms * key[in_key]));
-        of_key.Add(in_key, slope * query[in_row], row.error * std::abs(terms * query[in_row]));
+        of_query.Add(
+            in_row, slope * key[in_key],
+            row.error * std::abs(terms * key[in_key]) + for_rows.OfProduct(slope, key[in_key]));
+        of_key.Add(
+            in_key, slope * query[in_row],
+            row.error * std::abs(terms * query[in_row]) + for_keys.OfProduct(slope, query[in_row]));
       }
     }
   });

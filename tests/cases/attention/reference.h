@@ -15,6 +15,8 @@ struct AttentionInputs {
   std::optional<Array> bias, mask;
   double keep = 1;
   int64_t seed = 0, offset = 0;
+  // Widens the bounds by the rounding of weights, and of their gradients, to a 16-bit dtype.
+  bool rounds_weights = false;
 };
 
 struct Attended {

@@ -91,8 +91,11 @@ TEST_F(TrainingAttentionTest, NoLayoutOfAxesOrOfStridesIsCopied) {
 TEST_F(TrainingAttentionTest, HeadSizes) {
   const Dims sizes[] = {{1, 1}, {3, 130}, {64, 64}, {192, 80}, {1024, 1024}};
   for (const Dims& size : sizes) {
-    ExpectTrains(BothPasses(RandomInputs(
-        {.heads = 1, .queries = 13, .keys = 5, .key_size = size[0], .value_size = size[1]})));
+    ref::AttentionInputs inputs = RandomInputs(
+        {.heads = 1, .queries = 13, .keys = 5, .key_size = size[0], .value_size = size[1]});
+    // cuDNN takes the middle ones.
+    inputs.rounds_weights = !IsFlavor("host") && size[0] >= 64 && size[0] < 1024;
+    ExpectTrains(BothPasses(inputs));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 #include <thread>
 
+#include "tests/cuda_sim/libraries/cudnn_attention.h"
 #include "tests/cuda_sim/libraries/cudnn_compute.h"
 #include "tests/cuda_sim/scheduler.h"
 
@@ -71,13 +72,22 @@ void NeedCurrentHandle(const Descriptor& descriptor, Attribute handle) {
 struct Choice {
   explicit Choice(const Descriptor& config)
       : engine(EngineAt(
-            config.Child(CUDNN_ATTR_ENGINECFG_ENGINE).Integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX))),
-        graph(GraphOf(
-            config.Child(CUDNN_ATTR_ENGINECFG_ENGINE).Child(CUDNN_ATTR_ENGINE_OPERATION_GRAPH))) {}
+            config.Child(CUDNN_ATTR_ENGINECFG_ENGINE).Integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX))) {
+    const Descriptor& operations =
+        config.Child(CUDNN_ATTR_ENGINECFG_ENGINE).Child(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
+    if (IsAttention(operations)) {
+      attention = FlowOf(operations);
+    } else {
+      graph = GraphOf(operations);
+    }
+  }
 
-  size_t workspace_bytes() const { return engine.WorkspaceBytes(graph); }
+  size_t workspace_bytes() const {
+    return attention ? attention->WorkspaceBytes() : engine.WorkspaceBytes(graph);
+  }
 
   Engine engine;
+  std::optional<AttentionFlow> attention;  // If so, `graph` is empty.
   OperationGraph graph;
 };
 
@@ -96,6 +106,21 @@ struct PlanDevices {
   std::map<cudnnBackendDescriptor_t, int> of;
 };
 
+// What each kernel cache holds.
+struct CachedKernels {
+  std::map<std::weak_ptr<Descriptor>, std::set<std::string>, std::owner_less<>> of;
+};
+
+void CountAttentionCompilation(const Descriptor& plan) {
+  const std::optional<AttentionFlow> flow = ChoiceOfPlan(plan).attention;
+  if (!flow) return;
+  if (flow->is_dynamic && plan.Has(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE)) {
+    const DescriptorPtr& cache = plan.Children(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE)[0];
+    if (!Global<CachedKernels>().of[cache].insert(flow->KernelKey()).second) return;
+  }
+  ++Global<Machine>().compilations;
+}
+
 Addresses AddressesOf(const Descriptor& pack) {
   const Sizes& ids = pack.Integers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const Sizes& pointers = pack.Integers(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
@@ -112,20 +137,24 @@ Addresses AddressesOf(const Descriptor& pack) {
 void Check(const Descriptor& descriptor) {
   switch (descriptor.type()) {
     case CUDNN_BACKEND_TENSOR_DESCRIPTOR:
-      TensorOf(descriptor);
+      if (!IsOnlyForAttention(descriptor)) TensorOf(descriptor);
       break;
     case CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR:
       WindowOf(descriptor);
       break;
     case CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR:
-      PointwiseOf(descriptor);
+      if (!IsOnlyForAttention(descriptor)) PointwiseOf(descriptor);
       break;
     case CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR:
       AddressesOf(descriptor);
       break;
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR:
       NeedCurrentHandle(descriptor, CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
-      GraphOf(descriptor);
+      if (IsAttention(descriptor)) {
+        FlowOf(descriptor);
+      } else {
+        GraphOf(descriptor);
+      }
       break;
     case CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR:
       NeedCurrentHandle(descriptor, CUDNN_ATTR_DEVICEPROP_HANDLE);
@@ -147,6 +176,7 @@ void Check(const Descriptor& descriptor) {
       Need(!ChoiceOfPlan(descriptor).engine.plan_fails,
            CUDNN_STATUS_NOT_SUPPORTED_SHARED_MEMORY_INSUFFICIENT,
            "the engine needs more shared memory than the device has");
+      CountAttentionCompilation(descriptor);
       break;
     default:
       if (ConvolutionAttributesOf(descriptor.type()) != nullptr) ConvolutionOf(descriptor);
@@ -157,7 +187,9 @@ std::vector<Descriptor> ConfigsFrom(const Descriptor& heuristic) {
   const auto& graph = heuristic.Children(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
   std::vector<Descriptor> configs;
   for (const int64_t index :
-       SuggestEngines(GraphOf(*graph[0]), heuristic.Integer(CUDNN_ATTR_ENGINEHEUR_MODE))) {
+       IsAttention(*graph[0])
+           ? SuggestAttentionEngines()
+           : SuggestEngines(GraphOf(*graph[0]), heuristic.Integer(CUDNN_ATTR_ENGINEHEUR_MODE))) {
     const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
                             {{CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {.children = graph}},
                              {CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {.integers = {index}}}});
@@ -168,7 +200,7 @@ std::vector<Descriptor> ConfigsFrom(const Descriptor& heuristic) {
   return configs;
 }
 
-// Where cudnnBackendGetAttribute puts its answer. With no room, it only counts.
+// Where cudnnBackendGetAttribute puts its answer. With no room or no array, it only counts.
 struct Reply {
   cudnnBackendAttributeType_t type;
   int64_t room;
@@ -179,10 +211,10 @@ struct Reply {
     Need(type == own_type, CUDNN_STATUS_BAD_PARAM_ATTRIBUTE_TYPE, "the attribute has type ",
          own_type, ", not ", type);
     Need(room >= 0, kBad, "the requested count is negative");
-    Need(room == 0 ? count != nullptr : elements != nullptr, kNull,
+    Need(count != nullptr || (room > 0 && elements != nullptr), kNull,
          "there is nowhere to put the answer");
     if (count != nullptr) *count = room == 0 ? available : std::min(room, available);
-    return std::min(room, available);
+    return elements == nullptr ? 0 : std::min(room, available);
   }
 
   template <typename T>
@@ -213,6 +245,9 @@ void Get(const Descriptor& descriptor, Attribute name, const Reply& reply) {
     case CUDNN_ATTR_ENGINECFG_ENGINE:
       descriptor.NeedFinalized(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
       return reply.Give({descriptor.Child(name)});
+    case CUDNN_ATTR_ENGINECFG_KNOB_CHOICES:
+      descriptor.NeedFinalized(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+      return reply.Give({});
     case CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE:
       descriptor.NeedFinalized(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
       return give_integer(Choice(descriptor).workspace_bytes());
@@ -247,6 +282,14 @@ void Execute(cudaStream_t stream, const DescriptorPtr& plan, const Descriptor& p
     if (!tensor.is_virtual)
       need_address(addresses[tensor.id], tensor.alignment, absl::StrCat("tensor ", tensor.id));
   }
+  std::function<void(int)> attend;
+  if (choice.attention) {
+    for (const FlowTensor& tensor : choice.attention->tensors) {
+      need_address(addresses[tensor.id], tensor.by_value ? 1 : tensor.alignment,
+                   absl::StrCat("tensor ", tensor.id));
+    }
+    attend = AttentionWork(*choice.attention, choice.engine, addresses);
+  }
   const Span workspace = {static_cast<uintptr_t>(pack.Integer(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)),
                           choice.workspace_bytes()};
   if (workspace.size != 0)
@@ -254,17 +297,18 @@ void Execute(cudaStream_t stream, const DescriptorPtr& plan, const Descriptor& p
   const auto compute = [=, code = std::weak_ptr(plan)](int device) {
     Require(!choice.engine.is_compiled || !code.expired(), cudaErrorLaunchFailure,
             "a cuDNN plan was destroyed before its compiled code had run");
-    Compute(choice.graph, choice.engine, addresses, device);
+    attend ? attend(device) : Compute(choice.graph, choice.engine, addresses, device);
   };
-  LaunchLibraryWork(
-      stream, {VendorLibrary::kCudnn, choice.graph.fused(), workspace, workspace.size, compute});
+  LaunchLibraryWork(stream, {VendorLibrary::kCudnn, attend || choice.graph.fused(), workspace,
+                             workspace.size, compute});
 }
 
 }  // namespace
 
 extern "C" {
 
-size_t cudnnGetVersion() { return CUDNN_VERSION; }
+// From 9.21 on, cudnn-frontend would use operations that the stand-in lacks.
+size_t cudnnGetVersion() { return std::min(CUDNN_VERSION, 92000); }
 
 const char* cudnnGetErrorString(cudnnStatus_t status) {
   switch (CUDNN_STATUS_CATEGORY(status)) {

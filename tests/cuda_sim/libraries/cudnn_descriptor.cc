@@ -32,7 +32,7 @@ struct Rule {
   cudnnBackendAttributeType_t type;
   Presence presence = kRequired;
   int64_t max_count = 1;
-  // What a CUDNN_TYPE_BACKEND_DESCRIPTOR is. In a graph, a convolution will do too.
+  // What a CUDNN_TYPE_BACKEND_DESCRIPTOR is. In a graph, any operation will do.
   cudnnBackendDescriptorType_t child{};
 };
 
@@ -60,7 +60,9 @@ std::vector<Rule> RulesOf(cudnnBackendDescriptorType_t type) {
               {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64},
               {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, kRequired, CUDNN_DIM_MAX},
               {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, kRequired, CUDNN_DIM_MAX},
-              {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, kOptional}};
+              {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, kOptional},
+              {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, kOptional},
+              ChildRule(CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC, kTensor, kOptional)};
     case CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR:
       return {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE},
               {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE},
@@ -72,6 +74,7 @@ std::vector<Rule> RulesOf(cudnnBackendDescriptorType_t type) {
     case CUDNN_BACKEND_POINTWISE_DESCRIPTOR:
       return {{CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE},
               {CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE},
+              {CUDNN_ATTR_POINTWISE_AXIS, CUDNN_TYPE_INT64, kOptional},
               {CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, kOptional},
               {CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, CUDNN_TYPE_DOUBLE, kOptional},
               {CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, CUDNN_TYPE_DOUBLE, kOptional},
@@ -85,9 +88,42 @@ std::vector<Rule> RulesOf(cudnnBackendDescriptorType_t type) {
               ChildRule(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, kTensor),
               {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, CUDNN_TYPE_DOUBLE, kOptional},
               {CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, CUDNN_TYPE_DOUBLE, kOptional}};
+    case CUDNN_BACKEND_MATMUL_DESCRIPTOR:
+      return {{CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE},
+              {CUDNN_ATTR_MATMUL_PADDING_VALUE, CUDNN_TYPE_DOUBLE, kOptional}};
+    case CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR:
+      return {ChildRule(CUDNN_ATTR_OPERATION_MATMUL_DESC, CUDNN_BACKEND_MATMUL_DESCRIPTOR),
+              ChildRule(CUDNN_ATTR_OPERATION_MATMUL_ADESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_MATMUL_BDESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_MATMUL_CDESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, kTensor, kOptional),
+              ChildRule(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, kTensor, kOptional),
+              ChildRule(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, kTensor, kOptional)};
+    case CUDNN_BACKEND_REDUCTION_DESCRIPTOR:
+      return {{CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE},
+              {CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE},
+              {CUDNN_ATTR_REDUCTION_IS_DETERMINISTIC, CUDNN_TYPE_BOOLEAN, kOptional}};
+    case CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR:
+      return {ChildRule(CUDNN_ATTR_OPERATION_REDUCTION_DESC, CUDNN_BACKEND_REDUCTION_DESCRIPTOR),
+              ChildRule(CUDNN_ATTR_OPERATION_REDUCTION_XDESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, kTensor)};
+    case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR:
+      return {ChildRule(CUDNN_ATTR_OPERATION_RESHAPE_XDESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_RESHAPE_YDESC, kTensor)};
+    case CUDNN_BACKEND_OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR:
+      return {ChildRule(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_CONTAINER_DESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_PAGE_TABLE_DESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_SEQUENCE_DESC, kTensor),
+              ChildRule(CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_YDESC, kTensor)};
+    case CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR:
+      return {ChildRule(CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, kGraph)};
+    // Only ever made as room for an answer, since the engines have no knobs.
+    case CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR:
+      return {{CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, CUDNN_TYPE_INT64}};
     case kGraph:
       return {{CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, kRequired, kMany,
                CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR},
+              {CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, CUDNN_TYPE_BOOLEAN, kOptional},
               {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, kOptional}};
     case kDevice:
       return {{CUDNN_ATTR_DEVICEPROP_DEVICE_ID, CUDNN_TYPE_INT32, kOptional},
@@ -106,6 +142,8 @@ std::vector<Rule> RulesOf(cudnnBackendDescriptorType_t type) {
       return {
           ChildRule(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR),
           {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, kOptional},
+          ChildRule(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR,
+                    kOptional),
           ChildRule(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, kDevice, kOptional)};
     case CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR:
       return {{CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, kRequired, kMany},
@@ -114,6 +152,14 @@ std::vector<Rule> RulesOf(cudnnBackendDescriptorType_t type) {
     default:
       return {};
   }
+}
+
+bool IsOperation(cudnnBackendDescriptorType_t type) {
+  return ConvolutionAttributesOf(type) != nullptr ||
+         type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR ||
+         type == CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR ||
+         type == CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR ||
+         type == CUDNN_BACKEND_OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR;
 }
 
 template <typename Element, typename Stored>
@@ -159,8 +205,8 @@ void Descriptor::Set(Attribute name, cudnnBackendAttributeType_t type, int64_t c
       for (int64_t i = 0; i < count; ++i) {
         const DescriptorPtr& child =
             Find(static_cast<const cudnnBackendDescriptor_t*>(elements)[i]);
-        const bool is_operation = name == CUDNN_ATTR_OPERATIONGRAPH_OPS &&
-                                  ConvolutionAttributesOf(child->type()) != nullptr;
+        const bool is_operation =
+            name == CUDNN_ATTR_OPERATIONGRAPH_OPS && IsOperation(child->type());
         child->NeedFinalized(is_operation ? child->type() : rule->child);
         value.children.push_back(child);
       }

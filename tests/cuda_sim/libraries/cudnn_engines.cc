@@ -188,4 +188,9 @@ std::vector<int64_t> SuggestEngines(const OperationGraph& graph, int64_t heurist
   }
 }
 
+std::vector<int64_t> SuggestAttentionEngines() {
+  if (!Offers(VendorLibrary::kCudnn, true)) return {};
+  return {kAtomic, kTooLarge, kCompiledExact};
+}
+
 }  // namespace opzero::cuda_sim::cudnn

@@ -32,5 +32,6 @@ void NeedSupport(const OperationGraph& graph);
 
 // Global indices, fastest first. If there are none, the thread's last error says why.
 std::vector<int64_t> SuggestEngines(const OperationGraph& graph, int64_t heuristic_mode);
+std::vector<int64_t> SuggestAttentionEngines();
 
 }  // namespace opzero::cuda_sim::cudnn

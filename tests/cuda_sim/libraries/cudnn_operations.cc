@@ -205,6 +205,9 @@ OperationGraph GraphOf(const Descriptor& descriptor) {
       AddTensor(graph.tensors, step.y);
       add_output(step.y);
     } else {
+      Need(ConvolutionAttributesOf(operation->type()) != nullptr,
+           CUDNN_STATUS_NOT_SUPPORTED_GRAPH_PATTERN, "only an attention has an operation of type ",
+           operation->type());
       const Convolution& convolution = graph.convolutions.emplace_back(ConvolutionOf(*operation));
       for (const Tensor& tensor : {convolution.x, convolution.w, convolution.y})
         AddTensor(graph.tensors, tensor);
