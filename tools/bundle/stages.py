@@ -190,7 +190,6 @@ class Run:
     def _script_with_wheel(
         self, arguments: Sequence[str | Path], if_late: Verdict = Verdict.FAILED
     ) -> Verdict:
-        shutil.unpack_archive(HERE / "opzero.whl", HERE / "python", "zip")
         path = ":".join(filter(None, [str(HERE / "python"), os.getenv("PYTHONPATH")]))
         return self._script(arguments, self._for_python | {"PYTHONPATH": path}, if_late)
 

@@ -7,7 +7,6 @@ import sys
 import tarfile
 import tempfile
 import unittest
-import zipfile
 from pathlib import Path
 
 SOURCES = Path(__file__).parent
@@ -30,8 +29,7 @@ class StagesTest(unittest.TestCase):
         for name in ("run.sh", "jobs.py", "processes.py", "stages.py"):
             shutil.copy(SOURCES / name, self.bundle)
         self.script("packed/bin/find_device", "echo 'device: mock'")
-        with zipfile.ZipFile(self.bundle / "opzero.whl", "w") as wheel:
-            wheel.writestr("opzero.py", "")
+        self.write("packed/python/opzero.py", "")
         self.write("bundle/gpu_check.py", "import opzero")
         self.write("bundle/bench/compare.py", "")
 

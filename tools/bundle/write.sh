@@ -21,7 +21,7 @@ mkdir "$folder"/{bench,rows}
 install -m 644 tests/opinfo/*.py "$folder/rows"
 install -m 644 bench/*.py "$folder/bench"
 install -m 644 tools/bundle/{jobs,processes,stages}.py tests/python/gpu_check.py "$folder"
-install -m 644 "$wheel" "$folder/opzero.whl"
+"$python" -m zipfile -e "$wheel" "$folder/python"
 install -m 755 tools/bundle/run.sh "$folder"
 git -C "$BUILD_WORKSPACE_DIRECTORY" describe --always --dirty >"$folder/commit" 2>/dev/null ||
   echo unknown >"$folder/commit"
@@ -29,9 +29,10 @@ git -C "$BUILD_WORKSPACE_DIRECTORY" describe --always --dirty >"$folder/commit" 
 cp -RL --no-preserve=mode tools/bundle_binaries "$folder/bin"
 chmod -R +x "$folder/bin"
 cd "$folder"
-# Each program holds the whole library, which xz stores about once.
-"$python" -m tarfile -c programs.tar.xz bin
-rm -r bin
+# Each program holds the whole library, which xz stores about once. It packs the wheel's files
+# tighter than zip does, too.
+"$python" -m tarfile -c programs.tar.xz bin python
+rm -r bin python
 
 size=$(du -sm --apparent-size . | cut -f1)
 if ((size >= limit_mib)); then
