@@ -28,7 +28,7 @@ using Attributes = std::vector<int64_t>;
 TEST_F(UserKernelsTest, AttributesAreTheFieldsInOrder) {
   static std::map<std::string, Attributes> seen;
   const std::map<std::string, Attributes> expected = {
-      {"attention", {1, 2, 1, std::bit_cast<int64_t>(0.25), 0, 0}},
+      {"attention", {1, 2, 1, std::bit_cast<int64_t>(0.25), 0, 0, 4, 4, 0, 1, 0, 0, 4, 4, 0}},
       {"convolution", {0, 3, 0, 1, 2, 1, 2, 2, 3, 4, 2, 1, 1}},
       {"matmul", {0, 2}},
       {"nearest", {}},
