@@ -164,8 +164,7 @@ TEST_F(LibraryAttentionTest, ABiasOfAnotherDtypeWithAMask) {
 
 Maker WithLengths(const Batches& batches, int64_t page_size = 0) {
   return [=](const ref::AttentionInputs& inputs) {
-    const AttentionProblem problem =
-        batches.Given(Inferring(inputs), batches.queries, batches.keys);
+    AttentionProblem problem = batches.Given(Inferring(inputs), batches.queries, batches.keys);
     if (page_size == 0) return problem;
     return Pages(batches, inputs.key.shape()[2], page_size).Given(problem, inputs, "BSH");
   };

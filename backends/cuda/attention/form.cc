@@ -33,7 +33,7 @@ int64_t BucketOf(int64_t tokens) {
   return RoundedUp(tokens, std::max(kTileTokens, power / 2));
 }
 
-// Every offset must fit 32 bits. Returns their bytes.
+// Every offset must fit 32 bits, with room for the rest of a tile. Returns their bytes.
 double CheckOperands(const op::KernelCall& call) {
   double bytes = 0;
   for (const auto* tensors : {&call.inputs, &call.outputs}) {
@@ -42,7 +42,7 @@ double CheckOperands(const op::KernelCall& call) {
       for (int axis = 0; axis < tensor.shape.size(); ++axis) {
         extent += static_cast<double>(tensor.shape[axis] - 1) * tensor.strides[axis];
       }
-      RefuseUnless(extent < kMostElements / 2, "an operand is too large");
+      RefuseUnless(2 * extent < kMostElements, "an operand is too large");
       bytes += extent * op::SizeOf(tensor.dtype);
     }
   }

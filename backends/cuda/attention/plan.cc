@@ -138,7 +138,7 @@ class FrontendPlan final : public AttentionPlan {
  public:
   // `kernels` is null for a graph that cannot share any.
   FrontendPlan(const AttentionGraph& graph, const PlanningTarget& target,
-               std::shared_ptr<fe::KernelCache> kernels) {
+               const std::shared_ptr<fe::KernelCache>& kernels) {
     graph_.set_io_data_type(FrontendType(graph.tensors[kQuery].element))
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT)
