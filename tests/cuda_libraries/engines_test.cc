@@ -90,6 +90,40 @@ TEST_P(EnginesTest, ConvolutionScaleAddAndRelu) {
   });
 }
 
+// The launches that cuBLASLt ran for a product of int8, on a thread that has no plans yet.
+uint64_t Int8Runs(Engines engines, const Dims& sizes, Layout a_layout, Layout b_layout) {
+  const Array a = RandomWhole(ACL_INT8, {sizes[0], sizes[1]}, -128, 127);
+  const Array b = RandomWhole(ACL_INT8, {sizes[1], sizes[2]}, -128, 127);
+  const Array sums = MatMul(ref::Cast(a, ACL_INT32), ref::Cast(b, ACL_INT32));
+  const uint64_t before = LibraryRunCount(VendorLibrary::kCublasLt).plain;
+  OfferEngines(VendorLibrary::kCublasLt, engines);
+  std::thread([&] {
+    ExpectRuns(OP(aclnnQuantMatmulV5), Int8Product(In(a, a_layout), In(b, b_layout), sums),
+               {.launches = 1});
+  }).join();
+  OfferEngines(VendorLibrary::kCublasLt, Engines::kAll);
+  return LibraryRunCount(VendorLibrary::kCublasLt).plain - before;
+}
+
+using Int8EnginesTest = DeviceTest;
+
+TEST_F(Int8EnginesTest, TheLibraryTakesWhatItsRulesAllow) {
+  EXPECT_GT(Int8Runs(Engines::kAll, {5, 36, 12}, kDense, kPermuted), 0);
+  EXPECT_GT(Int8Runs(Engines::kAll, {1, 16, 16}, kDense, kPermuted), 0);
+}
+
+TEST_F(Int8EnginesTest, OurKernelTakesTheRest) {
+  const uint64_t refused = LibraryRunCount(VendorLibrary::kCublasLt).refused;
+  EXPECT_EQ(Int8Runs(Engines::kAll, {4, 36, 12}, kDense, kDense), 0);
+  EXPECT_EQ(Int8Runs(Engines::kAll, {4, 36, 12}, kPermuted, kPermuted), 0);
+  EXPECT_EQ(Int8Runs(Engines::kAll, {4, 35, 12}, kDense, kPermuted), 0);
+  EXPECT_EQ(Int8Runs(Engines::kAll, {4, 36, 13}, kDense, kPermuted), 0);
+  EXPECT_EQ(Int8Runs(Engines::kAll, {5, 36, 12}, kOffset, kPermuted), 0);
+  EXPECT_EQ(LibraryRunCount(VendorLibrary::kCublasLt).refused, refused);
+  EXPECT_EQ(Int8Runs(Engines::kNone, {4, 36, 12}, kDense, kPermuted), 0);
+  EXPECT_EQ(Int8Runs(Engines::kUnrunnable, {4, 36, 12}, kDense, kPermuted), 0);
+}
+
 constexpr const char* kPaths[] = {"Fused", "Split", "NoEngine"};
 
 INSTANTIATE_TEST_SUITE_P(, EnginesTest,

@@ -18,6 +18,12 @@ inline Array MatMul(const Array& a, const Array& b) {
   return ref::Sum(ref::Mul(rows, b), {1});
 }
 
+// aclnnQuantMatmulV5's, for the bare sums of int8.
+inline Arguments Int8Product(const Tensor& a, const Tensor& b, const Array& sums) {
+  return {a,       b,       nullptr, nullptr, nullptr, nullptr,  nullptr,
+          nullptr, nullptr, false,   false,   0,       Out(sums)};
+}
+
 inline Array Relu(const Array& x) { return ref::Maximum(x, Vector(x.dtype(), {0})); }
 
 // [kSide^2, channels] as an image with its channels last.

@@ -35,6 +35,16 @@ TEST_F(ProbeTest, MoreBatchesThanAGridHasLayers) {
   ExpectRuns(OP(aclnnBatchMatMul), {a, b, Out(ref::Mul(a, b)), 0}, {.launches = 2});
 }
 
+// A kernel that scaled its sums as float32 would round these.
+TEST_F(ProbeTest, SumsOfInt8BeyondFloat32) {
+  constexpr int64_t kDepth = 2064;
+  const Array a = RandomWhole(ACL_INT8, {2, 3, kDepth}, 100, 127);
+  const Array b = RandomWhole(ACL_INT8, {2, 16, kDepth}, -128, -100);
+  const Tensor turned = In(b).View({2, kDepth, 16}, {16 * kDepth, 1, kDepth});
+  const Array sums = BatchProduct(ref::Cast(a, ACL_INT32), ref::Cast(turned.values(), ACL_INT32));
+  ExpectRuns(OP(aclnnQuantMatmulV5), Int8Product(In(a), turned, sums), {.launches = 1});
+}
+
 // Each matrix is aligned in every other way.
 TEST_F(ProbeTest, BatchesAnOddStepApart) {
   constexpr int64_t kLength = 16;

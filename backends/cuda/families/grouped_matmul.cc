@@ -1,10 +1,12 @@
 #include <memory>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/families/launch.h"
 #include "backends/cuda/families/products.h"
 #include "backends/cuda/fused/schedule.h"
 #include "backends/cuda/fused/section.h"
+#include "backends/cuda/libraries/library_product.h"
 #include "level0/grouped_families.h"
 #include "opdev/backend/registry.h"
 
@@ -62,10 +64,30 @@ class GroupedMatMul final : public BoundKernel {
   GroupedArguments arguments_ = {};
 };
 
+// Equal groups are a batch of products.
+LibraryCall BatchOfGroups(const GroupedProblem& call) {
+  const int64_t rows = call.rows / call.groups;
+  const auto batch = [&](const GroupedOperand& operand, int64_t columns) -> op::KernelTensor {
+    return {operand.dtype,
+            {call.groups, rows, columns},
+            {rows * operand.row, operand.row, operand.column}};
+  };
+  const GroupedOperand& weight = call.weight;
+  const op::KernelTensor weights = {weight.dtype,
+                                    {call.groups, call.depth, call.columns},
+                                    {weight.matrix, weight.row, weight.column}};
+  return {{{batch(call.x, call.depth), weights},
+           {batch(call.out, call.columns)},
+           AttributesOf(MatMulCall{.math_mode = MathMode::kExact})}};
+}
+
 class GroupedMatMulFamily final : public KernelFamily {
  public:
   std::unique_ptr<BoundKernel> Bind(const op::KernelCall& call) const override {
-    return std::make_unique<GroupedMatMul>(GroupedProblem::Of(call));
+    const GroupedProblem problem = GroupedProblem::Of(call);
+    auto own = std::make_unique<GroupedMatMul>(problem);
+    if (problem.ends.present() || problem.x.dtype != op::DataType::kInt8) return own;
+    return libraries::BindInt8Product(BatchOfGroups(problem), std::move(own));
   }
 };
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/libraries/gemm.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -16,7 +17,15 @@ void RefuseUnless(bool condition, const char* reason) {
 
 cudaDataType CudaType(op::DataType dtype) {
   if (dtype == op::DataType::kFloat32) return CUDA_R_32F;
+  if (dtype == op::DataType::kInt8) return CUDA_R_8I;
+  if (dtype == op::DataType::kInt32) return CUDA_R_32I;
   return dtype == op::DataType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+cublasComputeType_t ComputeTypeFor(op::DataType factors, MathMode math_mode) {
+  if (factors == op::DataType::kInt8) return CUBLAS_COMPUTE_32I;
+  return factors == op::DataType::kFloat32 && AllowsTf32(math_mode) ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                                    : CUBLAS_COMPUTE_32F;
 }
 
 // T must be the type that cublasLt.h gives for the attribute.
@@ -58,15 +67,17 @@ Gemm::Gemm(cublasLtHandle_t handle, const Product& product, int64_t batches, Mat
     : handle_(handle),
       batches_(batches),
       alignment_(alignment),
-      compute_type_(product.a.dtype == op::DataType::kFloat32 && AllowsTf32(math_mode)
-                        ? CUBLAS_COMPUTE_32F_FAST_TF32
-                        : CUBLAS_COMPUTE_32F),
+      compute_type_(ComputeTypeFor(product.a.dtype, math_mode)),
       a_(Describe(product.b, product.depth, product.columns)),
       b_(Describe(product.a, product.rows, product.depth)),
       d_(Describe(product.out, product.rows, product.columns)) {
   RefuseUnless(d_.operation == CUBLAS_OP_N, "cannot write a transposed result");
-  RefuseUnless(ResultType(product.a.dtype, product.out.dtype) == product.out.dtype,
-               "cannot write a result of this dtype");
+  if (is_integer()) {
+    RefuseUnlessInWords(product);
+  } else {
+    RefuseUnless(ResultType(product.a.dtype, product.out.dtype) == product.out.dtype,
+                 "cannot write a result of this dtype");
+  }
   TakeEpilogue(product);
   // Its heuristic has been seen to offer a kernel that faults on a misaligned bias.
   RefuseUnless(!bias_slot_ || alignment == Alignment::kFull, "needs an aligned bias");
@@ -91,10 +102,23 @@ Gemm::Matrix Gemm::Describe(const MatrixStack& matrices, int64_t rows, int64_t c
   // Nothing says that the heuristic allows for the step from one batch to the next.
   const int64_t step = matrices.batch.back() * static_cast<int64_t>(op::SizeOf(matrices.dtype));
   const auto alignment = static_cast<uint32_t>(std::gcd(BytesOf(alignment_, matrices.dtype), step));
-  Matrix matrix = {matrices.slot, operation, alignment, {layout, {}}};
+  Matrix matrix = {matrices.slot, operation, *pitch, alignment, {layout, {}}};
   Set<int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batches_);
   Set<int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrices.batch.back());
   return matrix;
+}
+
+// The documented rules for int8 in the ordinary orders.
+void Gemm::RefuseUnlessInWords(const Product& product) const {
+  constexpr int kWord = 4;
+  RefuseUnless(a_.operation == CUBLAS_OP_T && b_.operation == CUBLAS_OP_N,
+               "needs int8 that is contiguous along the summed axis");
+  RefuseUnless(product.columns % kWord == 0 && product.depth % kWord == 0,
+               "needs int8's columns and depth in fours");
+  for (const Matrix* matrix : {&a_, &b_, &d_}) {
+    RefuseUnless(matrix->pitch % kWord == 0 && matrix->alignment >= kWord,
+                 "needs int8's pitches and addresses in fours");
+  }
 }
 
 // It has product + addend + bias. Its header defines its ReLU as max(x, 0), which may drop NaN.
@@ -117,8 +141,9 @@ void Gemm::TakeEpilogue(const Product& product) {
 }
 
 void Gemm::DescribeOperation(cublasLtMatmulDescOpaque_t& operation, const void* bias) const {
-  CheckCublas(cublasLtMatmulDescInit(&operation, compute_type_, CUDA_R_32F),
-              "cublasLtMatmulDescInit");
+  CheckCublas(
+      cublasLtMatmulDescInit(&operation, compute_type_, is_integer() ? CUDA_R_32I : CUDA_R_32F),
+      "cublasLtMatmulDescInit");
   Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSA, a_.operation);
   Set<int32_t>(&operation, CUBLASLT_MATMUL_DESC_TRANSB, b_.operation);
   if (bias_slot_) {
@@ -157,8 +182,9 @@ void Gemm::ChooseAlgorithm(uint64_t workspace_limit) {
 bool Gemm::Launch(std::span<void* const> addresses, void* workspace, void* stream) const {
   cublasLtMatmulDescOpaque_t operation;
   DescribeOperation(operation, bias_slot_ ? addresses[*bias_slot_] : nullptr);
-  const float alpha = 1;
-  const float beta = addend_ ? 1 : 0;
+  // The bits of 1 in the scale type. Those of 0 are the same in both.
+  const uint32_t alpha = is_integer() ? 1 : std::bit_cast<uint32_t>(1.0F);
+  const uint32_t beta = addend_ ? alpha : 0;
   const cublasStatus_t status = cublasLtMatmul(
       handle_, &operation, &alpha, addresses[a_.slot], a_.layout.get(), addresses[b_.slot],
       b_.layout.get(), &beta, addresses[c().slot], c().layout.get(), addresses[d_.slot],

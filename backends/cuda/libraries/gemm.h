@@ -22,8 +22,8 @@ void CheckCublas(cublasStatus_t status, std::string_view call);
 // our rows.
 class Gemm {
  public:
-  // The factors have one dtype. Fails with ACL_ERROR_FEATURE_UNSUPPORTED and the reason if
-  // cuBLASLt cannot express the product or has no algorithm for it.
+  // The factors have one dtype, and int8 gives int32. Fails with ACL_ERROR_FEATURE_UNSUPPORTED and
+  // the reason if cuBLASLt cannot express the product or has no algorithm for it.
   Gemm(cublasLtHandle_t handle, const Product& product, int64_t batches, MathMode math_mode,
        Alignment alignment, uint64_t workspace_limit);
 
@@ -41,16 +41,19 @@ class Gemm {
   struct Matrix {
     size_t slot;
     cublasOperation_t operation;
+    int64_t pitch;
     uint32_t alignment;  // Of every batch, in bytes.
     std::unique_ptr<std::remove_pointer_t<cublasLtMatrixLayout_t>, Destroy> layout;
   };
 
   Matrix Describe(const MatrixStack& matrices, int64_t rows, int64_t columns) const;
+  void RefuseUnlessInWords(const Product& product) const;
   void TakeEpilogue(const Product& product);
   // Made afresh for each launch, since it holds the bias's address and threads share a Gemm.
   void DescribeOperation(cublasLtMatmulDescOpaque_t& operation, const void* bias) const;
   void ChooseAlgorithm(uint64_t workspace_limit);
 
+  bool is_integer() const { return compute_type_ == CUBLAS_COMPUTE_32I; }
   const Matrix& c() const { return addend_ ? *addend_ : d_; }
 
   cublasLtHandle_t handle_;

@@ -91,6 +91,27 @@ class LibraryMatMul final : public BoundKernel {
   OwnKernel last_resort_;
 };
 
+// It takes one call of the library.
+class Int8MatMul final : public BoundKernel {
+ public:
+  Int8MatMul(GemmOffers::Entry offer, std::unique_ptr<BoundKernel> own)
+      : offer_(std::move(offer)), own_(std::move(own)) {}
+
+  uint64_t workspace_size() const override { return offer_->aligned->workspace_size; }
+
+  void Run(const KernelArguments& launch) const override {
+    const Gemms* gemms = offer_->For(launch.addresses);
+    if (gemms == nullptr ||
+        !gemms->full.Launch(launch.addresses, launch.workspace, launch.stream)) {
+      own_->Run(launch);
+    }
+  }
+
+ private:
+  GemmOffers::Entry offer_;
+  std::unique_ptr<BoundKernel> own_;
+};
+
 }  // namespace
 
 bool TakesManySmallCalls(const Product& product) {
@@ -112,6 +133,15 @@ std::unique_ptr<BoundKernel> BindLibraryProduct(const LibraryCall& call) {
   GemmOffers::Entry offer = GemmOfferFor(call, product);
   if (!offer->aligned) return nullptr;
   return std::make_unique<LibraryMatMul>(std::move(product), std::move(offer));
+}
+
+std::unique_ptr<BoundKernel> BindInt8Product(const LibraryCall& call,
+                                             std::unique_ptr<BoundKernel> own) {
+  const Product product = ProductOf(call);
+  if (product.calls() > 1) return own;
+  GemmOffers::Entry offer = GemmOfferFor(call, product);
+  if (!offer->aligned) return own;
+  return std::make_unique<Int8MatMul>(std::move(offer), std::move(own));
 }
 
 }  // namespace opzero::cuda::libraries

@@ -18,4 +18,8 @@ std::string LibraryRefusal(const LibraryCall& call);
 // Null if cuBLASLt refuses. A launch that it turns down later goes to a kernel of our own.
 std::unique_ptr<BoundKernel> BindLibraryProduct(const LibraryCall& call);
 
+// For int8 factors and int32 sums. `own` takes whatever cuBLASLt turns down, now or at a launch.
+std::unique_ptr<BoundKernel> BindInt8Product(const LibraryCall& call,
+                                             std::unique_ptr<BoundKernel> own);
+
 }  // namespace opzero::cuda::libraries

@@ -196,5 +196,13 @@ TEST(RealCublasTest, EveryDescriptorIsAccepted) {
   }
 }
 
+TEST(RealCublasTest, TheDescriptorsOfInt8AreAccepted) {
+  const LibraryCall call = {{{Dense(kInt8, {3, 5, 8}), {kInt8, {3, 8, 12}, {96, 1, 8}}},
+                             {Dense(kInt32, {3, 5, 12})},
+                             AttributesOf(MatMulCall{})}};
+  EXPECT_THAT([&] { Gemm(nullptr, ProductOf(call), 3, MathMode::kExact, Alignment::kFull, 0); },
+              testing::ThrowsMessage<op::Error>(HasSubstr("cublasLtMatmulAlgoGetHeuristic")));
+}
+
 }  // namespace
 }  // namespace opzero::cuda::libraries

@@ -33,11 +33,12 @@ struct Problem {
 
   int64_t depth() const { return a.axes[2].length; }
   bool has(cublasLtEpilogue_t step) const { return (matmul.epilogue & step) != 0; }
+  bool is_integer() const { return matmul.compute_type == CUBLAS_COMPUTE_32I; }
   bool fused() const { return matmul.epilogue != CUBLASLT_EPILOGUE_DEFAULT; }
   // What an algorithm's kernel is compiled for.
   std::array<int32_t, 4> kind() const {
     return {matmul.compute_type, static_cast<int32_t>(matmul.epilogue),
-            static_cast<int32_t>(a.format) * 4 + static_cast<int32_t>(d.format),
+            static_cast<int32_t>(a.format) * 8 + static_cast<int32_t>(d.format),
             matmul.transpose_a * 4 + matmul.transpose_b};
   }
 };
@@ -66,6 +67,8 @@ void NeedHandle(cublasLtHandle_t handle) {
 Format FormatOf(uint32_t type, const char* name) {
   if (type == CUDA_R_16F) return Format::kFloat16;
   if (type == CUDA_R_16BF) return Format::kBfloat16;
+  if (type == CUDA_R_8I) return Format::kInt8;
+  if (type == CUDA_R_32I) return Format::kInt32;
   Need(type == CUDA_R_32F, kUnsupported, name, " has type ", type, ", which the simulator lacks");
   return Format::kFloat32;
 }
@@ -112,10 +115,29 @@ Format InputFormatOf(int32_t compute_type) {
   }
 }
 
+// The manual's list for IMMA kernels with a regular data ordering, but for the addresses.
+void NeedImmaRules(const Problem& problem) {
+  const auto& [matmul, a, b, c, d] = problem;
+  Need(a.format == Format::kInt8 && d.format == Format::kInt32 && matmul.scale_type == CUDA_R_32I,
+       kUnsupported, "integer sums take int8, and int32 for D and the scale type");
+  Need(!problem.fused(), kUnsupported, "int32 results take no epilogue");
+  Need(matmul.transpose_a == CUBLAS_OP_T && matmul.transpose_b == CUBLAS_OP_N, kUnsupported,
+       "int8 takes only the TN format");
+  Need(d.axes[1].length % 4 == 0 && problem.depth() % 4 == 0, kUnsupported,
+       "int8 needs m and k to be multiples of 4");
+  for (const Operand* matrix : {&a, &b, &c}) {
+    Need(std::max(matrix->axes[1].stride, matrix->axes[2].stride) % 4 == 0, kUnsupported,
+         matrix->name, " has a leading dimension that is no multiple of 4");
+  }
+}
+
 void NeedSupportedTypes(const Problem& problem) {
   const auto& [matmul, a, b, c, d] = problem;
   Need(a.format == b.format, kUnsupported, "A and B differ in type");
   Need(c.format == d.format, kUnsupported, "C and D differ in type");
+  if (problem.is_integer()) return NeedImmaRules(problem);
+  Need(a.format != Format::kInt8 && a.format != Format::kInt32, kUnsupported,
+       "the simulator sums integers only as integers");
   Need(d.format == a.format || d.format == Format::kFloat32, kUnsupported,
        "D has neither A's type nor float32");
   Need(InputFormatOf(matmul.compute_type) == Format::kFloat32 || a.format == Format::kFloat32,
@@ -172,8 +194,9 @@ std::vector<Algorithm> AlgorithmsFor(const Problem& problem, const Preference& p
   const std::array matrices = {&problem.a, &problem.b, &problem.c, &problem.d};
   for (size_t i = 0; i < matrices.size(); ++i) {
     const uint32_t promised = preference.alignments[i];
-    Need(std::has_single_bit(promised) && promised >= BytesOf(matrices[i]->format), kUnsupported,
-         "no algorithm takes ", matrices[i]->name, " aligned to ", promised, " bytes");
+    const size_t least = problem.is_integer() ? 4 : BytesOf(matrices[i]->format);
+    Need(std::has_single_bit(promised) && promised >= least, kUnsupported, "no algorithm takes ",
+         matrices[i]->name, " aligned to ", promised, " bytes");
   }
   const Algorithm whole = {.kind = problem.kind(),
                            .alignments = preference.alignments,
@@ -191,12 +214,13 @@ std::vector<Algorithm> AlgorithmsFor(const Problem& problem, const Preference& p
 }
 
 // The part of op(A) op(B) that depths from `begin` to `end` contribute.
-std::vector<float> Product(const Problem& problem, const std::vector<float>& a,
-                           const std::vector<float>& b, int64_t begin, int64_t end) {
+template <typename Sum = float>
+std::vector<Sum> Product(const Problem& problem, const std::vector<float>& a,
+                         const std::vector<float>& b, int64_t begin, int64_t end) {
   const int64_t rows = problem.d.axes[1].length;
   const int64_t columns = problem.d.axes[2].length;
   const int64_t depth = problem.depth();
-  std::vector<float> product;
+  std::vector<Sum> product;
   product.reserve(problem.d.size());
   std::vector<double> sums;
   for (int64_t row = 0; row < problem.d.axes[0].length * rows; ++row) {
@@ -259,6 +283,17 @@ void Compute(const Problem& problem, const Algorithm& algorithm, float alpha, fl
     if (problem.has(CUBLASLT_EPILOGUE_RELU)) value = std::fmax(value, 0.0F);
   }
   d.Store(device, result);
+}
+
+void ComputeIntegers(const Problem& problem, const Algorithm& algorithm, int device) {
+  FaultOnHiddenLimits(problem, algorithm);
+  problem.d.Spoil(device);
+  std::vector<float> bits;
+  for (const int64_t sum : Product<int64_t>(problem, problem.a.Load(device), problem.b.Load(device),
+                                            0, problem.depth())) {
+    bits.push_back(std::bit_cast<float>(static_cast<int32_t>(sum)));
+  }
+  problem.d.Store(device, bits);
 }
 
 void NeedAddress(const void* address, size_t alignment, std::string_view what) {
@@ -347,6 +382,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     Need(algorithm.runs, kUnsupported, "the algorithm does not run, as the test asked");
     const float alpha_value = NotNull(static_cast<const float*>(alpha), kInvalid, "alpha");
     const float beta_value = NotNull(static_cast<const float*>(beta), kInvalid, "beta");
+    Need(!problem.is_integer() ||
+             (std::bit_cast<int32_t>(alpha_value) == 1 && std::bit_cast<int32_t>(beta_value) == 0),
+         kUnsupported, "for integers, the simulator takes only an alpha of 1 and a beta of 0");
 
     NeedAddress(problem.a.address = A, algorithm.alignments[0], "A");
     NeedAddress(problem.b.address = B, algorithm.alignments[1], "B");
@@ -366,6 +404,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                                {AddressOf(workspace), workspaceSizeInBytes},
                                algorithm.workspace,
                                [=](int device) {
+                                 if (problem.is_integer())
+                                   return ComputeIntegers(problem, algorithm, device);
                                  Compute(problem, algorithm, alpha_value, beta_value, device);
                                }});
   });

@@ -25,6 +25,7 @@ template <typename Body>
 void WithElement(Format format, Body body) {
   if (format == Format::kFloat16) return body(__half());
   if (format == Format::kBfloat16) return body(__nv_bfloat16());
+  if (format == Format::kInt8) return body(int8_t());
   body(float());
 }
 

@@ -8,10 +8,13 @@
 
 namespace opzero::cuda_sim {
 
-// Nothing is stored as kTf32.
-enum class Format : uint8_t { kFloat32, kFloat16, kBfloat16, kTf32 };
+// Nothing is stored as kTf32. kInt32 passes as the bits of float32 values, which cannot hold it.
+enum class Format : uint8_t { kFloat32, kFloat16, kBfloat16, kTf32, kInt8, kInt32 };
 
-constexpr size_t BytesOf(Format format) { return format == Format::kFloat32 ? 4 : 2; }
+constexpr size_t BytesOf(Format format) {
+  if (format == Format::kInt8) return 1;
+  return format == Format::kFloat32 || format == Format::kInt32 ? 4 : 2;
+}
 
 void RoundTo(Format format, std::span<float> values);
 
