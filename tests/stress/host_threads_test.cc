@@ -83,6 +83,11 @@ TEST_F(HostThreadsTest, CallsFinishWithTheSameBitsWhenNoHelperGetsToRun) {
       {square, 0, RandomWhole(ACL_INT64, {1000}, 0, 299), rows, 1, Blank(ACL_FLOAT, {300, 300})});
   ExpectSameBitsWithoutHelpers(OP(aclnnMatmul), {rows, square, Blank(ACL_FLOAT, {1000, 300}), 0});
   ExpectSameBitsWithoutHelpers(
+      OP(aclnnGroupedMatmulV4),
+      {TensorList{In(rows)}, TensorList{In(square).Expanded({3, 300, 300})}, nullptr, nullptr,
+       nullptr, nullptr, nullptr, nullptr, Vector(ACL_INT64, {5, 400, 990}), nullptr, nullptr,
+       nullptr, 2, 0, 0, 0, TensorList{Blank(ACL_FLOAT, {1000, 300})}, nullptr, nullptr});
+  ExpectSameBitsWithoutHelpers(
       OP(aclnnConvolution),
       ConvolutionOf(Random(ACL_FLOAT, {4, 32, 16, 16}), Random(ACL_FLOAT, {32, 32, 3, 3}),
                     Blank(ACL_FLOAT, {4, 32, 14, 14})));

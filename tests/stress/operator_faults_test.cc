@@ -67,6 +67,16 @@ TEST(FaultDeathTest, AMatmul) {
                  {kLibrary, kLaunch});
 }
 
+// It binds both the grouped kernel and the library.
+TEST(FaultDeathTest, AProductOfInt8) {
+  ExpectSurvives(
+      BothPhases(OP(aclnnQuantMatmulV5),
+                 {Array(ACL_INT8, {16, 8}, {3}), In(Array(ACL_INT8, {8, 16}, {1, 2}), kPermuted),
+                  nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, false, false, 0,
+                  Out(Array(ACL_INT32, {16, 16}, {24, 48}))}),
+      {kCompilation, kLibrary, kLaunch});
+}
+
 TEST(FaultDeathTest, AConvolution) {
   const Dims ones = {1, 1};
   const Dims zeros = {0, 0};
