@@ -37,7 +37,7 @@ class Server:
         }
         width = -(-longest // PAGE)
         shape = (config.num_hidden_layers, 2, sequences * width, PAGE, config.num_key_value_heads)
-        self.cache = torch.empty(*shape, config.head_dim, dtype=model.dtype, device="npu")
+        self.cache = torch.zeros(*shape, config.head_dim, dtype=model.dtype, device="npu")
         self.free_pages = list(range(sequences * width))
         self.pages: list[list[int]] = [[] for _ in range(sequences)]
         self.table = torch.full((sequences, width), -1, dtype=torch.int32, device="npu")

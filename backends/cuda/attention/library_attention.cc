@@ -8,6 +8,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/synchronization/mutex.h"
 #include "backends/cuda/attention/escort.h"
+#include "backends/cuda/attention/kept_plans.h"
 #include "backends/cuda/libraries/handles.h"
 #include "backends/cuda/runtime/beside_capture.h"
 #include "opdev/error.h"
@@ -18,18 +19,18 @@ namespace {
 
 using libraries::CudnnHandles;
 
-// It lasts as long as the handles, and like them serves one thread at a time.
-AttentionPlanner& PlannerOf(const CudnnHandles& handles) {
+// They last as long as the handles, and like them serve one thread at a time.
+KeptPlans& PlansOf(const CudnnHandles& handles) {
+  constexpr size_t kMostSpare = 64;
   static absl::NoDestructor<absl::Mutex> mutex;
-  static absl::NoDestructor<std::map<const CudnnHandles*, std::unique_ptr<AttentionPlanner>>> all;
+  static absl::NoDestructor<std::map<const CudnnHandles*, KeptPlans>> all;
   const absl::MutexLock lock(*mutex);
-  std::unique_ptr<AttentionPlanner>& planner = (*all)[&handles];
-  if (planner == nullptr) {
-    planner = AttentionPlanner::For({10 * DeviceAttribute(cudaDevAttrComputeCapabilityMajor) +
-                                         DeviceAttribute(cudaDevAttrComputeCapabilityMinor),
-                                     handles.planning});
-  }
-  return *planner;
+  if (const auto found = all->find(&handles); found != all->end()) return found->second;
+  const int architecture = 10 * DeviceAttribute(cudaDevAttrComputeCapabilityMajor) +
+                           DeviceAttribute(cudaDevAttrComputeCapabilityMinor);
+  return all
+      ->try_emplace(&handles, AttentionPlanner::For({architecture, handles.planning}), kMostSpare)
+      .first->second;
 }
 
 void* Advanced(void* address, int64_t bytes) { return static_cast<std::byte*>(address) + bytes; }
@@ -37,18 +38,18 @@ void* Advanced(void* address, int64_t bytes) { return static_cast<std::byte*>(ad
 class LibraryAttention final : public BoundKernel {
  public:
   LibraryAttention(const AttentionProblem& problem, const LibraryForm& form,
-                   const AttentionPlan& plan, CudnnHandles& handles,
+                   std::shared_ptr<KeptPlan> kept, CudnnHandles& handles,
                    std::unique_ptr<OwnAttention> own)
       : problem_(problem),
         form_(form),
         escort_(problem_, form_),
-        plan_(plan),
+        kept_(std::move(kept)),
         handles_(handles),
         own_(std::move(own)) {}
 
   uint64_t workspace_size() const override {
     const uint64_t own = own_->workspace_size();
-    return std::max(form_.staged_bytes + plan_.workspace_size(), kDoubtBytes + own);
+    return std::max(form_.staged_bytes + kept_->plan().workspace_size(), kDoubtBytes + own);
   }
 
   int launch_count() const override {
@@ -108,13 +109,13 @@ class LibraryAttention final : public BoundKernel {
 
   void RunSlices(const PortAddresses& ports, const KernelArguments& launch) const {
     const absl::MutexLock lock(handles_.launch_mutex);
-    libraries::CheckCudnn(
-        cudnnSetStream(handles_.launching, static_cast<cudaStream_t>(launch.stream)),
-        "cudnnSetStream");
+    auto* stream = static_cast<cudaStream_t>(launch.stream);
+    libraries::CheckCudnn(cudnnSetStream(handles_.launching, stream), "cudnnSetStream");
     for (int64_t batch = 0; batch < SlicesAlong(0); ++batch) {
       for (int64_t head = 0; head < SlicesAlong(1); ++head) {
-        plan_.Execute(handles_.launching, SliceAt(ports, {batch, head}), problem_.scale,
-                      Advanced(launch.workspace, form_.staged_bytes));
+        kept_->plan().Execute(handles_.launching, SliceAt(ports, {batch, head}), problem_.scale,
+                              Advanced(launch.workspace, form_.staged_bytes));
+        kept_->NoteLaunch(stream);
       }
     }
   }
@@ -122,7 +123,7 @@ class LibraryAttention final : public BoundKernel {
   AttentionProblem problem_;
   LibraryForm form_;
   Escort escort_;
-  const AttentionPlan& plan_;
+  std::shared_ptr<KeptPlan> kept_;
   CudnnHandles& handles_;
   std::unique_ptr<OwnAttention> own_;
 };
@@ -134,12 +135,12 @@ std::unique_ptr<BoundKernel> PreferLibrary(const op::KernelCall& call,
                                            std::unique_ptr<OwnAttention> own, int64_t score_bytes) {
   LibraryForm form;
   CudnnHandles* handles = nullptr;
-  const AttentionPlan* plan = nullptr;
+  std::shared_ptr<KeptPlan> plan;
   try {
     form = LibraryForm::Of(call, problem, score_bytes);
     const BesideCapture scope;
     handles = &libraries::ThreadCudnnHandles();
-    plan = &PlannerOf(*handles).Plan(form.slice);
+    plan = PlansOf(*handles).For(form.slice);
   } catch (const op::Error& error) {
     if (error.status() != ACL_ERROR_FEATURE_UNSUPPORTED) throw;
     Log().debug("cuDNN does not take an attention: {}", error.what());
@@ -148,7 +149,8 @@ std::unique_ptr<BoundKernel> PreferLibrary(const op::KernelCall& call,
   if (Log().should_log(spdlog::level::debug)) {
     Log().debug("{}{}", kGraphInLog, form.slice.ToString());
   }
-  return std::make_unique<LibraryAttention>(problem, form, *plan, *handles, std::move(own));
+  return std::make_unique<LibraryAttention>(problem, form, std::move(plan), *handles,
+                                            std::move(own));
 }
 
 }  // namespace opzero::cuda::attention

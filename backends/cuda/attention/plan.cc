@@ -186,9 +186,9 @@ class FrontendPlanner final : public AttentionPlanner {
  public:
   explicit FrontendPlanner(PlanningTarget target) : target_(std::move(target)) {}
 
-  const AttentionPlan& Plan(const AttentionGraph& graph) override {
+  std::unique_ptr<AttentionPlan> Plan(const AttentionGraph& graph) override {
     try {
-      return plans_.try_emplace(graph, graph, target_, KernelsFor(graph)).first->second;
+      return std::make_unique<FrontendPlan>(graph, target_, KernelsFor(graph));
     } catch (const fe::cudnnException& error) {
       op::FailWith(ACL_ERROR_FEATURE_UNSUPPORTED, error.what());
     }
@@ -207,7 +207,6 @@ class FrontendPlanner final : public AttentionPlanner {
 
   PlanningTarget target_;
   std::map<AttentionGraph, std::shared_ptr<fe::KernelCache>> kernels_;
-  std::map<AttentionGraph, FrontendPlan> plans_;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ namespace opzero::cuda::attention {
 
 using PortAddresses = std::array<void*, kPorts>;
 
+// Destroying one unloads its code without waiting: see kept_plans.h.
 class AttentionPlan {
  public:
   virtual ~AttentionPlan() = default;
@@ -31,8 +32,6 @@ struct PlanningTarget {
   std::string description;
 };
 
-// Owns its plans. Destroying one unloads its code without waiting, while a stream or somebody's
-// graph may still be about to run it, so a planner for a device must never be destroyed.
 class AttentionPlanner {
  public:
   static std::unique_ptr<AttentionPlanner> For(const PlanningTarget& target);
@@ -40,7 +39,7 @@ class AttentionPlanner {
 
   // A deterministic plan, or it fails with ACL_ERROR_FEATURE_UNSUPPORTED and cuDNN's reason. A
   // forward graph reuses the kernel of one with other lengths; a backward graph always compiles.
-  virtual const AttentionPlan& Plan(const AttentionGraph& graph) = 0;
+  virtual std::unique_ptr<AttentionPlan> Plan(const AttentionGraph& graph) = 0;
 };
 
 }  // namespace opzero::cuda::attention

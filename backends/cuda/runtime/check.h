@@ -18,6 +18,12 @@ inline void Check(cudaError_t error, std::string_view call) {
   }
 }
 
+// For the answer to a query of a stream or an event.
+inline bool IsDone(cudaError_t answer, std::string_view call) {
+  if (answer != cudaErrorNotReady) Check(answer, call);
+  return answer == cudaSuccess;
+}
+
 // Fails where CUDA cannot be used: with no driver, with no device, or in the child of a process
 // that had started it.
 const runtime::VisibleDevices& Devices();

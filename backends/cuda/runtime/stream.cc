@@ -16,11 +16,6 @@ namespace {
 
 using runtime::Location;
 
-bool IsDone(cudaError_t answer, const char* call) {
-  if (answer != cudaErrorNotReady) Check(answer, call);
-  return answer == cudaSuccess;
-}
-
 // CUDA's numbers.
 struct Peers {
   int dst;
