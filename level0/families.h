@@ -40,7 +40,8 @@ struct ScanCall {
 // no larger than the output's. The output holds the initial values and has the source's dtype,
 // except that 16-bit floats are added into float32, and never multiplied. Each source element goes
 // to its own coordinates with the index for the axis's, in order of position. An index out of range
-// is skipped and reported. For whole slices, the index has stride 0 on every other axis.
+// is skipped, and reported unless `fault` is 0. For whole slices, the index has stride 0 on every
+// other axis.
 struct ScatterCall {
   static constexpr const char* kName = "scatter";
 

@@ -1,5 +1,6 @@
 // Sending tokens to experts and back. A choice is one of a token's k experts, and choices are
 // numbered token after token.
+#include "level0/checked.h"
 #include "level0/search.h"
 #include "level0/sort.h"
 #include "operators/experts/int8.h"
@@ -37,8 +38,10 @@ Tensor Quotient(const Tensor& dividend, int64_t divisor) {
 // Slices of `x`, but zeros wherever `is_taken` is false.
 Tensor TakeWhere(const Tensor& is_taken, const Tensor& x, const Tensor& index) {
   const Shape shape = TakenShape(x.shape(), 0, index);
-  if (x.length(0) == 0) return Full(x, shape, 0, x.dtype());
   const Tensor mask = x.rank() > 1 ? Unsqueeze(is_taken, is_taken.rank()) : is_taken;
+  if (x.length(0) == 0) {
+    return Lower(l0op::Checked, Full(x, shape, 0, x.dtype()), mask, "an index is out of range");
+  }
   return Where(mask, Take(x, 0, Where(is_taken, index, 0), false), 0);
 }
 
@@ -231,18 +234,21 @@ OPZ_STATELESS_OPERATOR(
     (OptionalOutput, countsOut, kIndexTypes), (OptionalOutput, scalesOut, kSameType)) {
   ExpectTokensOf(experts, x);
   ExpectWithin(mostRows, -1, INT64_MAX);
-  ExpectWithin(expertCount, 1, kMostExperts);
+  const bool has_range = expertRange != nullptr && !expertRange->values.empty();
+  // torch_npu's default of -1 will do where only the range matters.
+  const bool is_open = expertCount == -1 && has_range && padMode == 0 && countMode != 2;
+  if (!is_open) ExpectWithin(expertCount, 1, kMostExperts);
   ExpectWithin(padMode, 0, 1);
   ExpectWithin(countMode, 0, 2);
   ExpectWithin(placeMode, 0, 1);
   Require(!wantCounts || countsOut != nullptr, "countsOut is null, but wanted");
   int64_t first = 0;
-  int64_t end = expertCount;
-  if (expertRange != nullptr && !expertRange->values.empty()) {
+  int64_t end = is_open ? kMostExperts : expertCount.value;
+  if (has_range) {
     const auto& range = expertRange->values;
-    Require(range.size() == 2 && range[0] >= 0 && range[0] < range[1] && range[1] <= expertCount,
-            "expertRange is ", ListOf{range}, ", but must be a start and a later end within ",
-            expertCount.value, " experts");
+    Require(range.size() == 2 && range[0] >= 0 && range[0] < range[1] && range[1] <= end,
+            "expertRange is ", ListOf{range}, ", but must be a start and a later end within ", end,
+            " experts");
     first = range[0];
     end = range[1];
   }

@@ -83,11 +83,13 @@ OPZ_STATELESS_OPERATOR(
   const Tensor q = chunks.Of(for_each_head(query)) * scale;
   const Tensor k = chunks.Of(for_each_head(key));
   const Tensor strength = chunks.Of(Unsqueeze(beta, 2));
+  const Tensor gates = g != nullptr ? chunks.Of(Unsqueeze(g, 2))
+                                    : Full(value, strength.shape(), 0, DataType::kFloat32);
   // The logarithm of the decay since the chunk's start.
-  const Tensor aged = g != nullptr ? Lower(l0op::Cumsum, chunks.Of(Unsqueeze(g, 2)), 2)
-                                   : Full(value, strength.shape(), 0, DataType::kFloat32);
-  const Tensor is_causal = Iota(value, size, 0, 2) >= Iota(value, size, 1, 2);
-  const Tensor decay = Where(is_causal, Exp(aged - Mirrored(aged)), 0);
+  const Tensor aged = Lower(l0op::Cumsum, gates, 2);
+  // The decay since each earlier token. A difference of those sums would lose what follows a reset.
+  const Tensor lag = Iota(value, size, 0, 2) - Iota(value, size, 1, 2);
+  const Tensor decay = Where(lag >= 0, Exp(Lower(l0op::Cumsum, Where(lag > 0, gates, 0), 2)), 0);
   const Tensor scores = WideProduct(q, Mirrored(k)) * decay;
   // Each token's update depends on the earlier ones of its chunk, through this triangle.
   const Tensor overlaps = WideProduct(k, Mirrored(k)) * decay * strength;
@@ -98,7 +100,7 @@ OPZ_STATELESS_OPERATOR(
   const Tensor recalled = solved(k * Exp(aged));
   const Tensor asking = q * Exp(aged);
   const Tensor whole_age = Slice(aged, 2, size - 1, 1);
-  const Tensor kept = k * Exp(whole_age - aged);
+  const Tensor kept = k * Mirrored(Slice(decay, 2, size - 1, 1));
 
   const Tensor is_last =
       Both(chunks.places.is_reached,

@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <span>
 
+#include "level0/checked.h"
 #include "level0/matmul.h"
 #include "level0/search.h"
 #include "operators/serving/choices.h"
@@ -75,8 +76,13 @@ Tensor Smoothed(const Tensor& x, const Tensor& smooth, const Tensor& group_ends,
             " needs smooth, and a scale for each token");
     ExpectShape(smooth, {group_ends.length(0), x.length(-1)});
     const auto tokens = Shape(std::span(x.shape()).first(x.rank() - 1));
-    const Tensor groups = Lower(l0op::SearchSorted, Cast(group_ends, DataType::kInt64),
-                                Iota(x, NumElements(tokens)), true);
+    const int64_t count = NumElements(tokens);
+    const Tensor ends = Cast(group_ends, DataType::kInt64);
+    const Tensor number = Iota(x, ends.length(0));
+    const Tensor starts = Where(number > 0, Take(ends, 0, number - 1), 0);
+    const Tensor checked = Lower(l0op::Checked, ends, Either(ends<starts, ends> count),
+                                 "the groups' ends fall, or pass the last token");
+    const Tensor groups = Lower(l0op::SearchSorted, checked, Iota(x, count), true);
     return wide * Cast(Take(smooth, 0, Reshape(groups, tokens)), DataType::kFloat32);
   }
   if (smooth == nullptr) return wide;

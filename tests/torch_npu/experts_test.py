@@ -68,6 +68,19 @@ def test_routing_carries_scales():
     assert_close(route(x, scale=scale), (x[TOKENS], PLACES, ENDS, scale[TOKENS]))
 
 
+def test_a_range_of_experts_needs_no_count():
+    x, options = torch.randn(5, 6), {"expert_tokens_num_flag": True, "active_expert_range": [0, 4]}
+    results = on_npu(torch_npu.npu_moe_init_routing_v2, x, EXPERTS, **options)
+    assert_close(results[:3], (x[TOKENS], PLACES, ENDS))
+
+
+def test_a_bad_place_is_reported_even_with_no_permuted_rows():
+    places = torch.tensor([0, 1, 2, 99], dtype=torch.int32)
+    torch_npu.npu_moe_token_unpermute(torch.ones(0, 2).npu(), places.npu())
+    with pytest.raises(RuntimeError, match="out of range"):
+        torch.npu.synchronize()
+
+
 def test_routing_to_some_experts():
     x = torch.randn(5, 6)
     options = {"expert_tokens_num_type": 2, "row_idx_type": 1, "active_num": 8}

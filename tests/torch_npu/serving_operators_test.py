@@ -224,3 +224,20 @@ def test_the_indexer_and_its_gradients():
     same(best(*inputs), values)
     wanted = plain.indexer_gradients(query, key, grad, indices, weights, None, None)
     same(gradients(best, inputs, grad.npu()), wanted)
+
+
+@pytest.mark.parametrize("reset", [-1e9, -torch.inf])
+def test_the_delta_rule_decays_after_a_reset(reset):
+    ones = torch.ones(3, 1, 1).npu()
+    beta, g = npu(torch.tensor([[0.0], [1], [0]]), torch.tensor([[0], [reset], [-1]]))
+    options = {"initial_state": ones[:1, None], "actual_seq_lengths": ints(3).npu(), "scale": 1}
+    out, _ = torch_npu.npu_chunk_gated_delta_rule(ones, ones, ones, beta=beta, g=g, **options)
+    torch.testing.assert_close(out.cpu().flatten(), torch.tensor([0.0, 0, -1]).exp())
+
+
+@pytest.mark.parametrize("ends", [(4, 2, 6), (-1, 2, 6), (1, 2, 600), (2, 3, 4)])
+def test_bad_ends_of_groups_are_reported(ends):
+    x, smooth = npu(*randn((6, 8), (3, 8), dtype=torch.float16))
+    torch_npu.npu_dynamic_quant(x, smooth_scales=smooth, group_index=ints(*ends).npu())
+    with pytest.raises(RuntimeError, match=r"groups' ends|out of range"):
+        torch.npu.synchronize()
