@@ -113,8 +113,9 @@ OPZ_STATELESS_OPERATOR(
     "Attention over all the keys, from the results [rows, head size] and logarithms [rows] of "
     "attention over parts of them. With updateType 1, also its logarithms",
     (InputList, lses, DataTypeSet{DataType::kFloat32}, Sample("[4]")),
-    (InputList, results, kAttentionTypes, Sample("[4,4]")), (Int, updateType, Default("1")),
-    (Output, out, kSameType), (OptionalOutput, lseOut, kSameType)) {
+    (InputList, results, kAttentionTypes, Sample("[4,4]")),
+    (Int, updateType, Default("0"), Sample("1")), (Output, out, kSameType),
+    (OptionalOutput, lseOut, kSameType)) {
   ExpectWithin(updateType, 0, 1);
   Require(updateType == 0 || lseOut != nullptr, "lseOut is null, but updateType is 1");
   Require(lses.size() == results.size() && lses.size() > 0, "lses has ", lses.size(),
@@ -132,7 +133,8 @@ OPZ_STATELESS_OPERATOR(
   for (size_t part = 0; part < lses.size(); ++part) {
     const Tensor weight = Exp(lses[part] - largest);
     total = total + weight;
-    sum = sum + Unsqueeze(weight, 1) * results[part];
+    const Tensor column = Unsqueeze(weight, 1);
+    sum = sum + Where(Eq(column, 0), 0, column * results[part]);
   }
   const Tensor lse = largest + Log(total);
   // A row that sees a key has a total of at least 1.

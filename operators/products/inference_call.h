@@ -89,6 +89,7 @@ class InferenceCall {
       ExpectRank(*x, rank, rank);
       if (heads_first) *x = (ragged() ? Permute(*x, {1, 0, 2}) : Unsqueeze(*x, 0)).Called(x->name);
     }
+    Require(given_.block_size >= 0, "blockSize is ", given_.block_size, ", which is negative");
     if (!paged() || given_.block_size == 0) return;
     const Tensor& key = given_.key;
     ExpectRank(key, 3, 4);
@@ -98,6 +99,7 @@ class InferenceCall {
 
   Tensor InOutputLayout(const Tensor& result) const {
     if (output_ == "NTD") return Permute(result, {1, 0, 2});
+    if (output_ == "NSD") return Reshape(result, Shape(std::span(result.shape()).subspan(1)));
     if (output_ == given_.layout) return result;
     const Tensor heads = ByHeads(result, options_.layout, options_.heads);
     if (output_ == "NBSD") return Permute(heads, {1, 0, 2, 3});
@@ -155,13 +157,18 @@ class InferenceCall {
       if (*x == nullptr || x->rank() < 2 || !(paged() || ragged())) continue;
       for (const int axis : {x->rank() - 2, x->rank() - 1}) {
         const int64_t length = scores[axis - x->rank() + 4];
-        if (x->length(axis) > length) *x = Narrow(*x, axis, 0, length).Called(x->name);
+        // Rows that could be meant for the batches are left for the rule to refuse.
+        const bool may_be_batches = axis == x->rank() - 2 && length == 1 &&
+                                    (IsDecodingStep() || x->length(axis) == scores[0]);
+        if (x->length(axis) > length && !may_be_batches)
+          *x = Narrow(*x, axis, 0, length).Called(x->name);
       }
     }
     Scores(given_.bias, mask);
     options_.window = WindowUnder(mode, mask != nullptr, Limit(given_.before), Limit(given_.after));
     if (given_.decodes && given_.sparse_mode == kMaskInWindow && mask == nullptr) {
-      for (const auto& tokens : {given_.before, given_.after}) ExpectNoWindow(tokens, scores);
+      ExpectNoWindow(given_.before, scores);
+      if (!IsDecodingStep()) ExpectNoWindow(given_.after, scores);
     }
   }
 

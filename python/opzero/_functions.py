@@ -12,8 +12,8 @@ from opzero._types import DType, Integers, Number, Tensor
 _T = TypeVar("_T", bound=Tensor)
 
 _CAUSAL_FROM_START = 2  # A sparse mode of flash_attention.
-_AXES_OF_HEADS = {"BNSD": 1, "BSND": 2}
-_AXES_OF_TOKENS = {"BNSD": 2, "BSND": 1, "BSH": 1, "SBH": 0}
+_AXES_OF_HEADS = {"BNSD": 1, "BSND": 2, "TND": 1, "NTD": 0, "NSD": 0}
+_AXES_OF_TOKENS = {"BNSD": 2, "BSND": 1, "BSH": 1, "SBH": 0, "NSD": 1}
 
 
 def pack(weight: Any, *, linear: bool = False) -> PackedWeight:
@@ -194,7 +194,10 @@ def attention(
         raise ValueError("attention takes one query, one key and one value, each of rank 3 or 4")
     key: Any = keys[0]
     layout = layout or ("BNSD" if len(query.shape) == 4 else "BSH")
-    head_axis = _AXES_OF_HEADS.get(layout)
+    if any(extra is not None and len(extra) > 0 for extra in unsupported):
+        raise ValueError("attention takes what follows its mask only by name")
+    of_inputs = layout.partition("_")[0]
+    head_axis = _AXES_OF_HEADS.get(of_inputs)
     if heads is None:
         heads = 1 if head_axis is None else query.shape[head_axis]
     size = query.shape[-1] // (heads if head_axis is None and heads > 0 else 1)
@@ -213,17 +216,22 @@ def attention(
             sparse_mode=_CAUSAL_FROM_START,
             out=(None, None, out),
         )[2]
-    if len(key.shape) == len(query.shape) and layout in _AXES_OF_TOKENS:
-        if causal:
-            tokens = _AXES_OF_TOKENS[layout]
-            later = _operators.triu(
-                full((query.shape[tokens], key.shape[tokens]), True, like=query), 1
+    is_paged = options.get("block_table") is not None
+    if causal:
+        if is_paged or of_inputs not in _AXES_OF_TOKENS or len(key.shape) != len(query.shape):
+            raise ValueError(
+                f"causal needs padded batches, but the layout is {layout} and the key has shape "
+                f"{tuple(key.shape)}. For packed or paged ones, give a sparse_mode"
             )
-            mask = later if mask is None else _operators.logical_or(mask, later)
-        if "kv_heads" not in options:
-            options["kv_heads"] = (
-                key.shape[-1] // (size or 1) if head_axis is None else key.shape[head_axis]
-            )
+        tokens = _AXES_OF_TOKENS[of_inputs]
+        later = _operators.triu(full((query.shape[tokens], key.shape[tokens]), True, like=query), 1)
+        mask = later if mask is None else _operators.logical_or(mask, later)
+    if "kv_heads" not in options and (is_paged or len(key.shape) == len(query.shape)):
+        if is_paged:
+            head_axis = 1 if len(key.shape) == 4 else None
+        options["kv_heads"] = (
+            key.shape[-1] // (size or 1) if head_axis is None else key.shape[head_axis]
+        )
     return _operators.attention(
         query,
         keys,

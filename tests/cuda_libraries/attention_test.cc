@@ -78,10 +78,26 @@ ref::AttentionInputs Spoilt(ref::AttentionInputs inputs, int64_t first) {
 // Besides cuDNN, each pass has only a launch for the statistics.
 TEST_F(LibraryAttentionTest, CausalTraining) {
   const Batches causal = {{128}, {128}, 2};
-  const ref::AttentionInputs inputs = Masked(causal, WithTokens(128, 128));
+  Sizes sizes = WithTokens(128, 128);
+  sizes.dtype = ACL_BF16;
+  const ref::AttentionInputs inputs = Masked(causal, sizes);
   for (const bool backward : {false, true}) {
     ExpectLibraryAnswers(inputs, Training(backward, causal, "BSH"), {.launches = 2});
   }
+}
+
+// The scores' gradients pass 65,504, and the tiny queries and keys bring theirs back in range.
+TEST_F(LibraryAttentionTest, Float16GradientsThatOverflowOnTheWayAreFinite) {
+  ref::AttentionInputs inputs = RandomInputs(WithTokens(128, 128));
+  const auto scale = [](Array& x, double factor) {
+    for (int64_t at = 0; at < x.size(); ++at)
+      x.Set(at, static_cast<double>(x.Get(at).real) * factor);
+  };
+  scale(inputs.query, 1e-5);
+  scale(inputs.key, 1e-5);
+  scale(inputs.value, 4000);
+  inputs.scale = 1000;
+  ExpectEitherAnswers(inputs, Training(true, {}));
 }
 
 TEST_F(LibraryAttentionTest, AnUnmaskedPromptIsCudnnAlone) {
@@ -207,7 +223,22 @@ TEST_F(LibraryAttentionTest, ABadPageIsReportedAndNotRead) {
   }
 }
 
-const Batches kPackedPrompts = {{40, 0, 3, 2}, {40, 5, 90, 0}, 3};
+// As in a captured step, which cannot be given new lengths.
+TEST_F(LibraryAttentionTest, AMaskMayEndTheKeysBeforeTheTableDoes) {
+  const Batches batches = {{1, 1}, {40, 17}};
+  ExpectLibraryAnswers(Masked(batches, WithTokens(1, 64)), [&](const auto& inputs) {
+    const AttentionProblem problem = Pages(batches, 64, 16).Given(Inferring(inputs), inputs, "BSH");
+    // Page 0, which stands in for the spare ones, must be finite too.
+    const auto finite = [&](const char* name) {
+      Array cache = problem.tensor(name).values();
+      for (int64_t at = 0; at < int64_t{16} * 64; ++at) cache.Set(at, 0);
+      return TensorList{In(cache)};
+    };
+    return problem.With("keys", finite("keys")).With("values", finite("values"));
+  });
+}
+
+const Batches kPackedPrompts = {{40, 0, 3, 2, 1}, {40, 5, 90, 0, 7}, 3};
 
 TEST_F(LibraryAttentionTest, PackedBatches) {
   const ref::AttentionInputs inputs = Packed(kPackedPrompts, kGrouped, 0);
@@ -271,6 +302,31 @@ TEST_F(LibraryAttentionTest, AGrowingSequenceCompilesNothing) {
   const uint64_t compilations = SimulatedCompilations();
   for (const int64_t tokens : {10, 16, 61}) plan_all(tokens);
   EXPECT_EQ(SimulatedCompilations(), compilations);
+}
+
+TEST_F(LibraryAttentionTest, OnlyTheBackwardPassCompilesAgainAndOnlyForANewBucket) {
+  const auto compiles = [](const AttentionProblem& problem) {
+    const uint64_t before = SimulatedCompilations();
+    Call call(problem.op(), problem);
+    Succeed(call.Plan());
+    return SimulatedCompilations() > before;
+  };
+  const Sizes sizes = {.heads = 1, .key_size = 48};
+  const auto causal = [&](bool backward, int64_t tokens) {
+    return Training(backward,
+                    {{tokens}, {tokens}, 2})(RandomInputs(WithTokens(tokens, tokens, sizes)));
+  };
+  const auto packed = [&](size_t count) {
+    const Batches batches = {Dims(count, 3), Dims(count, 3), 3};
+    return PackedBackward(batches, Packed(batches, sizes, 0));
+  };
+  for (const AttentionProblem& first : {causal(false, 100), causal(true, 100), packed(5)}) {
+    EXPECT_EQ(compiles(first), IsSimulated());
+  }
+  EXPECT_FALSE(compiles(causal(false, 300)));
+  EXPECT_EQ(compiles(causal(true, 130)), IsSimulated());
+  EXPECT_FALSE(compiles(causal(true, 250)));
+  EXPECT_FALSE(compiles(packed(6)));
 }
 
 TEST_F(LibraryAttentionTest, WhatCudnnWouldAnswerDifferentlyStaysOurs) {

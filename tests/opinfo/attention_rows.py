@@ -121,4 +121,4 @@ def merged(results: Tensor, lses: Tensor) -> tuple[Tensor, Tensor]:
     empty=SampleInput(torch.ones(2, 0, 8), torch.ones(2, 0)),
 )
 def _(f: Function, results: Tensor, lses: Tensor) -> Any:
-    return f(list(lses.float()), list(results), return_lse=True)
+    return f(list(lses.float()), list(results), 1, return_lse=True)

@@ -111,6 +111,24 @@ def test_linear(x):
         assert_close(opzero.linear(x, weight, bias), functional.linear(x, weight, bias))
 
 
+def test_attention_has_its_defaults_in_packed_and_paged_layouts():
+    q, k, v = torch.randn(4, 6, 8), torch.randn(2, 6, 8), torch.randn(2, 6, 8)
+    theirs = functional.scaled_dot_product_attention
+    expected = theirs(q, k, v, is_causal=True, enable_gqa=True)
+    assert_close(opzero.attention(q, k, v, layout="NSD", causal=True, precision_mode=0), expected)
+    lengths = {"query_lengths": [6], "kv_lengths": [6]}
+    assert_close(opzero.attention(q, k, v, layout="NTD", sparse_mode=2, **lengths), expected)
+    paged = {"block_table": torch.tensor([[0, 1]], dtype=torch.int32), "layout": "BNSD_BSND"}
+    pages = [x.unflatten(1, (2, 3)).transpose(0, 1) for x in (k, v)]
+    assert_close(
+        opzero.attention(q[None], *pages, sparse_mode=2, **paged)[0].transpose(0, 1), expected
+    )
+    with pytest.raises(ValueError, match="give a sparse_mode"):
+        opzero.attention(q, k, v, layout="NTD", causal=True, **lengths)
+    with pytest.raises(ValueError, match="give a sparse_mode"):
+        opzero.attention(q[None], *pages, causal=True, **paged)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention_on_plain_tensors(causal):
     theirs = functional.scaled_dot_product_attention

@@ -177,7 +177,7 @@ def test_sinks_in_inference():
 def test_parts_of_the_keys_are_merged():
     q, k, v = packed([1], [40])
     parts = [plain(q, k[at], v[at], [1], [20])[:2] for at in (slice(20), slice(20, 40))]
-    parts.append([torch.zeros(1, HEADS, SIZE), torch.full((1, HEADS, 1), -torch.inf)])
+    parts.append([torch.full((1, HEADS, SIZE), torch.nan), torch.full((1, HEADS, 1), -torch.inf)])
     lses, outs = npu(*(p[1].flatten() for p in parts)), npu(*(p[0][0] for p in parts))
     out, lse = torch_npu.npu_attention_update(lses, outs, 1)
     whole = plain(q, k, v, [1], [40])

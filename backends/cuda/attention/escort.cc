@@ -56,6 +56,7 @@ Escort::Escort(const AttentionProblem& problem, const LibraryForm& form)
             .batches = problem.batches,
             .queries = problem.queries,
             .keys = problem.keys,
+            .library_batches = graph.tensors[kQuery].shape[0],
             .before = problem.window.before,
             .after = problem.window.after,
             .from_end = problem.window.fromEnd,
@@ -66,17 +67,17 @@ Escort::Escort(const AttentionProblem& problem, const LibraryForm& form)
             .bias_format = ScoreFormatOf(ElementOf(problem.bias.dtype)),
             .library_bias_format = ScoreFormatOf(graph.tensors[kBias].element),
             .value_vectors = static_cast<int32_t>(problem.value_size / kHeadVector)};
-  if (form.may_doubt) before_.Add({Errand::kWriteLengths}, problem.batches);
+  if (form.may_doubt) before_.Add({Errand::kWriteLengths}, sizes_.library_batches);
   if (graph.has(kPages)) {
     const int64_t width = graph.tensors[kPages].shape[2];
     sizes_.table_width = MakeDivisor(width, 64);
     before_.Add({Errand::kWritePages}, problem.batches * width);
     after_.Add({Errand::kCheckPages}, problem.batches * width);
   }
-  if (form.is_staged(kBias)) {
+  if (graph.has(kBias)) {
     const GraphTensor& bias = graph.tensors[kBias];
-    sizes_.bias_space = RowSpaceOf(bias.shape, bias.strides[2] / kHeadVector);
-    before_.Add({Errand::kWriteBias}, sizes_.bias_space.items);
+    sizes_.bias_space = RowSpaceOf(bias.shape, DivideUp(bias.shape[3], kHeadVector));
+    if (form.is_staged(kBias)) before_.Add({Errand::kWriteBias}, sizes_.bias_space.items);
   }
   if (graph.is_backward()) AddBackwardTasks();
   if (graph.has(kMaxima)) {

@@ -31,6 +31,7 @@ __forceinline__ void StoreScore(void* address, ScoreFormat format, int64_t at, f
 struct BatchSpan {
   __forceinline__ BatchSpan(const EscortArguments& p, int64_t batch) {
     const auto entry = [&](int row, int64_t otherwise) -> int64_t {
+      if (batch >= p.batches) return 0;
       return p.spans == nullptr ? otherwise : p.spans[row * p.batches + batch];
     };
     first_query = entry(0, 0);
@@ -108,6 +109,25 @@ __forceinline__ int32_t PageAt(const EscortArguments& p, int64_t item) {
   const int32_t page = static_cast<const int32_t*>(
       p.pages.address)[batch * p.pages.batch + needed * p.pages.element];
   return page >= 0 && page < p.page_count ? page : -1;
+}
+
+// From every query, as it does the spare pages of a captured step.
+__forceinline__ bool BiasHidesPage(const EscortArguments& p, int64_t item) {
+  if (p.library_bias.address == nullptr) return false;
+  const auto [batch, entry] = Divide(item, p.table_width);
+  const HeadView& bias = p.library_bias;
+  const int64_t end = Min<int64_t>((entry + 1) * p.page_size, p.keys);
+#pragma unroll 1
+  for (int64_t row = 0; row < static_cast<int64_t>(p.bias_space.heads.value) * p.queries; ++row) {
+    const auto [token, head] = Divide(row, p.bias_space.heads);
+    const int64_t start = batch * bias.batch + head * bias.head + token * bias.token;
+#pragma unroll 1
+    for (int64_t key = entry * p.page_size; key < end; ++key) {
+      if (LoadScore(bias.address, p.library_bias_format, start + key) != MinusInfinity())
+        return false;
+    }
+  }
+  return true;
 }
 
 // One bias that hides what the mask does too, and the padding.
@@ -208,7 +228,7 @@ __forceinline__ void Escort(const EscortArguments& p) {
   const int64_t entries = p.batches * static_cast<int64_t>(p.table_width.value);
   switch (task.errand) {
     case Errand::kWriteLengths:
-      return ForEachItem(p.batches, [&](int64_t batch) { WriteLengths(p, batch); });
+      return ForEachItem(p.library_batches, [&](int64_t batch) { WriteLengths(p, batch); });
     case Errand::kWritePages:
       return ForEachItem(
           entries, [&](int64_t item) { p.library_pages[item] = Max<int32_t>(PageAt(p, item), 0); });
@@ -221,7 +241,7 @@ __forceinline__ void Escort(const EscortArguments& p) {
     // Our own kernel then reports the page, if a query sees it.
     case Errand::kCheckPages:
       return ForEachItem(entries, [&](int64_t item) {
-        if (PageAt(p, item) < 0) *p.doubt = 1;
+        if (PageAt(p, item) < 0 && !BiasHidesPage(p, item)) *p.doubt = 1;
       });
     case Errand::kFinishRows:
       return ForEachItem(p.row_space.items,

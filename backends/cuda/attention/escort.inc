@@ -58,6 +58,7 @@ struct EscortArguments {
   // As in AttentionProblem.
   const int32_t* spans;
   int64_t batches, queries, keys;
+  int64_t library_batches;  // Any past ours are empty.
   int64_t before, after;
   bool from_end, ragged;
   bool needs_keys_for_queries;  // cuDNN has a diagonal that ends at the last key.

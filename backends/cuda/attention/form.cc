@@ -15,6 +15,7 @@ constexpr int64_t kSmallestHead = 32;
 constexpr int64_t kLargestForwardHead = 256;
 constexpr int64_t kLargestBackwardHead = 128;
 constexpr int64_t kTileTokens = 128;
+constexpr int64_t kCacheStep = 64;
 // cuDNN picks other kernels for decoding with fewer.
 constexpr int64_t kFewestPagedKeys = 512;
 constexpr int64_t kMostElements = std::numeric_limits<int32_t>::max();
@@ -27,10 +28,10 @@ void RefuseUnless(bool condition, const char* reason) {
 
 int64_t RoundedUp(int64_t n, int64_t step) { return (n + step - 1) / step * step; }
 
-// 128, 256, 384, 512, 768, 1024, 1536 and so on.
-int64_t BucketOf(int64_t tokens) {
-  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(tokens)));
-  return RoundedUp(tokens, std::max(kTileTokens, power / 2));
+// 1, 2, 3, 4, 6, 8, 12 and so on, times `unit`.
+int64_t BucketOf(int64_t count, int64_t unit = kTileTokens) {
+  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count)));
+  return RoundedUp(count, std::max(unit, power / 2));
 }
 
 // Every offset must fit 32 bits, with room for the rest of a tile. Returns their bytes.
@@ -105,10 +106,13 @@ class FormBuilder {
     RefuseUnless(smallest >= kSmallestHead &&
                      largest <= (is_backward_ ? kLargestBackwardHead : kLargestForwardHead),
                  "the heads are too small or too large");
-    RefuseUnless(std::max(p_.batches, heads()) <= kMostInGrid, "there are too many heads");
+    RefuseUnless(std::max(BucketOf(p_.batches, 1), heads()) <= kMostInGrid,
+                 "there are too many heads");
     RefuseUnless(p_.keys > 1, "there is one key");
-    // A cache without lengths grows at every step, and a plan costs more than the step.
-    RefuseUnless(p_.queries > 1 || (p_.spans.present() && !is_backward_),
+    // Any other cache may grow at every step, and a plan costs more than the step.
+    const bool is_fixed =
+        p_.ragged || p_.pages.present() || (p_.spans.present() && p_.keys % kCacheStep == 0);
+    RefuseUnless(p_.queries > 1 || (is_fixed && !is_backward_),
                  "it would take a plan for each token");
     RefuseUnless(!p_.ragged || !has_bias_ || is_backward_, "packed batches have a bias");
     RefuseUnless(!p_.pages.present() ||
@@ -118,13 +122,16 @@ class FormBuilder {
 
   // Lengths go in buckets wherever cuDNN will not read up to them, or reads our copy.
   void ChooseLengths() {
+    batches_ = is_backward_ && p_.ragged ? BucketOf(p_.batches, 1) : p_.batches;
     queries_ = p_.queries > 1 && (is_backward_ || p_.ragged) ? BucketOf(p_.queries) : p_.queries;
     keys_ = is_backward_ || p_.ragged ? BucketOf(p_.keys) : p_.keys;
     if (p_.pages.present()) {
       keys_ = RoundedUp(BucketOf(std::max(p_.keys, kFewestPagedKeys)), p_.page_size);
     }
     pads_ = is_backward_ && (p_.spans.present() || queries_ != p_.queries || keys_ != p_.keys);
-    form_.may_doubt = has_bias_ || pads_ || p_.spans.present();
+    // A score's gradient may overflow float16 where no result does.
+    const bool may_overflow = is_backward_ && p_.query.dtype == op::DataType::kFloat16;
+    form_.may_doubt = has_bias_ || pads_ || p_.spans.present() || may_overflow;
   }
 
   void ChooseWindow() {
@@ -170,7 +177,7 @@ class FormBuilder {
       const bool is_packed = p_.ragged && !is_paged;
       const bool has_key_size =
           port == kQuery || port == kKey || port == kQueryGrad || port == kKeyGrad;
-      const Axes shape = {is_paged ? p_.page_count : p_.batches, of_keys ? p_.kv_heads : heads(),
+      const Axes shape = {is_paged ? p_.page_count : batches_, of_keys ? p_.kv_heads : heads(),
                           is_paged  ? p_.page_size
                           : of_keys ? keys_
                                     : queries_,
@@ -196,6 +203,7 @@ class FormBuilder {
   // cuDNN documents a broadcast only over batches and heads.
   void AddBias() {
     const AttentionOperand& bias = p_.bias;
+    RefuseUnless(!p_.ragged || p_.mask.batch == 0, "packed batches have masks of their own");
     const Axes shape = {bias.batch != 0 || p_.mask.batch != 0 ? p_.batches : 1,
                         bias.head != 0 || p_.mask.head != 0 ? heads() : 1, queries_, keys_};
     const bool has_own_dtype = bias.present() && bias.dtype != p_.query.dtype;
@@ -211,7 +219,7 @@ class FormBuilder {
   }
 
   void AddTables() {
-    const Axes rows = {p_.batches, heads(), queries_, 1};
+    const Axes rows = {batches_, heads(), queries_, 1};
     if (is_backward_) {
       Stage(kLse, Element::kSingle, rows, 1);
     } else if (form_.may_doubt || p_.lse.present() || p_.maxima.present()) {
@@ -219,7 +227,7 @@ class FormBuilder {
     }
     if (pads_ || p_.spans.present()) {
       for (const Port port : {kQueryCounts, kKeyCounts}) {
-        Stage(port, Element::kInt32, {p_.batches, 1, 1, 1}, 1);
+        Stage(port, Element::kInt32, {batches_, 1, 1, 1}, 1);
       }
     }
     if (p_.pages.present()) {
@@ -232,7 +240,7 @@ class FormBuilder {
     RefuseUnless(bytes_of_kv_head <= kSpareBytes, "the scores of one head of keys are too many");
     const int64_t most = score_bytes / static_cast<int64_t>(bytes_of_kv_head);
     const int64_t kv_heads = LargestDivisor(p_.kv_heads, most);
-    const int64_t batches = LargestDivisor(p_.batches, most / p_.kv_heads);
+    const int64_t batches = LargestDivisor(batches_, most / p_.kv_heads);
     for (GraphTensor& tensor : form_.slice.tensors) {
       if (tensor.shape[0] > 1) tensor.shape[0] = batches;
       if (tensor.shape[1] > 1) tensor.shape[1] = tensor.shape[1] / p_.kv_heads * kv_heads;
@@ -243,6 +251,7 @@ class FormBuilder {
   bool is_backward_;
   bool has_bias_;
   bool pads_ = false;  // The heads are copied to the workspace, and padded.
+  int64_t batches_ = 0;
   int64_t queries_ = 0;
   int64_t keys_ = 0;
   double workspace_limit_ = 0;

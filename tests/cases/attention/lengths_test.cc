@@ -89,6 +89,10 @@ TEST_F(AttentionLengthsTest, Refusals) {
   refused(paged.With("blockTable", Blank(ACL_INT32, {2, 1})), "kvLengths", Dims{3}, "there are 2");
   ExpectTypeRefused(paged.op(), paged.With("blockTable", Blank(ACL_INT64, {2, 2})), {"blockTable"});
 
+  const AttentionProblem step = paged.With("query", Blank(ACL_FLOAT16, {2, 1, 2, 16}));
+  refused(step, "mask", Blank(ACL_BOOL, {3, 4}), "[2, 2, 1, 4]");
+  refused(padded, "blockSize", -7, "negative");
+
   const TensorList tokens = {Blank(ACL_FLOAT16, {6, 1, 16})};
   const AttentionProblem packed = batches.Given(padded, {3, 6}, {4, 6})
                                       .With("layout", "TND")
