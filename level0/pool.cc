@@ -115,6 +115,7 @@ PlaneSize KernelOf(const Window& window) { return {window.axes[0].kernel, window
 bool IsBetterReduced(const aclTensor* x, const op::Shape& shape, const Window& window) {
   constexpr int64_t kLargeWindow = 49;
   constexpr int64_t kHugeWindow = 256;
+  constexpr int64_t kFewWindows = 4096;  // Too few to keep a GPU busy.
   if (op::NumElements(shape) == 0) return false;
   for (size_t i = 0; i < window.axes.size(); ++i) {
     const WindowAxis& axis = window.axes[i];
@@ -123,7 +124,8 @@ bool IsBetterReduced(const aclTensor* x, const op::Shape& shape, const Window& w
     if (!abut || axis.before != 0 || windows * axis.kernel > PlaneOf(x->shape())[i]) return false;
   }
   const PlaneSize tile = KernelOf(window);
-  return tile[0] * tile[1] >= (FillsVectors(x, shape, tile) ? kLargeWindow : kHugeWindow);
+  if (FillsVectors(x, shape, tile)) return tile[0] * tile[1] >= kLargeWindow;
+  return tile[0] * tile[1] >= kHugeWindow && op::NumElements(shape) <= kFewWindows;
 }
 
 }  // namespace

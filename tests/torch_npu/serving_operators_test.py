@@ -232,7 +232,7 @@ def test_the_delta_rule_decays_after_a_reset(reset):
     beta, g = npu(torch.tensor([[0.0], [1], [0]]), torch.tensor([[0], [reset], [-1]]))
     options = {"initial_state": ones[:1, None], "actual_seq_lengths": ints(3).npu(), "scale": 1}
     out, _ = torch_npu.npu_chunk_gated_delta_rule(ones, ones, ones, beta=beta, g=g, **options)
-    torch.testing.assert_close(out.cpu().flatten(), torch.tensor([0.0, 0, -1]).exp())
+    torch.testing.assert_close(out.cpu().flatten(), torch.tensor([0.0, 0, -1]).exp().to(out.dtype))
 
 
 @pytest.mark.parametrize("ends", [(4, 2, 6), (-1, 2, 6), (1, 2, 600), (2, 3, 4)])
