@@ -6,7 +6,7 @@ local_repository(
 )
 
 load("//python:repository.bzl", "python_repository")
-load("//third_party:repositories.bzl", "conda_repository", "cuda_repository", "cudnn_frontend_repository")
+load("//third_party:repositories.bzl", "conda_repository", "cuda_repository", "cudnn_frontend_repository", "ucc_repository")
 load("//tools:environment.bzl", "environment_repository")
 
 conda_repository(name = "conda")
@@ -16,6 +16,11 @@ cuda_repository(name = "cuda")
 cudnn_frontend_repository(
     name = "cudnn_frontend",
     environment = "//tools:environments/cudnn_frontend.yml",
+)
+
+ucc_repository(
+    name = "ucc",
+    environment = "//tools:environments/ucc.yml",
 )
 
 environment_repository(

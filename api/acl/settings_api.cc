@@ -57,7 +57,7 @@ aclError aclrtSetStreamAttribute(aclrtStream stream, int /*attribute*/, void* va
   });
 }
 
-// torch_npu calls this in every program. There are no collectives for it to configure.
+// torch_npu calls this in every program. It asks for determinism, which collectives always have.
 int HcclSetConfig(int /*option*/, int32_t /*value*/) { return 0; }
 
 }  // extern "C"

@@ -3,13 +3,33 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdlib>
 
+#include "backends/host/shared_cores.h"
 #include "backends/host/threading/crew.h"
 #include "opdev/process/per_thread.h"
 
 namespace opzero::host {
 
-int ThreadCount() { return omp_get_max_threads(); }
+namespace {
+
+constinit std::atomic<int> sharers = 1;
+
+}  // namespace
+
+int ThreadCount() {
+  const int most = omp_get_max_threads();
+  const int among = sharers.load(std::memory_order_relaxed);
+  if (among == 1) return most;
+  // Any other count is one that the program chose.
+  static const int kUnchosen = omp_get_num_procs();
+  return most == kUnchosen ? std::max(most / among, 1) : most;
+}
+
+void ShareCoresAmong(int processes) {
+  if (std::getenv("OMP_NUM_THREADS") == nullptr && processes > sharers) sharers = processes;
+}
 
 int SharesFor(double work) {
   // A few microseconds, which is what a hand-off costs.

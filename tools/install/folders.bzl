@@ -30,6 +30,27 @@ relocatable_folder = rule(
     },
 )
 
+def _ucc_folder(ctx):
+    folder = ctx.actions.declare_directory(ctx.label.name)
+    ctx.actions.run(
+        executable = ctx.file._carry,
+        arguments = [PREFIX, folder.path, ctx.files._settings[0].path] + [file.path for file in ctx.files._libraries],
+        inputs = ctx.files._libraries + ctx.files._settings,
+        outputs = [folder],
+        use_default_shell_env = True,
+    )
+    return DefaultInfo(files = depset([folder]), runfiles = ctx.runfiles([folder]))
+
+ucc_folder = rule(
+    doc = "The host flavor's engine for collectives, as it lies in lib64.",
+    implementation = _ucc_folder,
+    attrs = {
+        "_carry": attr.label(default = ":carry_ucc.sh", allow_single_file = True),
+        "_libraries": attr.label(default = "@ucc//:libraries"),
+        "_settings": attr.label_list(default = [":share/ucx.conf", ":share/ucc.conf"], allow_files = True),
+    },
+)
+
 # Where Bazel links the headers of a target that changes their prefix.
 _VIRTUAL = "/_virtual_includes/"
 
@@ -67,7 +88,7 @@ def _assembled_folder(ctx):
             path = "{}/{}{}".format(folder.path, place, file.basename if place.endswith("/") else "")
             commands.append("mkdir -p " + path.rpartition("/")[0])
             if file.is_directory:
-                commands.append("cp -RL --no-preserve=mode {} {}".format(file.path, path))
+                commands.append("cp -RLT --no-preserve=mode {} {}".format(file.path, path))
             else:
                 commands.append("sed s/@VERSION@/{}/ {} > {}".format(VERSION, file.path, path))
     for place, text in ctx.attr.texts.items():

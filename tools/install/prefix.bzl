@@ -11,6 +11,7 @@ LIBRARY_NAMES = [
     "libge_runner.so",
     "libgraph.so",
     "libhccl.so",
+    "libhcomm.so",
     "libnnopbase.so",
     "libopapi.so",
 ]
@@ -31,7 +32,7 @@ def prefix(name, flavor):
             # Under share/, because Debian's CMake does not look in lib64/.
             "//tools/install:share/opzeroConfig.cmake": "share/cmake/opzero/",
             "//tools/install:share/opzeroConfigVersion.cmake": "share/cmake/opzero/",
-        },
+        } | ({"//tools/install:ucc": "lib64"} if flavor == "host" else {}),
         # A wheel cannot hold an empty folder.
         texts = {
             folder + "/README.opzero": "torch_npu only requires that this folder exists."

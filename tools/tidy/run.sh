@@ -9,6 +9,7 @@ shift 3
 build=$(tools/environment.sh environment.yml)
 python=$(tools/environment.sh tools/environments/python.yml)
 frontend=$(tools/environment.sh tools/environments/cudnn_frontend.yml)
+ucc=$(tools/environment.sh tools/environments/ucc.yml)
 toolkit=${CUDA_HOME:-/usr/local/cuda}
 
 # Only the generated headers. Set OPZERO_LINT_BUILT to use those of the last build.
@@ -21,6 +22,7 @@ common=(-w --target=x86_64-conda-linux-gnu "--gcc-toolchain=$build"
   "--sysroot=$build/x86_64-conda-linux-gnu/sysroot"
   -isystem "$build/include" -isystem "$toolkit/include"
   -isystem "$frontend/lib/python3.12/site-packages/include" -DCUDNN_FRONTEND_SKIP_JSON_LIB
+  -idirafter "$ucc/include"
   -isystem "$python/include/python3.12" -idirafter "$python/include"
   -isystem "$python/lib/python3.12/site-packages/nanobind/include")
 for folder in . api opdev bazel-bin bazel-bin/api/aclnnop/include \

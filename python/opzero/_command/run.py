@@ -57,6 +57,10 @@ def run(command: Sequence[str], flavor: str, devices: int | None, trace: str | N
     variables = environment_of(prefix)
     if devices is not None:
         variables["OPZERO_DEVICES"] = str(devices)
+        if Path(command[0]).name == "torchrun":
+            # Or it would give each rank one thread.
+            cores = len(os.sched_getaffinity(0))
+            variables.setdefault("OMP_NUM_THREADS", str(max(cores // devices, 1)))
 
     # A test may hide every device, to see what its program does without one.
     unhidden = {name: variables[name] for name in variables if name != "ASCEND_RT_VISIBLE_DEVICES"}
