@@ -1,4 +1,4 @@
-// Stands in for loading cuSOLVER and cuFFT, whose stand-ins are linked.
+// Stands in for loading cuSOLVER, cuFFT and NCCL, whose stand-ins are linked.
 #include <cufft.h>
 #include <cusolverDn.h>
 
@@ -6,6 +6,7 @@
 
 #include "backends/cuda/optional/find_function.h"
 #include "opdev/error.h"
+#include "tests/cuda_sim/libraries/nccl.h"
 
 namespace opzero::cuda {
 
@@ -39,6 +40,12 @@ void* FindFunction(const char* library, const char* name) {
     SIM_OFFER(cufftExecD2Z)
     SIM_OFFER(cufftExecC2C)
     SIM_OFFER(cufftExecZ2Z)
+  } else if (soname == nccl::kSoname) {
+#define SIM_OFFER_NCCL(function, ...) \
+  if (wanted == "nccl" #function)     \
+    return reinterpret_cast<void*>(cuda_sim::NcclFunctions().function);
+    OPZ_NCCL_FUNCTIONS(SIM_OFFER_NCCL)
+#undef SIM_OFFER_NCCL
   }
 #undef SIM_OFFER_ROUTINES
 #undef SIM_OFFER_WITH_SIZE

@@ -9,6 +9,9 @@
 namespace opzero::cuda_sim {
 namespace {
 
+// Between looks at what other processes have done.
+constexpr std::chrono::microseconds kPause(500);
+
 bool IsDone(const OperationPtr& operation) {
   return operation == nullptr || operation->state == Operation::State::kDone;
 }
@@ -92,9 +95,21 @@ std::vector<OperationPtr> Scheduler::Predecessors(const Stream& stream) {
   return operations;
 }
 
+OperationPtr Scheduler::NewOperation(Stream& stream, Task task, std::vector<OperationPtr> after) {
+  auto operation = std::make_shared<Operation>(Operation{std::move(task), std::move(after)});
+  if (const auto& chain = operation->task.chain) {
+    operation->after.push_back(std::exchange(*chain, operation));
+  }
+  if (operation->task.has_ended) stream.runs_unasked = true;
+  if (stream.runs_unasked) {
+    Pursue([this, operation] { return Run(operation, /*may_wait=*/false, round_); });
+  }
+  return operation;
+}
+
 OperationPtr Scheduler::Append(Stream& stream, Task task, std::vector<OperationPtr> after) {
   for (OperationPtr& earlier : Predecessors(stream)) after.push_back(std::move(earlier));
-  stream.last = std::make_shared<Operation>(Operation{std::move(task), std::move(after)});
+  stream.last = NewOperation(stream, std::move(task), std::move(after));
   stream.last_used = ++clock_;
   return stream.last;
 }
@@ -126,7 +141,7 @@ void Scheduler::Replay(Stream& stream, const Graph& graph) {
   const OperationPtr start = Append(stream, {});
   std::vector<OperationPtr> operations;
   for (const GraphNode& node : graph) {
-    auto operation = std::make_shared<Operation>(Operation{node.task, {start}});
+    auto operation = NewOperation(stream, node.task, {start});
     for (const size_t earlier : node.after) operation->after.push_back(operations[earlier]);
     operations.push_back(std::move(operation));
   }
@@ -197,7 +212,7 @@ OperationPtr Scheduler::Awaited(const Event& event) {
 
 void Scheduler::Execute(Operation& operation) {
   auto& machine = Global<Machine>();
-  const Task task = std::exchange(operation.task, {});
+  Task task = std::exchange(operation.task, {});
   operation.state = Operation::State::kRunning;
   if (task.action && !machine.fault) {
     if (task.on_host) {
@@ -208,7 +223,7 @@ void Scheduler::Execute(Operation& operation) {
       [&]() noexcept { task.action(); }();
       ThisThread().in_host_function = false;
       machine.mutex.lock();
-      host_function_done_.notify_all();
+      operation_done_.notify_all();
     } else {
       try {
         task.action();
@@ -217,20 +232,44 @@ void Scheduler::Execute(Operation& operation) {
       }
     }
   }
+  if (task.has_ended) {
+    operation.task = std::move(task);
+    return;
+  }
   operation.state = Operation::State::kDone;
   operation.done_at = std::chrono::steady_clock::now();
 }
 
-void Scheduler::Run(OperationPtr goal) {
+// For an operation that is running.
+bool Scheduler::TryToEnd(Operation& operation) {
+  if (!operation.task.has_ended) return false;
+  auto& machine = Global<Machine>();
+  try {
+    if (!machine.fault && !operation.task.has_ended()) return false;
+  } catch (const Failure& fault) {
+    machine.fault = fault;
+  }
+  operation.task = {};
+  operation.state = Operation::State::kDone;
+  operation.done_at = std::chrono::steady_clock::now();
+  operation_done_.notify_all();
+  return true;
+}
+
+bool Scheduler::Run(OperationPtr goal, bool may_wait, uint64_t round) {
   // Not recursive: a stream may hold millions of operations.
   std::vector<OperationPtr> path = {std::move(goal)};
   while (!path.empty()) {
     const OperationPtr operation = path.back();
     if (IsDone(operation)) {
       path.pop_back();
+    } else if (round != 0 && operation->stuck_in_round == round) {
+      break;
     } else if (operation->state == Operation::State::kRunning) {
+      if (TryToEnd(*operation)) continue;
+      if (!may_wait) break;
       Global<AddressSpace>().CloseAll();
-      host_function_done_.wait(Global<Machine>().mutex);
+      operation_done_.wait_for(Global<Machine>().mutex, kPause);
     } else if (operation->after.empty()) {
       Execute(*operation);
     } else if (IsDone(operation->after.back())) {
@@ -239,7 +278,27 @@ void Scheduler::Run(OperationPtr goal) {
       path.push_back(operation->after.back());
     }
   }
+  for (const OperationPtr& stuck : path) stuck->stuck_in_round = round;
   Global<AddressSpace>().CloseAll();
+  return path.empty();
+}
+
+void Scheduler::Pursue(std::function<bool()> step) {
+  pursued_.push_back(std::move(step));
+  if (!std::exchange(pursuing_, true)) std::thread([this] { PursueAll(); }).detach();
+}
+
+void Scheduler::PursueAll() {
+  while (true) {
+    std::this_thread::sleep_for(kPause);
+    const std::scoped_lock lock(Global<Machine>().mutex);
+    pursuing_ = !pursued_.empty();
+    if (!pursuing_) return;
+    ++round_;
+    for (std::function<bool()>& step : std::exchange(pursued_, {})) {
+      if (!step()) pursued_.push_back(std::move(step));
+    }
+  }
 }
 
 void Scheduler::Finish(OperationPtr goal) {
@@ -250,8 +309,8 @@ void Scheduler::Finish(OperationPtr goal) {
 void Scheduler::Query(const OperationPtr& goal) {
   if (IsDone(goal)) return;
   const bool asked_before = std::exchange(goal->queried, true);
-  Require(asked_before && goal->state == Operation::State::kQueued, cudaErrorNotReady, "not ready");
-  Finish(goal);
+  Require(asked_before && Run(goal, /*may_wait=*/false), cudaErrorNotReady, "not ready");
+  Global<Machine>().ThrowAnyFault();
 }
 
 void Scheduler::RunDevice(int device) {

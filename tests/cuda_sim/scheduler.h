@@ -1,5 +1,6 @@
 // Streams, events and capture. Work waits until a synchronisation depends on it, so a missing wait
-// always gives the stale result that it only sometimes gives on a GPU.
+// always gives the stale result that it only sometimes gives on a GPU. The exception is a stream
+// that has had work for which other processes wait: a thread of the simulator's runs it unasked.
 #pragma once
 
 #include <chrono>
@@ -13,10 +14,17 @@
 
 namespace opzero::cuda_sim {
 
+struct Operation;
+using OperationPtr = std::shared_ptr<Operation>;
+
 // An empty action only marks a point in a stream. A Failure that it throws is a device fault.
 struct Task {
   std::function<void()> action;
   bool on_host = false;
+  // For work with other processes, which `action` only starts. It must not wait.
+  std::function<bool()> has_ended;
+  // The latest of the operations that run in the order of their queueing, whatever their streams.
+  std::shared_ptr<OperationPtr> chain;
 };
 
 struct Operation {
@@ -26,10 +34,9 @@ struct Operation {
   std::vector<std::shared_ptr<Operation>> after;
   State state = State::kQueued;
   bool queried = false;
+  uint64_t stuck_in_round = 0;
   std::chrono::steady_clock::time_point done_at;
 };
-
-using OperationPtr = std::shared_ptr<Operation>;
 
 // Nodes come after those that they depend on, which they name by position.
 struct GraphNode {
@@ -62,6 +69,7 @@ struct Stream {
   int priority = 0;
   bool is_legacy = false;
   bool destroyed = false;
+  bool runs_unasked = false;
   OperationPtr last;
   uint64_t last_used = 0;
   CapturePoint captured;
@@ -103,10 +111,12 @@ class Scheduler {
   // Runs `goal` and what it depends on. Throws the fault, if there is one.
   void Finish(OperationPtr goal);
   // Throws cudaErrorNotReady the first time that it is asked about unfinished work, and finishes
-  // the work the second time, so that polling ends.
+  // the work the second time, so that polling ends, unless another thread or process holds it up.
   void Query(const OperationPtr& goal);
   void FinishDevice(int device);
   void DropQueuedWork();
+  // Has the simulator's thread call `step`, under the lock, until it returns true.
+  void Pursue(std::function<bool()> step);
 
   static void BeginCapture(Stream& stream, cudaStreamCaptureMode mode);
   Graph EndCapture(Stream& stream);
@@ -118,8 +128,12 @@ class Scheduler {
  private:
   std::vector<OperationPtr> Predecessors(const Stream& stream);
   OperationPtr Append(Stream& stream, Task task, std::vector<OperationPtr> after = {});
-  void Run(OperationPtr goal);
+  OperationPtr NewOperation(Stream& stream, Task task, std::vector<OperationPtr> after);
+  // False if it would have to wait. Within a `round`, what was found stuck is not tried again.
+  bool Run(OperationPtr goal, bool may_wait = true, uint64_t round = 0);
   void Execute(Operation& operation);
+  bool TryToEnd(Operation& operation);
+  void PursueAll();
   void RunDevice(int device);
   void LeaveCapture(Capture& capture);
 
@@ -127,7 +141,10 @@ class Scheduler {
   // Each device's legacy stream, then the others, with destroyed ones until their work is done.
   std::vector<StreamPtr> streams_;
   uint64_t clock_ = 0;
-  std::condition_variable_any host_function_done_;
+  std::condition_variable_any operation_done_;
+  std::vector<std::function<bool()>> pursued_;
+  bool pursuing_ = false;
+  uint64_t round_ = 0;
 };
 
 }  // namespace opzero::cuda_sim

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opzero._prefix import Prefix, flavor_path
 
 # Where the wheels of the extra `cuda` put their libraries.
-_NVIDIA_FOLDERS = ("nvidia/cu13/lib", "nvidia/cudnn/lib")
+_NVIDIA_FOLDERS = ("nvidia/cu13/lib", "nvidia/cudnn/lib", "nvidia/nccl/lib")
 
 
 class RefusedError(Exception):
