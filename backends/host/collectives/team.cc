@@ -7,7 +7,6 @@
 #include <array>
 #include <cstdio>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,15 +29,16 @@ void* FindInUcc(const char* name) {
 // Some of UCC's algorithms go on after a transfer has failed, and end in success. They do log it.
 thread_local bool has_logged_error = false;
 
+// UCC's log is a copy of UCX's, with no installed header.
+template <bool kOfUcc>
 ucs_log_func_rc_t TakeMessage(const char* /*file*/, unsigned /*line*/, const char* /*function*/,
-                              ucs_log_level_t level, const ucs_log_component_config_t* source,
+                              ucs_log_level_t level, const ucs_log_component_config_t* /*source*/,
                               const char* format, va_list arguments) {
   std::array<char, 512> text = {};
   std::vsnprintf(text.data(), text.size(), format, arguments);
-  const std::string_view name = source->name;
-  has_logged_error |= level <= UCS_LOG_LEVEL_ERROR && name != "UCX";
+  has_logged_error |= level <= UCS_LOG_LEVEL_ERROR && kOfUcc;
   Log().log(level <= UCS_LOG_LEVEL_ERROR ? spdlog::level::warn : spdlog::level::debug, "{}: {}",
-            name, text.data());
+            kOfUcc ? "UCC" : "UCX", text.data());
   return UCS_LOG_FUNC_RC_STOP;
 }
 
@@ -49,14 +49,15 @@ struct Ucc {
   }
 
   Ucc() {
-    reinterpret_cast<decltype(&ucs_log_push_handler)>(FindInUcc("ucs_log_push_handler"))(
-        TakeMessage);
+    using Push = decltype(&ucs_log_push_handler);
+    reinterpret_cast<Push>(FindInUcc("ucs_log_push_handler"))(TakeMessage<false>);
     ucc_lib_config_h config = nullptr;
     Check(lib_config_read("OPZERO", nullptr, &config), "ucc_lib_config_read");
     const absl::Cleanup release = [&] { lib_config_release(config); };
     const ucc_lib_params_t parameters = {.mask = UCC_LIB_PARAM_FIELD_THREAD_MODE,
                                          .thread_mode = UCC_THREAD_MULTIPLE};
     Check(init_version(UCC_API_MAJOR, UCC_API_MINOR, &parameters, config, &library), "ucc_init");
+    reinterpret_cast<Push>(FindInUcc("ucc_log_push_handler"))(TakeMessage<true>);
   }
 
   void Check(ucc_status_t status, const char* call) const {
