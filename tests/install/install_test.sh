@@ -72,7 +72,7 @@ fi
 "${c99[@]}" "$sources/load.c" -o load -ldl
 expect "alpha is 0.5" ./load libstdc++.so.6 "$lib/libopzero.so"
 expect "alpha is 0.5" ./load "$lib/libopzero.so" libstdc++.so.6
-for name in ascendcl nnopbase opapi acl_op_compiler hccl ge_runner graph acl_tdt_channel; do
+for name in ascendcl nnopbase opapi acl_op_compiler hccl hcomm ge_runner graph acl_tdt_channel; do
   expect "alpha is 0.5" ./load "$lib/lib$name.so"
 done
 
