@@ -3,7 +3,7 @@
 set -euo pipefail
 
 cd "$1"
-c_headers=$(find acl aclnn aclnnop opzero -name '*.h')
+c_headers=$(find acl aclnn aclnnop hccl opzero -name '*.h')
 cxx_headers=$(find opdev level0 aclnn_kernels -name '*.h')
 
 fail() {
