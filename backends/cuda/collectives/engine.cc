@@ -1,4 +1,4 @@
-// Collectives on NCCL. See docs/cuda.md.
+// Collectives on NCCL. See docs/distributed.md.
 #include "backends/cuda/collectives/engine.h"
 
 #include <algorithm>
