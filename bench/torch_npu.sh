@@ -6,5 +6,5 @@ python=$(realpath "$1")
 packages=$(mktemp -d)
 trap 'rm -rf "$packages"' EXIT
 "$python" -m pip install --quiet --no-deps --no-index --target "$packages" "$2"
-export PYTHONPATH=$packages:tests/torch_npu:tests/torch_npu/opinfo
+export PYTHONPATH=$packages:tests/torch_npu:tests/torch_npu/opinfo:tests/distributed
 "$python" -m opzero run -- "$python" -B "${@:3}"
