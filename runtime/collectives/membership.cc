@@ -177,7 +177,7 @@ void Membership::Check(int only, const RankTest& is_behind, Clock::time_point st
           const RankState& state = peers_[rank].state;
           return state.status == RankState::kPresent && seconds(state.silent_seconds) >= kSilence;
         },
-        " is cut off or has stopped; nothing came", late);
+        ": cut off or stopped. Nothing came", late);
     fail_if_any(is_behind, " did not make the matching call", late);
   }
   op::FailWith(ACL_ERROR_FAILURE, "the call did not end", late,
