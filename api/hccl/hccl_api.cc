@@ -143,8 +143,9 @@ thread_local OpenGroup open_group;
 
 // Neighbours with one communicator and stream go together.
 void SubmitAll(std::vector<QueuedCall> calls) {
-  std::ranges::stable_partition(calls,
-                                [](const auto& each) { return each.call.kind == Kind::kSend; });
+  std::ranges::stable_partition(calls, [](const auto& each) {
+    return each.call.kind == Kind::kSend && each.call.peer != each.communicator->rank();
+  });
   std::vector<Call> group;
   for (size_t i = 0; i < calls.size(); ++i) {
     QueuedCall& each = calls[i];

@@ -123,7 +123,7 @@ void Communicator::CompareWithOthers(std::span<const Call> group) {
   }
   for (const Call& call : group) {
     if (call.kind == Kind::kReceive) {
-      RequireMatch(membership_->Await(call.peer), call, rank_);
+      if (const auto sent = membership_->Await(call.peer)) RequireMatch(*sent, call, rank_);
     } else if (call.kind != Kind::kSend) {
       RequireAgreement(membership_->Gather(Statement(call)));
     }
@@ -162,6 +162,7 @@ void Communicator::Close() {
     lock.lock();
   }
   if (failure()) return;
+  membership_->AnnounceLeaving();
   engine_.reset();
   membership_->Leave();
   const std::scoped_lock failure_lock(failure_mutex_);

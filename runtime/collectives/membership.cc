@@ -110,7 +110,8 @@ void Membership::Read(const Message& message) {
 }
 
 void Membership::SetState(Peer& peer, const RankState& state) {
-  if (state.status != peer.state.status) peer.gone = Clock::now();
+  if (state.status != peer.state.status || state.is_leaving != peer.state.is_leaving)
+    peer.gone = Clock::now();
   peer.state = state;
 }
 
@@ -156,8 +157,12 @@ void Membership::Check(int only, const RankTest& is_behind, Clock::time_point st
     const auto is_first = [&](int rank) { return rank == first - peers_.begin(); };
     op::FailWith(ACL_ERROR_FAILURE, Named(-1, is_first), " died, or failed and ended");
   }
-  fail_if_any([&](int rank) { return has_gone(rank, RankState::kLeft) && is_behind(rank); },
-              " left without making this call");
+  fail_if_any(
+      [&](int rank) {
+        return has_gone(rank, peers_[rank].state.status) && peers_[rank].state.is_leaving &&
+               is_behind(rank);
+      },
+      " left without making this call");
 
   const Clock::duration limit = is_connected_ ? settings_.exec_timeout : settings_.connect_timeout;
   if (now - start <= limit) return;
@@ -189,7 +194,14 @@ void Membership::CheckOn(const Call& call, Clock::time_point start) const {
   const bool has_peer = call.is_point_to_point();
   Check(
       has_peer ? call.peer : -1,
-      [&](int rank) { return has_peer || peers_[rank].state.collectives < call.number; }, start);
+      [&](int rank) {
+        const RankState& state = peers_[rank].state;
+        // One that is leaving still sends what it has.
+        if (call.kind == Kind::kReceive)
+          return !state.is_leaving || state.status != RankState::kPresent;
+        return has_peer || state.collectives < call.number;
+      },
+      start);
 }
 
 void Membership::WaitUntil(Lock& lock, const std::function<bool()>& is_over, int only,
@@ -221,10 +233,12 @@ void Membership::Post(int to, const std::string& text) {
   link_.Send(Subject::kLetter, absl::StrCat(BytesOf(to), text));
 }
 
-std::string Membership::Await(int from) {
+std::optional<std::string> Membership::Await(int from) {
   Lock lock(mutex_);
   std::deque<std::string>& letters = letters_[from];
-  WaitUntil(lock, [&] { return !letters.empty(); }, from, [](int /*rank*/) { return true; });
+  const auto is_over = [&] { return !letters.empty() || !has_root_; };
+  WaitUntil(lock, is_over, from, [](int /*rank*/) { return true; });
+  if (letters.empty()) return std::nullopt;
   std::string text = std::move(letters.front());
   letters.pop_front();
   return text;
@@ -234,6 +248,11 @@ void Membership::Interrupt() {
   const Lock lock(mutex_);
   hindrance_ = "the communicator is being destroyed";
   changed_.notify_all();
+}
+
+void Membership::AnnounceLeaving() {
+  const Lock lock(mutex_);
+  link_.Send(Subject::kLeaving, BytesOf(collectives_.load()));
 }
 
 void Membership::Leave() {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -36,10 +37,12 @@ class Membership final : public Ranks {
   void NoteIssued(uint64_t collectives) { collectives_ = collectives; }
 
   void Post(int to, const std::string& text);
-  std::string Await(int from);
+  // Nothing, if the root has ended.
+  std::optional<std::string> Await(int from);
 
   // Fails every wait, now and later.
   void Interrupt();
+  void AnnounceLeaving();
   // Without this, the others take its end for a death.
   void Leave();
 

@@ -32,9 +32,10 @@ struct Invitation {
 enum class Subject : uint32_t {
   // To the root.
   kHello,
-  kBeat,   // How many collectives the rank has issued.
-  kOffer,  // Its text for a gathering.
-  kBye,    // As kBeat.
+  kBeat,     // How many collectives the rank has issued.
+  kOffer,    // Its text for a gathering.
+  kLeaving,  // As kBeat. It will make no more calls, but may have sends under way.
+  kBye,      // As kBeat.
   // From it.
   kRefusal,
   kOffered,  // One for each rank, in order.
@@ -55,6 +56,7 @@ struct RankState {
 
   Status status = kAbsent;
   bool hosts_root = false;
+  bool is_leaving = false;
   uint16_t silent_seconds = 0;
   uint32_t offers = 0;
   uint64_t collectives = 0;

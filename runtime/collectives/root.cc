@@ -76,7 +76,7 @@ class Root {
 
   void Admit() {
     // Strangers cannot use up the process's descriptors, nor keep a rank out: its hello is prompt.
-    constexpr size_t kMostStrangers = 256;
+    constexpr size_t kMostStrangers = 64;
     constexpr auto kTimeForHello = std::chrono::seconds(30);
     if (!listener_) return;
     if (std::optional<Socket> socket = listener_->Accept()) {
@@ -148,8 +148,9 @@ class Root {
       members_[to].link->Send(Subject::kLetter, absl::StrCat(BytesOf(from), body));
     } else {
       member.state.collectives = Consume<uint64_t>(body);
-      if (message.subject != Subject::kBye) return;
-      member.state.status = RankState::kLeft;
+      if (message.subject == Subject::kBeat) return;
+      member.state.is_leaving = true;
+      if (message.subject == Subject::kBye) member.state.status = RankState::kLeft;
       has_news_ = true;
     }
   }

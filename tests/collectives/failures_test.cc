@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <set>
@@ -141,7 +140,7 @@ TEST_F(CollectiveFailuresTest, ADeadRankIsNamedAndLeavesNoSharedMemory) {
     OnRanks(3, [&](Rank& rank) {
       EXPECT_EQ(SumFails(rank), "");
       Meet(3);
-      if (rank.own == victim) raise(SIGKILL);
+      if (rank.own == victim) rank.Die();
       const std::string named = "rank " + std::to_string(victim) + " died";
       EXPECT_THAT(SumFails(rank, 100'000), HasSubstr(named));
       EXPECT_THAT(SumFails(rank), HasSubstr(named));
@@ -168,6 +167,19 @@ TEST_F(CollectiveFailuresTest, ARankThatLeftOrLagsIsNamed) {
       EXPECT_THAT(SumFails(rank), AllOf(HasSubstr("rank 0"), HasSubstr("HCCL_EXEC_TIMEOUT")));
     }
     Meet(2);
+  });
+}
+
+TEST_F(CollectiveFailuresTest, ARankThatLeavesWithASendUnderWayHoldsNobodyUp) {
+  OnRanks(2, [](Rank& rank) {
+    if (rank.own == 1) {
+      EXPECT_THAT(SumFails(rank), HasSubstr("rank 0 left"));
+      return;
+    }
+    // Freeing it would wait for the send on CUDA.
+    void* data = nullptr;
+    EXPECT_OK(aclrtMalloc(&data, 4 << 20, ACL_MEM_MALLOC_HUGE_FIRST));
+    EXPECT_OK(HcclSend(data, 4 << 20, HCCL_DATA_TYPE_UINT8, 1, rank.comm, rank.stream));
   });
 }
 

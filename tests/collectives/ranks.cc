@@ -15,6 +15,7 @@ namespace {
 struct Shared {
   std::atomic<bool> has_info;
   std::atomic<int> met;
+  std::atomic<pid_t> victim;
   HcclRootInfo info;
 };
 
@@ -43,6 +44,13 @@ Shared* shared = nullptr;
 
 }  // namespace
 
+void Rank::Die() const {
+  if (!testing::Test::HasFailure()) shared->victim = getpid();
+  std::printf("rank %u dies\n", own);
+  std::fflush(nullptr);
+  raise(SIGKILL);
+}
+
 std::string Rank::FailureOf(HcclResult status) const {
   if (status != HCCL_SUCCESS) return aclGetRecentErrMsg();
   if (aclrtSynchronizeStream(stream) == ACL_SUCCESS) return "";
@@ -64,7 +72,7 @@ void OnRanksApart(uint32_t count, const std::function<void(Rank&)>& body) {
   for (const pid_t child : children) {
     int status = 0;
     waitpid(child, &status, 0);
-    EXPECT_TRUE(status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)) << status;
+    EXPECT_TRUE(status == 0 || child == shared->victim) << status;
   }
   munmap(page, sizeof(Shared));
 }

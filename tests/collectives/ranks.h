@@ -19,6 +19,9 @@ struct Rank {
   // What the call or the stream's next synchronisation says, or nothing if both succeed.
   std::string FailureOf(HcclResult status) const;
 
+  // By SIGKILL.
+  void Die() const;
+
   uint32_t own;
   uint32_t count;
   HcclRootInfo info;
@@ -26,8 +29,7 @@ struct Rank {
   HcclComm comm = nullptr;
 };
 
-// Each runs `body` with rank 0's root info, and then destroys its communicator if it has one. A
-// rank may kill itself.
+// Each runs `body` with rank 0's root info, and then destroys its communicator if it has one.
 void OnRanksApart(uint32_t count, const std::function<void(Rank&)>& body);
 // The same, once they have joined.
 void OnRanks(uint32_t count, const std::function<void(Rank&)>& body);

@@ -6,7 +6,9 @@
 
 #include <array>
 #include <cstdio>
+#include <future>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -28,6 +30,8 @@ void* FindInUcc(const char* name) {
 
 // Some of UCC's algorithms go on after a transfer has failed, and end in success. They do log it.
 thread_local bool has_logged_error = false;
+// A peer that has already gone is then no news.
+thread_local bool is_closing = false;
 
 // UCC's log is a copy of UCX's, with no installed header.
 template <bool kOfUcc>
@@ -37,8 +41,9 @@ ucs_log_func_rc_t TakeMessage(const char* /*file*/, unsigned /*line*/, const cha
   std::array<char, 512> text = {};
   std::vsnprintf(text.data(), text.size(), format, arguments);
   has_logged_error |= level <= UCS_LOG_LEVEL_ERROR && kOfUcc;
-  Log().log(level <= UCS_LOG_LEVEL_ERROR ? spdlog::level::warn : spdlog::level::debug, "{}: {}",
-            kOfUcc ? "UCC" : "UCX", text.data());
+  Log().log(
+      level <= UCS_LOG_LEVEL_ERROR && !is_closing ? spdlog::level::warn : spdlog::level::debug,
+      "{}: {}", kOfUcc ? "UCC" : "UCX", text.data());
   return UCS_LOG_FUNC_RC_STOP;
 }
 
@@ -95,18 +100,18 @@ Team::Team(collectives::Ranks& ranks) : ranks_(ranks) { Connect(); }
 
 ucc_oob_coll_t Team::OutOfBand() {
   const auto gather = [](void* own, void* all, size_t size, void* self, void** request) {
-    Team& team = *static_cast<Team*>(*request = self);
+    Gatherer& gatherer = *static_cast<Gatherer*>(*request = self);
     // UCC ends with a barrier, which sends that have all arrived make needless.
-    if (team.is_ending_) return UCC_OK;
+    if (gatherer.ranks == nullptr) return UCC_OK;
     try {
       auto* next = static_cast<char*>(all);
-      for (const std::string& each : team.ranks_.Gather({static_cast<char*>(own), size})) {
+      for (const std::string& each : gatherer.ranks->Gather({static_cast<char*>(own), size})) {
         op::Require(each.size() == size, "the ranks' engines differ");
         next = std::ranges::copy(each, next).out;
       }
       return UCC_OK;
     } catch (...) {
-      team.gather_failure_ = std::current_exception();
+      gatherer.failure = std::current_exception();
       return UCC_ERR_NO_MESSAGE;
     }
   };
@@ -114,13 +119,13 @@ ucc_oob_coll_t Team::OutOfBand() {
   return {gather,
           succeed,
           succeed,
-          this,
+          gatherer_.get(),
           static_cast<uint32_t>(ranks_.count()),
           static_cast<uint32_t>(ranks_.own())};
 }
 
 void Team::CheckUcc(ucc_status_t status, const char* call) {
-  if (gather_failure_) std::rethrow_exception(gather_failure_);
+  if (gatherer_->failure) std::rethrow_exception(gatherer_->failure);
   Ucc::Loaded().Check(status, call);
 }
 
@@ -164,10 +169,21 @@ void Team::Connect() {
 Team::~Team() {
   // UCC cannot take a request back. Nothing runs it any more, but its memory stays.
   if (under_way_ > 0) return;
-  is_ending_ = true;
-  const Ucc& ucc = Ucc::Loaded();
-  while (ucc.team_destroy(team_) == UCC_INPROGRESS) Progress();
-  ucc.context_destroy(context_);
+  gatherer_->ranks = nullptr;
+  // Over TCP this lasts until each peer answers, which one that has stopped never does.
+  std::packaged_task<void()> close([team = team_, context = context_, keep = gatherer_] {
+    is_closing = true;
+    const Ucc& ucc = Ucc::Loaded();
+    while (ucc.team_destroy(team) == UCC_INPROGRESS) ucc.context_progress(context);
+    ucc.context_destroy(context);
+  });
+  try {
+    const std::future<void> closed = close.get_future();
+    std::thread(std::move(close)).detach();
+    closed.wait_for(std::chrono::seconds(5));
+  } catch (const std::exception& error) {
+    Log().warn("a communicator's engine stays open: {}", error.what());
+  }
 }
 
 ucc_coll_req_h Team::Post(ucc_coll_args_t arguments) {

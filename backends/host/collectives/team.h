@@ -4,6 +4,7 @@
 #include <ucc/api/ucc.h>
 
 #include <exception>
+#include <memory>
 
 #include "opdev/backend/collectives.h"
 
@@ -19,7 +20,7 @@ class Team {
   explicit Team(collectives::Ranks& ranks);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
-  // It waits for no other rank.
+  // It waits a few seconds at most for the other ranks to close their ends.
   ~Team();
 
   ucc_coll_req_h Post(ucc_coll_args_t arguments);
@@ -28,6 +29,12 @@ class Team {
   bool IsDone(ucc_coll_req_h request);
 
  private:
+  // What UCC gathers through. It may outlast the team.
+  struct Gatherer {
+    collectives::Ranks* ranks;   // Null once the team is ending.
+    std::exception_ptr failure;  // It cannot pass through UCC.
+  };
+
   void Connect();
   ucc_oob_coll_t OutOfBand();
   void CheckUcc(ucc_status_t status, const char* call);
@@ -36,9 +43,8 @@ class Team {
   ucc_context_h context_ = nullptr;
   ucc_team_h team_ = nullptr;
   int64_t under_way_ = 0;
-  bool is_ending_ = false;
   bool is_spoiled_ = false;
-  std::exception_ptr gather_failure_;  // It cannot pass through UCC.
+  std::shared_ptr<Gatherer> gatherer_ = std::make_shared<Gatherer>(&ranks_);
 };
 
 }  // namespace opzero::host
