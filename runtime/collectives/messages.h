@@ -7,7 +7,6 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -77,7 +76,7 @@ template <typename T>
 T Consume(std::string_view& bytes) {
   if (bytes.size() < sizeof(T)) op::FailWith(ACL_ERROR_FAILURE, "a message is cut short");
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

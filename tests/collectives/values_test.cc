@@ -98,6 +98,21 @@ TEST_P(CollectiveValuesTest, EveryRankGetsTheSameBits) {
   });
 }
 
+TEST_P(CollectiveValuesTest, AnAllReduceOfSeveralFragments) {
+  constexpr int64_t kCount = 400'003;
+  OnRanks(GetParam(), [](Rank& rank) {
+    const DeviceArray x(Marks(rank.own, kCount)), sums(Marks(9, kCount));
+    const Array wanted = Made(ACL_INT32, kCount, [&](int64_t i) {
+      return rank.count * (Mark(0, i) + Mark(rank.count - 1, i)) / 2;
+    });
+    for (const DeviceArray* result : {&sums, &x}) {
+      EXPECT_OK(HcclAllReduce(x.At(), result->At(), kCount, kInt32, HCCL_REDUCE_SUM, rank.comm,
+                              rank.stream));
+      EXPECT_HOLDS(*result, wanted);
+    }
+  });
+}
+
 TEST_P(CollectiveValuesTest, EvenPartsAlsoInPlace) {
   OnRanks(GetParam(), [](Rank& rank) {
     for (const int64_t part : {0, 3, 40'000}) {

@@ -64,6 +64,7 @@ Operation::Operation(const collectives::Call& call, int rank, int ranks)
       carrier_(call.dtype, call.reduction),
       is_empty_(MovesNothing(call)),
       arguments_{.mask = UCC_COLL_ARGS_FIELD_FLAGS,
+                 .coll_type = UCC_COLL_TYPE_BCAST,
                  .flags = UCC_COLL_ARGS_FLAG_COUNT_64BIT | UCC_COLL_ARGS_FLAG_DISPLACEMENTS_64BIT,
                  .root = static_cast<uint64_t>(call.peer)} {
   if (is_empty_) return;

@@ -69,9 +69,10 @@ struct Ucc {
     if (status < 0) op::FailWith(ACL_ERROR_FAILURE, call, ": ", status_string(status));
   }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is being declared.
 #define OPZ_UCC(name) \
   decltype(&ucc_##name) name = reinterpret_cast<decltype(&ucc_##name)>(FindInUcc("ucc_" #name))
-  // NOLINTBEGIN(bugprone-macro-parentheses)
+  // NOLINTEND(bugprone-macro-parentheses)
   OPZ_UCC(status_string);
   OPZ_UCC(lib_config_read);
   OPZ_UCC(lib_config_release);
@@ -88,7 +89,6 @@ struct Ucc {
   OPZ_UCC(collective_init);
   OPZ_UCC(collective_post);
   OPZ_UCC(collective_finalize);
-  // NOLINTEND(bugprone-macro-parentheses)
 #undef OPZ_UCC
 
   ucc_lib_h library = nullptr;
@@ -155,6 +155,7 @@ void Team::Connect() {
                                      .ep = static_cast<uint64_t>(ranks_.own()),
                                      .ep_range = UCC_COLLECTIVE_EP_RANGE_CONTIG,
                                      .oob = OutOfBand(),
+                                     .ep_map = {UCC_EP_MAP_FULL},
                                      .id = 1};
   CheckUcc(ucc.team_create_post(&context_, 1, &of_team, &team_), "ucc_team_create_post");
   const collectives::Clock::time_point start = collectives::Clock::now();
