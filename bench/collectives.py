@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from functools import partial
 import torch
 import torch.distributed as dist
 import torch_npu  # noqa: F401
-from markers import docs_folder, rewrite
+from markers import docs_folder, ratio_row, rewrite
 from torch import nn
 
 Call = Callable[[], torch.Tensor]
@@ -83,16 +82,7 @@ def measure(workload: Workload, rounds: int, gloo: dist.ProcessGroup) -> str:
         torch.testing.assert_close(ours().cpu(), theirs(), rtol=1e-3, atol=1e-7)
     turn = partial(seconds, calls=workload.calls, gloo=gloo)
     times = [(turn(ours, on_npu=True), turn(theirs, on_npu=False)) for _ in range(rounds)]
-    ratios = [their / our for our, their in times]
-    ratio = statistics.median(ratios)
-    cells = [
-        workload.title,
-        *(f"{statistics.median(side) * 1e6:,.0f}" for side in zip(*times, strict=True)),
-        f"{ratio:.2f}" if ratio >= workload.target else f"**{ratio:.2f}**",
-        f"{min(ratios):.2f} to {max(ratios):.2f}",
-        f"{workload.target:g}",
-    ]
-    return f"| {' | '.join(cells)} |"
+    return ratio_row(workload.title, times, 1e-6, workload.target)
 
 
 def main() -> None:

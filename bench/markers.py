@@ -2,6 +2,7 @@
 
 import os
 import re
+import statistics
 from pathlib import Path
 
 
@@ -18,3 +19,17 @@ def rewrite(page: Path, section: str, text: str) -> None:
     if count != 1:
         raise LookupError(f"{page} lacks the markers {begin} and {end}")
     page.write_text(rewritten)
+
+
+def ratio_row(title: str, times: list[tuple[float, float]], unit: float, target: float) -> str:
+    """A table's row, from our seconds and the peer's in each round."""
+    ratios = [their / our for our, their in times]
+    ratio = statistics.median(ratios)
+    cells = [
+        title,
+        *(f"{statistics.median(side) / unit:,.0f}" for side in zip(*times, strict=True)),
+        f"{ratio:.2f}" if ratio >= target else f"**{ratio:.2f}**",
+        f"{min(ratios):.2f} to {max(ratios):.2f}",
+        f"{target:g}",
+    ]
+    return f"| {' | '.join(cells)} |"

@@ -1,7 +1,6 @@
 """Times models through torch_npu beside PyTorch's own CPU kernels. See docs/performance.md."""
 
 import argparse
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from functools import partial
 
 import models
 import torch
-from markers import docs_folder, rewrite
+from markers import docs_folder, ratio_row, rewrite
 from models import Job
 
 Turn = Callable[[], torch.Tensor]
@@ -77,16 +76,7 @@ def measure(workload: Workload, rounds: int) -> str:
     for _ in range(2):
         torch.testing.assert_close(ours().cpu(), theirs(), rtol=1e-3, atol=1e-3)
     times = [(seconds(ours), seconds(theirs)) for _ in range(rounds)]
-    ratios = [their / our for our, their in times]
-    ratio = statistics.median(ratios)
-    cells = [
-        workload.title,
-        *(f"{statistics.median(side) * 1e3:,.0f}" for side in zip(*times, strict=True)),
-        f"{ratio:.2f}" if ratio >= workload.target else f"**{ratio:.2f}**",
-        f"{min(ratios):.2f} to {max(ratios):.2f}",
-        f"{workload.target:g}",
-    ]
-    return f"| {' | '.join(cells)} |"
+    return ratio_row(workload.title, times, 1e-3, workload.target)
 
 
 def main() -> None:
